@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"sluice"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func open(t *testing.T, services map[string]sluice.Func) (*sluice.Engine, error) {

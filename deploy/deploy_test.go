@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"sluice/internal/cluster/natstest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func TestMain(m *testing.M) { os.Exit(testbed.WithBinary(m)) }

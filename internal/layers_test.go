@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,17 +15,22 @@ import (
 // layers lists the packages from the bottom up, as docs/architecture.md does.
 func layers() [][]string {
 	return [][]string{
-		{"wire", "mqtt", "mqttsn", "message", "value", "setting", "phrase", "sleep", "log", "testbed"},
-		{"journal", "outbox", "event", "schedule", "connection", "broker", "buffer", "watch", "dedupe", "keyed", "expression", "store", "cluster", "testcase"},
-		{"trigger", "runner", "delivery", "service", "point", "topic", "pipeline", "plant", "device"},
+		{"wire", "mqtt", "message", "value", "setting", "phrase", "sleep", "storage/log", "testing/testbed"},
+		{"storage", "input", "format", "schedule", "mqtt/connection", "mqtt/broker", "expression", "cluster", "placement", "config/testcase"},
+		{"trigger", "service", "plant", "device"},
 		{"config", "engine"},
-		{"cli", "console", "scenario", "campaign", "simulation"},
+		{"app", "api", "cli", "console", "scenario", "testing"},
 	}
 }
 
-func layerOf(path string) int {
-	top, _, _ := strings.Cut(path, "/")
-	return slices.IndexFunc(layers(), func(layer []string) bool { return slices.Contains(layer, top) })
+// layerOf gives the layer of the nearest folder around name that has one, or -1.
+func layerOf(name string) int {
+	for ; name != "."; name = path.Dir(name) {
+		if i := slices.IndexFunc(layers(), func(layer []string) bool { return slices.Contains(layer, name) }); i >= 0 {
+			return i
+		}
+	}
+	return -1
 }
 
 func TestImportsNeverPointUp(t *testing.T) {

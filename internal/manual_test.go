@@ -11,7 +11,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/scenario"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // pages gives the text of every page of the manual, by its path.

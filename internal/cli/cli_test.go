@@ -18,7 +18,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/reference/cli.md")

@@ -17,10 +17,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/config"
-	"sluice/internal/connection"
 	"sluice/internal/console"
 	"sluice/internal/engine"
 	"sluice/internal/message"
+	"sluice/internal/mqtt/connection"
 	"sluice/internal/setting"
 )
 

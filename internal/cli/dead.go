@@ -15,7 +15,7 @@ import (
 
 	"sluice/internal/console"
 	"sluice/internal/phrase"
-	"sluice/internal/runner"
+	"sluice/internal/trigger/runner"
 )
 
 func (a *app) deadCommand() *cobra.Command {

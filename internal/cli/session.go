@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/broker"
+	"sluice/internal/mqtt/broker"
 	"sluice/internal/phrase"
 	"sluice/internal/setting"
 )

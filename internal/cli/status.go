@@ -14,10 +14,10 @@ import (
 
 	"sluice/internal/engine"
 	"sluice/internal/phrase"
-	"sluice/internal/pipeline"
-	"sluice/internal/point"
+	"sluice/internal/plant/pipeline"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
-	"sluice/internal/topic"
 )
 
 func (a *app) statusCommand() *cobra.Command {

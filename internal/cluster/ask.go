@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"sluice/internal/log"
+	"sluice/internal/storage/log"
 )
 
 // answering bounds the questions of one topic that a node works on at once. Each

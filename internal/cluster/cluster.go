@@ -21,8 +21,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"sluice/internal/log"
 	"sluice/internal/setting"
+	"sluice/internal/storage/log"
 )
 
 const (

@@ -15,10 +15,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"sluice/internal/cluster/natstest"
-	"sluice/internal/log"
-	"sluice/internal/log/logtest"
 	"sluice/internal/setting"
-	"sluice/internal/testbed"
+	"sluice/internal/storage/log"
+	"sluice/internal/storage/log/logtest"
+	"sluice/internal/testing/testbed"
 )
 
 func check(t *testing.T, err error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"sluice/internal/log"
+	"sluice/internal/storage/log"
 	"sluice/internal/wire"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"sluice/internal/log"
+	"sluice/internal/storage/log"
 )
 
 // readAhead is how many records of a backlog are asked for at once.

@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // run makes a node a member until the test ends.

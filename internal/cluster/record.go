@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"sluice/internal/log"
+	"sluice/internal/storage/log"
 	"sluice/internal/wire"
 )
 

@@ -7,15 +7,15 @@ import (
 	"regexp"
 	"slices"
 
-	"sluice/internal/broker"
 	"sluice/internal/cluster"
-	"sluice/internal/connection"
+	"sluice/internal/config/testcase"
 	"sluice/internal/device"
-	"sluice/internal/event"
+	"sluice/internal/input/event"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
+	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
-	"sluice/internal/testcase"
-	"sluice/internal/topic"
 	"sluice/internal/trigger"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/event"
+	"sluice/internal/input/event"
 	"sluice/internal/mqtt"
+	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
-	"sluice/internal/topic"
 	"sluice/internal/trigger"
 )
 

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"slices"
 
-	"sluice/internal/event"
+	"sluice/internal/input/event"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
 )

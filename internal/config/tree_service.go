@@ -3,11 +3,11 @@ package config
 import (
 	"strings"
 
-	"sluice/internal/delivery"
 	"sluice/internal/expression"
 	"sluice/internal/mqtt"
 	"sluice/internal/service"
 	commandservice "sluice/internal/service/command"
+	"sluice/internal/service/delivery"
 	execservice "sluice/internal/service/exec"
 	fileservice "sluice/internal/service/file"
 	httpservice "sluice/internal/service/http"

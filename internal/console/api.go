@@ -18,8 +18,8 @@ import (
 	"sluice/internal/device"
 	"sluice/internal/engine"
 	"sluice/internal/message"
-	"sluice/internal/point"
-	"sluice/internal/store"
+	"sluice/internal/plant/point"
+	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 	"sluice/internal/wire"
 )
@@ -91,7 +91,7 @@ func refusal(err error) error {
 		return huma.Error404NotFound(err.Error())
 	case message.Sort(err).Severity != message.IsOutage, errors.Is(err, point.ErrNull), errors.As(err, new(device.InvalidError)):
 		return huma.Error422UnprocessableEntity(err.Error())
-	case store.Failed(err), errors.Is(err, wire.ErrDamaged), errors.As(err, new(*fs.PathError)):
+	case sqlite.Failed(err), errors.Is(err, wire.ErrDamaged), errors.As(err, new(*fs.PathError)):
 		return huma.Error500InternalServerError(err.Error())
 	case errors.Is(err, engine.ErrUnavailable), errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return huma.Error503ServiceUnavailable(err.Error())

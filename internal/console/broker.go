@@ -7,7 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"sluice/internal/broker"
+	"sluice/internal/mqtt/broker"
 )
 
 type brokerSessionsRequest struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // browser is a tab of a real Chromium, worked by mouse and keyboard.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"sluice/internal/log"
 	"sluice/internal/message"
-	"sluice/internal/runner"
+	"sluice/internal/storage/log"
+	"sluice/internal/trigger/runner"
 	"sluice/internal/value"
 )
 

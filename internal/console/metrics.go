@@ -14,7 +14,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"sluice/internal/engine"
-	"sluice/internal/runner"
+	"sluice/internal/trigger/runner"
 )
 
 func (s *Server) metrics() http.Handler {

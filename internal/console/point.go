@@ -6,7 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
 	"sluice/internal/value"
 )
 

@@ -13,8 +13,8 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/engine"
 	"sluice/internal/message"
-	"sluice/internal/store"
-	"sluice/internal/testbed"
+	"sluice/internal/storage/sqlite"
+	"sluice/internal/testing/testbed"
 )
 
 func TestEachKindOfFailureHasItsStatus(t *testing.T) {
@@ -31,10 +31,10 @@ func TestEachKindOfFailureHasItsStatus(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.Close()
-	if err := os.WriteFile(filepath.Join(dir, store.File), make([]byte, 100_000), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, sqlite.File), make([]byte, 100_000), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, damaged := store.Open(t.Context(), dir)
+	_, damaged := sqlite.Open(t.Context(), dir)
 	retained := message.Publication{Topic: "a", QoS: 1, Retain: true}
 
 	for _, row := range []struct {

@@ -22,7 +22,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/console"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 const plant = `

@@ -8,8 +8,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"sluice/internal/runner"
 	"sluice/internal/scenario"
+	"sluice/internal/trigger/runner"
 	"sluice/internal/value"
 )
 

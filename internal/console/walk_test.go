@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 	paho "github.com/eclipse/paho.mqtt.golang"
 
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 const (

@@ -3,8 +3,8 @@ package device
 import (
 	"time"
 
-	"sluice/internal/broker"
-	"sluice/internal/event"
+	"sluice/internal/input/event"
+	"sluice/internal/mqtt/broker"
 )
 
 // HasUser implements broker.Devices.

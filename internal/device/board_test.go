@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"sluice/internal/device"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func TestBoardsGetOnlyTheirOwnCommandsAndNoKeyIsShown(t *testing.T) {

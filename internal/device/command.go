@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/broker"
 	"sluice/internal/message"
-	"sluice/internal/store"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 )
 
@@ -95,7 +95,7 @@ func (b *Batch) Add(o Order) error {
 	return nil
 }
 
-func (b *Batch) store(tx *store.Tx) error {
+func (b *Batch) store(tx *sqlite.Tx) error {
 	for _, c := range b.commands {
 		result, err := tx.Exec(`INSERT INTO device_commands VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)`,
 			c.device.id, c.Module, c.Text, c.source, c.caused, c.expires, int(queued), c.updated)
@@ -122,7 +122,7 @@ func (b *Batch) start() {
 
 // Commit stores the commands together with a service's cursor, and sends them.
 func (b *Batch) Commit(ctx context.Context, service string, cursor message.CallID) error {
-	err := b.registry.store.Commit(ctx, func(tx *store.Tx) error {
+	err := b.registry.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		_, err := tx.Exec(`INSERT OR REPLACE INTO device_cursors VALUES (?, ?, ?, ?)`, service, cursor.Stream, int64(cursor.Run), int64(cursor.N))
 		if err != nil {
 			return err

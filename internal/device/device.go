@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"sluice/internal/broker"
+	"sluice/internal/mqtt/broker"
 	"sluice/internal/sleep"
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 )
 
 const maxDevices = 100_000
@@ -102,7 +102,7 @@ func (r *Registry) Add(ctx context.Context, s Spec) (Access, error) {
 	}
 	key := newKey()
 	d := &device{Spec: s, digest: digestOf(key)}
-	err := r.store.Commit(ctx, func(tx *store.Tx) error {
+	err := r.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		return tx.QueryRow(`INSERT INTO devices (name, user, kind, spelling, digest) VALUES (?, ?, ?, ?, ?) RETURNING id`,
 			s.Name, s.User, s.Kind, s.Spelling, d.digest[:]).Scan(&d.id)
 	})

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/broker"
-	"sluice/internal/event"
-	"sluice/internal/store"
+	"sluice/internal/input/event"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/storage/sqlite"
 )
 
 // bench is a registry with no broker, and ana's sensor probe.
@@ -25,7 +25,7 @@ type bench struct {
 func newBench(t testing.TB) *bench {
 	t.Helper()
 	b := &bench{t: t, disk: 10 << 30, config: Config{Retention: 400 * 24 * time.Hour, Readings: 1_000_000}}
-	s, err := store.Open(t.Context(), t.TempDir())
+	s, err := sqlite.Open(t.Context(), t.TempDir())
 	b.must(err)
 	t.Cleanup(func() { b.must(s.Close()) })
 	b.Registry, err = Open(t.Context(), Options{
@@ -65,7 +65,7 @@ func (b *bench) send(payloads ...string) {
 		b.must(err)
 		effects[i].Before()
 	}
-	b.must(b.store.Commit(b.t.Context(), func(tx *store.Tx) (err error) {
+	b.must(b.store.Commit(b.t.Context(), func(tx *sqlite.Tx) (err error) {
 		for _, e := range effects {
 			err = cmp.Or(err, e.Store(tx))
 		}

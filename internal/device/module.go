@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sluice/internal/event"
 	"sluice/internal/expression"
-	"sluice/internal/point"
+	"sluice/internal/input/event"
+	"sluice/internal/plant/point"
 	"sluice/internal/value"
 )
 

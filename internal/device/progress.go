@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"sluice/internal/broker"
+	"sluice/internal/mqtt/broker"
 	"sluice/internal/sleep"
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 )
 
@@ -196,7 +196,7 @@ func (r *Registry) save(ctx context.Context) error {
 	if len(copies) == 0 {
 		return nil
 	}
-	err := r.store.Commit(ctx, func(tx *store.Tx) error {
+	err := r.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		for _, c := range copies {
 			if _, err := tx.Exec(`UPDATE device_commands SET progress = ?, updated = ? WHERE id = ?`, int(c.progress), c.updated, c.id); err != nil {
 				return err

@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"sluice/internal/broker"
-	"sluice/internal/store"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/storage/sqlite"
 )
 
 // largest keeps the sum of any count of charted numbers finite.
@@ -91,7 +91,7 @@ func (r *Registry) prepare(in *intake) {
 	}
 }
 
-func (in *intake) store(tx *store.Tx) error {
+func (in *intake) store(tx *sqlite.Tx) error {
 	id := in.device.id
 	in.grown = 0
 	for i, s := range in.settings {
@@ -118,7 +118,7 @@ func (in *intake) store(tx *store.Tx) error {
 }
 
 // rollUp adds a number to its rollup, and says how many rows that has made.
-func rollUp(tx *store.Tx, device int64, module int, at int64, number float64) (int64, error) {
+func rollUp(tx *sqlite.Tx, device int64, module int, at int64, number float64) (int64, error) {
 	at -= at % int64(rollupSpan)
 	found, err := affected(tx.Exec(`UPDATE device_rollups SET count = count + 1, total = total + ?4, low = min(low, ?4), high = max(high, ?4)
 		WHERE device = ?1 AND module = ?2 AND time = ?3`, device, module, at, number))

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sluice/internal/broker"
-	"sluice/internal/event"
-	"sluice/internal/store"
+	"sluice/internal/input/event"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/storage/sqlite"
 )
 
 const (
@@ -32,7 +32,7 @@ func invalid(format string, args ...any) error { return InvalidError{fmt.Errorf(
 
 // Options is what a registry needs from the engine.
 type Options struct {
-	Store  *store.Store
+	Store  *sqlite.Store
 	Logger *slog.Logger
 	// Broker gives the embedded broker, or nil while the config has none.
 	Broker func() *broker.Broker
@@ -48,7 +48,7 @@ type Options struct {
 // Registry has all users and devices in memory, and their histories and
 // commands in the store. It is safe for concurrent use.
 type Registry struct {
-	store  *store.Store
+	store  *sqlite.Store
 	logger *slog.Logger
 	broker func() *broker.Broker
 	config func() *Config

@@ -3,8 +3,8 @@ package device
 import (
 	"strings"
 
-	"sluice/internal/event"
 	"sluice/internal/expression"
+	"sluice/internal/input/event"
 )
 
 // Simulation stands for the registry in `sluice test`. Every device exists, and

@@ -18,7 +18,7 @@ import (
 
 	"sluice/internal/device"
 	"sluice/internal/engine"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func TestMain(m *testing.M) { os.Exit(testbed.WithBinary(m)) }

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 )
 
 const (
@@ -25,7 +25,7 @@ type series struct {
 }
 
 // chore removes up to limit rows of a series, and says how many.
-type chore func(tx *store.Tx, s series, limit int64) (int64, error)
+type chore func(tx *sqlite.Tx, s series, limit int64) (int64, error)
 
 func (r *Registry) keepSwept(ctx context.Context) {
 	for {
@@ -93,7 +93,7 @@ func (r *Registry) sweepAll(ctx context.Context, do chore, query string, args ..
 	}, query, args...)
 	for err == nil && len(due) > 0 && ctx.Err() == nil {
 		var done int
-		err = r.store.Commit(ctx, func(tx *store.Tx) error {
+		err = r.store.Commit(ctx, func(tx *sqlite.Tx) error {
 			// overhead is about what a chore costs that finds nothing, in rows.
 			const overhead = 20
 			done = 0
@@ -111,7 +111,7 @@ func (r *Registry) sweepAll(ctx context.Context, do chore, query string, args ..
 	return err
 }
 
-func (b bounds) sweep(tx *store.Tx, s series, limit int64) (int64, error) {
+func (b bounds) sweep(tx *sqlite.Tx, s series, limit int64) (int64, error) {
 	if s.removed {
 		b.cutoff = math.MaxInt64
 	}
@@ -141,7 +141,7 @@ func (b bounds) sweep(tx *store.Tx, s series, limit int64) (int64, error) {
 	return rows, err
 }
 
-func sweepCommands(tx *store.Tx, s series, limit int64) (int64, error) {
+func sweepCommands(tx *sqlite.Tx, s series, limit int64) (int64, error) {
 	keep := keptCommands
 	if s.removed {
 		keep = 0

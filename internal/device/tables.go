@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 )
 
@@ -35,7 +35,7 @@ func schema() []string {
 }
 
 func (r *Registry) load(ctx context.Context) error {
-	err := r.store.Commit(ctx, func(tx *store.Tx) error {
+	err := r.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		for _, statement := range schema() {
 			if _, err := tx.Exec(statement); err != nil {
 				return err
@@ -131,7 +131,7 @@ func (r *Registry) each(ctx context.Context, row func(*sql.Rows) error, query st
 
 // exec commits one statement.
 func (r *Registry) exec(ctx context.Context, query string, args ...any) error {
-	return r.store.Commit(ctx, func(tx *store.Tx) error {
+	return r.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		_, err := tx.Exec(query, args...)
 		return err
 	})

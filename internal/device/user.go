@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 )
 
 const (
@@ -143,7 +143,7 @@ func (r *Registry) RemoveUser(ctx context.Context, name string) (devices int, er
 	if !r.HasUser(name) {
 		return 0, unknownUser(name)
 	}
-	err = r.store.Commit(ctx, func(tx *store.Tx) error {
+	err = r.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		_, err := tx.Exec(`DELETE FROM devices WHERE user = ?`, name)
 		if err == nil {
 			_, err = tx.Exec(`DELETE FROM device_users WHERE name = ?`, name)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"sluice/internal/config"
-	"sluice/internal/delivery"
+	"sluice/internal/service/delivery"
 )
 
 // assembly is the elements of one config. An element that a change leaves

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"sluice/internal/broker"
 	"sluice/internal/config"
+	"sluice/internal/mqtt/broker"
 )
 
 var errNoBroker = errors.New("the config has no broker section, so there is no embedded broker to have sessions")

@@ -12,8 +12,8 @@ import (
 
 	"sluice/internal/cluster"
 	"sluice/internal/config"
-	"sluice/internal/runner"
 	"sluice/internal/sleep"
+	"sluice/internal/trigger/runner"
 )
 
 const (

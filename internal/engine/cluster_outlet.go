@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/connection"
-	"sluice/internal/log"
-	"sluice/internal/runner"
+	"sluice/internal/mqtt/connection"
+	"sluice/internal/storage/log"
+	"sluice/internal/trigger/runner"
 )
 
 // planOutlets gives a stream of a cluster an outlet on each connection that it

@@ -10,8 +10,8 @@ import (
 	"sluice/internal/cluster"
 	"sluice/internal/cluster/natstest"
 	"sluice/internal/engine"
-	"sluice/internal/log"
-	"sluice/internal/testbed"
+	"sluice/internal/storage/log"
+	"sluice/internal/testing/testbed"
 )
 
 // fleet is the nodes of a cluster on one NATS server, which share their service out.

@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"sluice/internal/log"
-	"sluice/internal/runner"
 	"sluice/internal/setting"
+	"sluice/internal/storage/log"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/runner"
 )
 
 // ErrUnknown marks an error about a name or id that nothing has.

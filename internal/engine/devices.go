@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"sluice/internal/device"
-	"sluice/internal/event"
+	"sluice/internal/input/event"
 )
 
 // openDevices reads the registry, which outlasts reloads and so finds the broker

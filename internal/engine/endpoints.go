@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 
-	"sluice/internal/broker"
 	"sluice/internal/config"
-	"sluice/internal/connection"
-	"sluice/internal/journal"
 	"sluice/internal/message"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/mqtt/connection"
+	"sluice/internal/storage/journal"
 )
 
 // endpoint is a connection or the embedded broker.

@@ -17,7 +17,7 @@ import (
 	"sluice/internal/device"
 	"sluice/internal/service"
 	fileservice "sluice/internal/service/file"
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 )
 
 // lastCalls is how long a stop waits for what has already arrived to be
@@ -50,7 +50,7 @@ type Options struct {
 type Engine struct {
 	options Options
 	logger  *slog.Logger
-	store   *store.Store
+	store   *sqlite.Store
 	// cluster is nil on a lone node.
 	cluster *clusterSide
 	plant   *plantSide
@@ -75,7 +75,7 @@ func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Stdout = cmp.Or(o.Stdout, io.Discard)
 	o.Disk = cmp.Or[fileservice.Disk](o.Disk, fileservice.OS{})
-	s, err := store.Open(ctx, cfg.DataDir)
+	s, err := sqlite.Open(ctx, cfg.DataDir)
 	if err != nil {
 		return nil, err
 	}

@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"sluice/internal/engine"
-	"sluice/internal/log"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
-	"sluice/internal/testbed"
+	"sluice/internal/storage/log"
+	"sluice/internal/testing/testbed"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"sluice/internal/log"
-	"sluice/internal/runner"
+	"sluice/internal/storage/log"
+	"sluice/internal/trigger/runner"
 )
 
 // Letters lists a page of dead letters: this node's own, oldest first, and then

@@ -9,14 +9,14 @@ import (
 	"sync"
 
 	"sluice/internal/config"
-	"sluice/internal/event"
 	"sluice/internal/expression"
-	"sluice/internal/journal"
+	"sluice/internal/input/event"
 	"sluice/internal/plant"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	pointservice "sluice/internal/service/point"
 	"sluice/internal/sleep"
-	"sluice/internal/topic"
+	"sluice/internal/storage/journal"
 	"sluice/internal/value"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"sluice/internal/cluster"
-	"sluice/internal/journal"
 	"sluice/internal/plant"
+	"sluice/internal/storage/journal"
 )
 
 // The topics on which nodes ask the holder of the plant. Each has its own

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"sluice/internal/event"
+	"sluice/internal/input/event"
 )
 
 // statePoll is how often the elements whose `state.changed` somebody listens to

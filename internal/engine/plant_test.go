@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"sluice/internal/cluster/natstest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 	"sluice/internal/value"
 )
 

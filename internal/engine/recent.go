@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"sluice/internal/runner"
+	"sluice/internal/trigger/runner"
 )
 
 // Recent gives a sample of a trigger's last messages, newest first.

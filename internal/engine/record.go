@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"sluice/internal/log"
+	"sluice/internal/storage/log"
 )
 
 // recordPrefix starts the name of each trigger's record among the notes.

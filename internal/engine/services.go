@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"sluice/internal/config"
-	"sluice/internal/delivery"
 	"sluice/internal/service"
 	commandservice "sluice/internal/service/command"
+	"sluice/internal/service/delivery"
 	execservice "sluice/internal/service/exec"
 	fileservice "sluice/internal/service/file"
 	httpservice "sluice/internal/service/http"

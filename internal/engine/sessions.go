@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"sluice/internal/config"
-	"sluice/internal/journal"
+	"sluice/internal/storage/journal"
 )
 
 // leftLimit is how many earlier sessions a trigger remembers.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"sluice/internal/engine"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func TestASessionThatATriggerLeavesIsShownUntilItIsForgotten(t *testing.T) {

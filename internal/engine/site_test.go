@@ -15,7 +15,7 @@ import (
 	"sluice/internal/engine"
 	"sluice/internal/message"
 	"sluice/internal/service"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func check(t *testing.T, err error) {

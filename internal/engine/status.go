@@ -3,8 +3,8 @@ package engine
 import (
 	"cmp"
 
-	"sluice/internal/broker"
-	"sluice/internal/connection"
+	"sluice/internal/mqtt/broker"
+	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
 )
 

@@ -12,12 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sluice/internal/cluster"
-	"sluice/internal/connection"
-	"sluice/internal/delivery"
-	"sluice/internal/journal"
-	"sluice/internal/log"
-	"sluice/internal/runner"
+	"sluice/internal/mqtt/connection"
+	"sluice/internal/service/delivery"
+	"sluice/internal/storage/journal"
+	"sluice/internal/storage/log"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/runner"
 )
 
 // stream is a part of a trigger that this node runs.

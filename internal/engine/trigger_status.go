@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"sluice/internal/expression"
-	"sluice/internal/journal"
-	"sluice/internal/runner"
+	"sluice/internal/storage/journal"
+	"sluice/internal/trigger/runner"
 )
 
 // TriggerStatus describes a trigger.

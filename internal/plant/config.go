@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/event"
-	"sluice/internal/pipeline"
-	"sluice/internal/point"
+	"sluice/internal/input/event"
+	"sluice/internal/plant/pipeline"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/schedule"
 	"sluice/internal/setting"
-	"sluice/internal/topic"
 )
 
 // Config is the sections points, topics and pipelines.

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"sluice/internal/plant"
+	"sluice/internal/plant/topic"
 	pointservice "sluice/internal/service/point"
 	"sluice/internal/setting"
-	"sluice/internal/topic"
 )
 
 // file is the part of a config that a plant is made from. Its connection is

@@ -1,12 +1,12 @@
 package plant
 
 import (
-	"sluice/internal/event"
 	"sluice/internal/expression"
-	"sluice/internal/pipeline"
-	"sluice/internal/point"
+	"sluice/internal/input/event"
+	"sluice/internal/plant/pipeline"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/schedule"
-	"sluice/internal/topic"
 	"sluice/internal/value"
 )
 

@@ -3,9 +3,9 @@ package plant
 import (
 	"slices"
 
-	"sluice/internal/event"
-	"sluice/internal/journal"
+	"sluice/internal/input/event"
 	"sluice/internal/message"
+	"sluice/internal/storage/journal"
 )
 
 // feed takes one trigger's events.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"sluice/internal/pipeline"
-	"sluice/internal/point"
+	"sluice/internal/plant/pipeline"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/sleep"
-	"sluice/internal/topic"
 )
 
 const (

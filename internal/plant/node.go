@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sluice/internal/event"
 	"sluice/internal/expression"
-	"sluice/internal/journal"
-	"sluice/internal/point"
+	"sluice/internal/input/event"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/schedule"
 	"sluice/internal/sleep"
-	"sluice/internal/topic"
+	"sluice/internal/storage/journal"
 	"sluice/internal/value"
 )
 

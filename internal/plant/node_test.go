@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"sluice/internal/plant"
-	"sluice/internal/point"
-	"sluice/internal/testbed"
-	"sluice/internal/topic"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
+	"sluice/internal/testing/testbed"
 	"sluice/internal/value"
 )
 

@@ -7,14 +7,14 @@ import (
 	"sync"
 	"time"
 
-	"sluice/internal/event"
 	"sluice/internal/expression"
-	"sluice/internal/log"
+	"sluice/internal/input/event"
 	"sluice/internal/message"
-	"sluice/internal/pipeline"
-	"sluice/internal/point"
+	"sluice/internal/plant/pipeline"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/schedule"
-	"sluice/internal/topic"
+	"sluice/internal/storage/log"
 )
 
 // Publisher is a connection, or the embedded broker.

@@ -13,15 +13,15 @@ import (
 	"time"
 
 	"sluice/internal/expression"
-	"sluice/internal/journal"
-	"sluice/internal/log"
 	"sluice/internal/message"
 	"sluice/internal/plant"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	pointservice "sluice/internal/service/point"
-	"sluice/internal/store"
-	"sluice/internal/testbed"
-	"sluice/internal/topic"
+	"sluice/internal/storage/journal"
+	"sluice/internal/storage/log"
+	"sluice/internal/storage/sqlite"
+	"sluice/internal/testing/testbed"
 	"sluice/internal/value"
 )
 
@@ -35,8 +35,8 @@ func must[T any](v T, err error) func(testing.TB) T {
 	}
 }
 
-func openStore(t testing.TB) *store.Store {
-	s := must(store.Open(t.Context(), t.TempDir()))(t)
+func openStore(t testing.TB) *sqlite.Store {
+	s := must(sqlite.Open(t.Context(), t.TempDir()))(t)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -50,13 +50,13 @@ type running struct {
 }
 
 // open gives what a start would find on disk now, as after a crash.
-func open(t testing.TB, s *store.Store, src string) *running {
+func open(t testing.TB, s *sqlite.Store, src string) *running {
 	f := load(t, src)
 	p := must(plant.Open(t.Context(), &f.Plant, plant.Options{Backend: s, ID: "test", Logger: slog.New(slog.DiscardHandler)}))(t)
 	return &running{Plant: p, file: f, t: t}
 }
 
-func run(t testing.TB, s *store.Store, src string) *running {
+func run(t testing.TB, s *sqlite.Store, src string) *running {
 	r := open(t, s, src)
 	ctx, cancel := context.WithCancel(context.Background())
 	var done sync.WaitGroup

@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"sluice/internal/event"
-	"sluice/internal/testbed"
-	"sluice/internal/topic"
+	"sluice/internal/input/event"
+	"sluice/internal/plant/topic"
+	"sluice/internal/testing/testbed"
 )
 
 func TestModbusTypesAndOrders(t *testing.T) {

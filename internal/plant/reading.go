@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"sluice/internal/event"
-	"sluice/internal/journal"
+	"sluice/internal/input/event"
 	"sluice/internal/message"
+	"sluice/internal/storage/journal"
 )
 
 // readings lets the embedded broker commit a device's reading together with the

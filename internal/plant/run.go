@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"sluice/internal/log"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/sleep"
-	"sluice/internal/topic"
+	"sluice/internal/storage/log"
 )
 
 const (

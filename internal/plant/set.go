@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"sluice/internal/event"
-	"sluice/internal/point"
+	"sluice/internal/input/event"
+	"sluice/internal/plant/point"
 	"sluice/internal/value"
 )
 

@@ -3,11 +3,11 @@ package plant
 import (
 	"time"
 
-	"sluice/internal/event"
+	"sluice/internal/input/event"
 	"sluice/internal/message"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
+	"sluice/internal/plant/topic"
 	"sluice/internal/schedule"
-	"sluice/internal/topic"
 )
 
 // Simulation is a plant on virtual time, for `sluice test`. Every broker takes

@@ -8,7 +8,7 @@ import (
 
 	"sluice/internal/message"
 	"sluice/internal/plant"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
 	"sluice/internal/value"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"sluice/internal/config/testcase"
 	"sluice/internal/expression"
 	"sluice/internal/phrase"
 	"sluice/internal/setting"
-	"sluice/internal/testcase"
 	"sluice/internal/value"
 )
 

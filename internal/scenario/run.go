@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"sluice/internal/config"
+	"sluice/internal/config/testcase"
 	"sluice/internal/expression"
 	"sluice/internal/message"
 	"sluice/internal/phrase"
 	"sluice/internal/plant"
-	"sluice/internal/point"
-	"sluice/internal/testcase"
+	"sluice/internal/plant/point"
 )
 
 const failureSteps = 40

@@ -10,7 +10,7 @@ import (
 
 	cron "github.com/netresearch/go-cron"
 
-	"sluice/internal/event"
+	"sluice/internal/input/event"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )

@@ -3,13 +3,13 @@ package trigger
 import (
 	"slices"
 
-	"sluice/internal/buffer"
-	"sluice/internal/dedupe"
 	"sluice/internal/expression"
 	"sluice/internal/mqtt"
 	"sluice/internal/setting"
+	"sluice/internal/trigger/stage/buffer"
+	"sluice/internal/trigger/stage/dedupe"
+	"sluice/internal/trigger/stage/watch"
 	"sluice/internal/value"
-	"sluice/internal/watch"
 )
 
 // Config is one element of `triggers`.

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"sluice/internal/buffer"
-	"sluice/internal/dedupe"
 	"sluice/internal/expression"
-	"sluice/internal/keyed"
 	"sluice/internal/message"
+	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage/buffer"
+	"sluice/internal/trigger/stage/dedupe"
+	"sluice/internal/trigger/stage/watch"
 	"sluice/internal/value"
-	"sluice/internal/watch"
 )
 
 // The limits on the state of each stateful stage.

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"sluice/internal/buffer"
 	"sluice/internal/message"
+	"sluice/internal/trigger/stage/buffer"
+	"sluice/internal/trigger/stage/watch"
 	"sluice/internal/value"
-	"sluice/internal/watch"
 )
 
 // Handle takes a message that arrived at the time of the last Advance.

@@ -5,11 +5,11 @@ import (
 	"strconv"
 	"time"
 
-	"sluice/internal/buffer"
-	"sluice/internal/dedupe"
-	"sluice/internal/keyed"
 	"sluice/internal/message"
-	"sluice/internal/watch"
+	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage/buffer"
+	"sluice/internal/trigger/stage/dedupe"
+	"sluice/internal/trigger/stage/watch"
 	"sluice/internal/wire"
 )
 

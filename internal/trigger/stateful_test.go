@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/keyed"
 	"sluice/internal/message"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/keyed"
 )
 
 func TestBufferResults(t *testing.T) {

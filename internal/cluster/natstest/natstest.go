@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // Program builds nats-server, unless Go's cache has it, and gives its path.

@@ -5,13 +5,13 @@ import (
 	"log/slog"
 	"testing"
 
-	"sluice/internal/broker"
 	"sluice/internal/device"
 	"sluice/internal/message"
+	"sluice/internal/mqtt/broker"
 	"sluice/internal/service"
 	"sluice/internal/service/command"
 	"sluice/internal/service/servicetest"
-	"sluice/internal/store"
+	"sluice/internal/storage/sqlite"
 )
 
 func must(t *testing.T, err error) {
@@ -23,7 +23,7 @@ func must(t *testing.T, err error) {
 
 func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 	t.Parallel()
-	s, err := store.Open(t.Context(), t.TempDir())
+	s, err := sqlite.Open(t.Context(), t.TempDir())
 	must(t, err)
 	defer s.Close()
 	open := func() *device.Registry {

@@ -17,7 +17,7 @@ import (
 	"sluice/internal/mqtt"
 	"sluice/internal/service"
 	"sluice/internal/service/servicetest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // script is a service that runs a shell script, and what it has replied.

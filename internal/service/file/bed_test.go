@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"sluice/internal/log"
 	"sluice/internal/service/servicetest"
-	"sluice/internal/store"
+	"sluice/internal/storage/log"
+	"sluice/internal/storage/sqlite"
 )
 
 // machine is a real disk and a real store, which can die at any step, and which
@@ -38,9 +38,9 @@ type machine struct {
 
 var errDead = errors.New("the process is dead")
 
-func openStore(t testing.TB) *store.Store {
+func openStore(t testing.TB) *sqlite.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), t.TempDir())
+	s, err := sqlite.Open(t.Context(), t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,7 +53,7 @@ func newMachine(t testing.TB) *machine {
 	return newMachineOn(t, openStore(t))
 }
 
-func newMachineOn(t testing.TB, s *store.Store) *machine {
+func newMachineOn(t testing.TB, s *sqlite.Store) *machine {
 	t.Helper()
 	m := &machine{t: t, dir: t.TempDir(), life: -1, room: -1, synced: map[string]int64{}, unnamed: map[string]bool{}}
 	var err error

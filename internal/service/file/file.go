@@ -20,9 +20,9 @@ import (
 	"syscall"
 	"time"
 
-	"sluice/internal/log"
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/storage/log"
 	"sluice/internal/value"
 )
 

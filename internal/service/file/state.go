@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/log"
 	"sluice/internal/message"
+	"sluice/internal/storage/log"
 	"sluice/internal/wire"
 )
 

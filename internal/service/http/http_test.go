@@ -17,7 +17,7 @@ import (
 	"sluice/internal/mqtt"
 	"sluice/internal/service"
 	"sluice/internal/service/servicetest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // seen is a request as the server got it.

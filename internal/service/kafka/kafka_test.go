@@ -15,7 +15,7 @@ import (
 
 	"sluice/internal/message"
 	"sluice/internal/service/servicetest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 type cluster struct{ *kfake.Cluster }

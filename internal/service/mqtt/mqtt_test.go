@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/connection"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
+	"sluice/internal/mqtt/connection"
 	"sluice/internal/service/servicetest"
 	"sluice/internal/setting"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 func check(yaml string) (*Config, error) {

@@ -7,7 +7,7 @@ import (
 
 	"sluice/internal/expression"
 	"sluice/internal/message"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
 	"sluice/internal/service"
 	"sluice/internal/setting"
 	"sluice/internal/value"

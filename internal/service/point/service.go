@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"sluice/internal/message"
-	"sluice/internal/point"
+	"sluice/internal/plant/point"
 )
 
 // Plant is where the points are.

@@ -13,7 +13,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 	"sluice/internal/value"
 )
 

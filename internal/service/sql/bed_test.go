@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"sluice/internal/service/servicetest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 // bed is an empty database.

@@ -17,7 +17,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/service/servicetest"
-	"sluice/internal/testbed"
+	"sluice/internal/testing/testbed"
 )
 
 type behaviours map[string]func(*testing.T, bed)

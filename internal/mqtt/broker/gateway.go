@@ -1,0 +1,102 @@
+package broker
+
+import (
+	"context"
+	"net"
+	"net/netip"
+
+	"sluice/internal/message"
+	"sluice/internal/mqtt/sn"
+)
+
+// startGateway serves MQTT-SN on l. Each sender that is admitted becomes an
+// ordinary client, over a connection in memory.
+func (b *Broker) startGateway(l *listener) {
+	ctx, cancel := context.WithCancel(context.Background())
+	l.stop = cancel
+	gateway := sn.New(l.packets, gatewayDoor{b, l})
+	b.tasks.Go(func() { gateway.Run(ctx) })
+}
+
+// gatewayDoor is the sn.Broker of one listener.
+type gatewayDoor struct {
+	broker   *Broker
+	listener *listener
+}
+
+func (g gatewayDoor) Admit(clientID string, from netip.AddrPort) (sn.Pass, bool) {
+	b, config := g.broker, g.broker.config()
+	l := link{listener: g.listener, host: from.Addr().Unmap().String(), vouched: &identity{}}
+	var device Device
+	var isKey bool
+	if b.devices != nil {
+		device, isKey = b.devices.ByKey(clientID)
+	}
+	if user, listed := config.clientIDs[clientID]; listed {
+		l.vouched = &identity{user: user, proof: byClientID, rules: config.users[user]}
+	} else if isKey {
+		l.vouched = &identity{user: device.User, proof: byKey}
+	} else if l.checkAnonymous(config) != nil {
+		b.warn("the broker refused an MQTT-SN sender; its client id must be a device's key, or be under mqttsn in broker.users", "address", l.host)
+		return nil, false
+	}
+	if !b.admitConnection() {
+		return nil, false
+	}
+	return gatewayPass{b, l}, true
+}
+
+// gatewayPass holds one of limits.connections.
+type gatewayPass struct {
+	broker *Broker
+	link   link
+}
+
+func (p gatewayPass) Release() { p.broker.connections.Add(-1) }
+
+func (p gatewayPass) Dial() sn.Link {
+	near, far := net.Pipe()
+	p.link.conn, p.link.abort = near, func() { _ = near.Close() }
+	c := p.broker.newClient(p.link)
+	p.broker.tasks.Go(c.serve)
+	return gatewayLink{far, c}
+}
+
+type gatewayLink struct {
+	net.Conn
+	client *client
+}
+
+func (l gatewayLink) SetWill(will *message.Publication) bool {
+	c, b := l.client, l.client.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if c.board != nil {
+		return true
+	}
+	rules := c.who.rules
+	b.mu.Unlock()
+	refused := b.checkWill(will, rules)
+	b.mu.Lock()
+	if refused != nil || c.closing || rules != c.who.rules {
+		return false
+	}
+	c.session.will, c.session.edited = will, true
+	b.saveSoon(c.session)
+	return true
+}
+
+func (l gatewayLink) Pause(paused bool) {
+	c := l.client
+	c.broker.mu.Lock()
+	defer c.broker.mu.Unlock()
+	c.paused = paused
+	c.wake()
+}
+
+func (l gatewayLink) Idle() bool {
+	c := l.client
+	c.broker.mu.Lock()
+	defer c.broker.mu.Unlock()
+	return c.closing || c.session.window.flying == 0 && !c.hasWork()
+}

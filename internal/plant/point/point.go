@@ -1,0 +1,234 @@
+package point
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"sluice/internal/expression"
+	"sluice/internal/input/event"
+	"sluice/internal/schedule"
+	"sluice/internal/value"
+)
+
+// The qualities of a value.
+const (
+	Good  = "good"
+	Stale = "stale"
+	Bad   = "bad"
+)
+
+// noValue is the error that a point starts with.
+const noValue = "it has had no value yet"
+
+// Reading is a point at one moment. It never changes, so expressions read it
+// without a lock.
+type Reading struct {
+	expression.Reading
+	point *Point
+	// version rises with each reading in the table.
+	version uint64
+}
+
+// Point is one data point. It outlives edits of its config.
+type Point struct {
+	reading atomic.Pointer[Reading]
+	name    string
+	table   *Table
+	config  *Config // nil once the point has left the config
+
+	// reported is the value at the last `changed`, which the deadband is around.
+	reported value.Value
+	signals  *signals
+	changed  *event.Signal
+
+	updated time.Duration // on the steady clock
+	staling *schedule.Timer
+	timers  schedule.Timers
+
+	// dependents are computed from this point, and depth is the longest chain
+	// of points that this one is computed from.
+	dependents []*Point
+	depth      int
+	dirty      bool
+
+	source   *source
+	request  *request // the read that is wanted and has not begun
+	overruns uint64
+
+	// These belong to the Saver: the reading on disk, the newest version that
+	// is known to have that value, and the reading that is being saved.
+	saved     *Reading
+	confirmed uint64
+	latest    *Reading
+}
+
+// signals are the events of single attributes, which few points have listeners for.
+type signals struct {
+	value, quality, error, state, updateTime, changeTime *event.Signal
+}
+
+func (p *Point) link(bus *event.Bus) {
+	element := event.Element{Kind: event.Points, Name: p.name}
+	find := func(what string) *event.Signal { return bus.Signal(element.Event(what)) }
+	s := signals{
+		value: find(event.ValueChanged), quality: find(event.QualityChanged), error: find(event.ErrorChanged),
+		state: find(event.StateChanged), updateTime: find(event.UpdateTimeChanged), changeTime: find(event.ChangeTimeChanged),
+	}
+	if p.changed, p.signals = find(event.Changed), nil; s != (signals{}) {
+		p.signals = &s
+	}
+}
+
+// refresh takes a new value, which must not point into memory that is reused.
+func (p *Point) refresh(v value.Value, quality, why string) *Reading {
+	now := p.table.timers.Now()
+	next := p.reading.Load().Reading
+	next.Value, next.Quality, next.Error, next.UpdateTime = v, quality, why, now.Wall
+	p.updated = now.Steady
+	p.watchAge()
+	return p.update(next, true)
+}
+
+// degrade keeps the last value, and says why it is no longer to be trusted.
+func (p *Point) degrade(quality, why string) {
+	if next := p.reading.Load().Reading; next.Quality != quality || next.Error != why {
+		next.Quality, next.Error = quality, why
+		p.update(next, false)
+	}
+}
+
+func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
+	t, last := p.table, p.reading.Load()
+	differs := !value.Equal(next.Value, p.reported)
+	changed := differs && !p.withinDeadband(next.Value) || next.Quality != last.Quality || next.Error != last.Error
+	if changed {
+		next.ChangeTime = t.timers.Now().Wall
+	}
+	now := p.store(next)
+	for _, d := range p.dependents {
+		d.Wake()
+	}
+	t.change = change{now: now, previous: p.reported}
+	if changed {
+		p.reported = next.Value
+		p.changed.Fire(&t.change)
+	}
+	if s := p.signals; s != nil {
+		t.fireIf(changed && differs, s.value)
+		t.fireIf(next.Quality != last.Quality, s.quality)
+		t.fireIf(next.Error != last.Error, s.error)
+		t.fireIf((next.Quality == Good) != (last.Quality == Good), s.state)
+		t.fireIf(changed, s.changeTime)
+		t.fireIf(refreshed, s.updateTime)
+	}
+	return now
+}
+
+// store makes r the present reading, and tells nobody.
+func (p *Point) store(r expression.Reading) *Reading {
+	p.table.version++
+	now := &Reading{Reading: r, point: p, version: p.table.version}
+	p.reading.Store(now)
+	return now
+}
+
+func (t *Table) fireIf(happened bool, s *event.Signal) {
+	if happened {
+		s.Fire(&t.change)
+	}
+}
+
+func (p *Point) withinDeadband(v value.Value) bool {
+	band := p.config.Deadband
+	if band == 0 || !v.IsNumber() || !p.reported.IsNumber() {
+		return false
+	}
+	// Subtract keeps large integers exact. The margin keeps 0.4 - 0.3, which is
+	// a little more than 0.1 in binary, within a deadband of 0.1.
+	const margin = 1 + 1e-9
+	distance, err := value.Subtract(v, p.reported)
+	return err == nil && math.Abs(distance.Float()) <= band*margin
+}
+
+// watchAge sets the timer for stale_after. An update leaves a timer that is set
+// alone, so that it costs nothing; the timer looks again when it rings.
+func (p *Point) watchAge() {
+	if p.config.StaleAfter == 0 || p.staling.IsSet() {
+		return
+	}
+	if p.staling == nil {
+		p.staling = p.table.timers.Timer(p.checkAge)
+	}
+	p.staling.Set(p.updated + p.config.StaleAfter)
+}
+
+func (p *Point) checkAge() {
+	switch {
+	case p.reading.Load().Quality != Good:
+	case p.table.timers.Now().Steady-p.updated < p.config.StaleAfter:
+		p.watchAge()
+	default:
+		p.degrade(Stale, fmt.Sprintf("no update for %v", p.config.StaleAfter))
+	}
+}
+
+// change is the body of a point's events.
+type change struct {
+	now      *Reading
+	previous value.Value
+}
+
+// Change is the body of an event of a point that is kept elsewhere.
+func Change(now expression.Reading, previous value.Value) event.Body {
+	return &change{&Reading{Reading: now}, previous}
+}
+
+func (c *change) AppendFields(dst []byte) []byte {
+	dst = event.AppendField(dst, "value", c.now.Value)
+	dst = event.AppendField(dst, "previous", c.previous)
+	dst = event.AppendField(dst, "quality", value.String(c.now.Quality))
+	dst = (&event.State{State: c.now.Quality == Good, Error: c.now.Error}).AppendFields(dst)
+	dst = event.AppendField(dst, "unit", event.Optional(c.now.Unit))
+	dst = event.AppendField(dst, "update_time", moment(c.now.UpdateTime))
+	return event.AppendField(dst, "change_time", moment(c.now.ChangeTime))
+}
+
+func moment(unixNano int64) value.Value {
+	if unixNano == 0 {
+		return value.Null()
+	}
+	return value.UnixNano(unixNano)
+}
+
+// Status is what `sluice status` and `sluice point get` show of a point.
+type Status struct {
+	// State means that the quality is good.
+	State      bool        `json:"state"`
+	Error      string      `json:"error"`
+	Value      value.Value `json:"value"`
+	Quality    string      `json:"quality"`
+	Unit       string      `json:"unit"`
+	UpdateTime time.Time   `json:"update_time,omitzero"`
+	ChangeTime time.Time   `json:"change_time,omitzero"`
+	// Settable means that the point is neither polled nor computed.
+	Settable bool `json:"settable"`
+	// Overruns counts the polls that fell due while another still waited.
+	Overruns uint64 `json:"overruns"`
+}
+
+func (p *Point) status() Status {
+	r := p.reading.Load()
+	s := Status{
+		State: r.Quality == Good, Error: r.Error, Value: r.Value, Quality: r.Quality, Unit: r.Unit,
+		Settable: p.config.Settable(), Overruns: p.overruns,
+	}
+	if r.UpdateTime != 0 {
+		s.UpdateTime = time.Unix(0, r.UpdateTime).UTC()
+	}
+	if r.ChangeTime != 0 {
+		s.ChangeTime = time.Unix(0, r.ChangeTime).UTC()
+	}
+	return s
+}

@@ -1,0 +1,179 @@
+package point
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"sluice/internal/expression"
+	"sluice/internal/storage/log"
+	"sluice/internal/value"
+	"sluice/internal/wire"
+)
+
+// A record is its kind, a base time, and for each of some points its name,
+// value, and times relative to the base.
+const (
+	changes  byte = iota // these points have new values
+	snapshot             // these are all the points that have values
+
+	// minTail is the least bytes of changes between two snapshots. Beyond it,
+	// snapshots take at most a quarter of what is written.
+	minTail     = 256 << 10
+	tailPerByte = 3
+	readAtOnce  = 4 << 20
+)
+
+// Saver keeps the points' last values in a log.
+type Saver struct {
+	log log.Log
+
+	mu    sync.Mutex
+	table *Table
+	dirty []*Point
+	// whole is the size of the last snapshot, and tail that of the changes since.
+	whole, tail int
+}
+
+// OpenSaver reads the last values from l, for Table.Load.
+func OpenSaver(ctx context.Context, l log.Log, t *Table) (*Saver, map[string]expression.Reading, error) {
+	s, last := &Saver{log: l, table: t}, map[string]expression.Reading{}
+	for next := l.Extent().First; next < l.Extent().Next; {
+		records, err := l.Read(ctx, next, readAtOnce)
+		if err == nil && len(records) == 0 {
+			err = wire.ErrDamaged
+		}
+		for i := 0; i < len(records) && err == nil; i++ {
+			err, next = s.replay(records[i].Data, last), records[i].Seq+1
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("reading the points' last values: %w", err)
+		}
+	}
+	return s, last, nil
+}
+
+func (s *Saver) replay(record []byte, last map[string]expression.Reading) error {
+	r := wire.NewReader(record)
+	if s.tail += len(record); r.Byte() == snapshot {
+		clear(last)
+		s.whole, s.tail = len(record), 0
+	}
+	base := r.Int()
+	for r.Len() > 0 {
+		name := string(r.Bytes())
+		v, err := value.Read(&r)
+		if err != nil {
+			return err
+		}
+		last[name] = expression.Reading{Value: v.Clone(), UpdateTime: base + r.Int(), ChangeTime: base + r.Int()}
+	}
+	return r.Err()
+}
+
+// Save returns nil once these readings, or later ones, would survive a power
+// cut. It writes only values that differ from those on disk.
+func (s *Saver) Save(ctx context.Context, readings []*Reading) error {
+	return s.save(ctx, readings, false)
+}
+
+// SaveTimes writes the readings that have refreshed the value on disk, so that
+// their update times outlast a clean stop.
+func (s *Saver) SaveTimes(ctx context.Context, readings []*Reading) error {
+	return s.save(ctx, readings, true)
+}
+
+func (s *Saver) save(ctx context.Context, readings []*Reading, times bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range readings {
+		p := r.point
+		if p.latest == nil {
+			s.dirty = append(s.dirty, p)
+		}
+		if p.latest == nil || r.version > p.latest.version {
+			p.latest = r
+		}
+	}
+	defer func() {
+		for _, p := range s.dirty {
+			p.latest = nil
+		}
+		s.dirty = s.dirty[:0]
+	}()
+
+	var w recordWriter
+	for _, p := range s.dirty {
+		if p.needsSaving(times) {
+			w.add(changes, p.latest, len(s.dirty))
+		} else if !times {
+			// The disk holds this value, and an older one must not replace it.
+			p.confirmed = max(p.confirmed, p.latest.version)
+		}
+	}
+	if w.data == nil {
+		return nil
+	}
+	whole := s.tail+len(w.data) > max(minTail, tailPerByte*s.whole)
+	if whole {
+		w = s.snapshot(times)
+	}
+	if err := s.log.Append(ctx, log.Entry{Data: w.data}); err != nil {
+		return fmt.Errorf("saving the points' values: %w", err)
+	}
+	for _, p := range s.dirty {
+		if p.needsSaving(times) {
+			p.saved, p.confirmed = p.latest, p.latest.version
+		}
+	}
+	if s.tail += len(w.data); whole {
+		s.whole, s.tail = len(w.data), 0
+		s.log.Trim(s.log.Extent().Next - 1)
+	}
+	return nil
+}
+
+func (p *Point) needsSaving(times bool) bool {
+	r := p.latest
+	switch {
+	case r == nil || r.Value.IsNull() || r.version < p.confirmed:
+		return false
+	case p.saved == nil:
+		return !times
+	case value.Equal(r.Value, p.saved.Value):
+		return times && r.UpdateTime != p.saved.UpdateTime
+	}
+	return !times
+}
+
+// snapshot takes no reading that it was not given: the events of a newer one
+// may not be on disk yet, and would not fire again after a crash.
+func (s *Saver) snapshot(times bool) (w recordWriter) {
+	points := *s.table.points.Load()
+	for _, p := range points {
+		if p.needsSaving(times) {
+			w.add(snapshot, p.latest, len(points))
+		} else if p.saved != nil {
+			w.add(snapshot, p.saved, len(points))
+		}
+	}
+	if w.data == nil {
+		w.data = wire.AppendInt([]byte{snapshot}, 0)
+	}
+	return w
+}
+
+type recordWriter struct {
+	data []byte
+	base int64
+}
+
+func (w *recordWriter) add(kind byte, r *Reading, expected int) {
+	if w.data == nil {
+		const usualSize = 24
+		w.base = r.UpdateTime
+		w.data = wire.AppendInt(append(make([]byte, 0, usualSize*(expected+1)), kind), w.base)
+	}
+	w.data = r.Value.Append(wire.AppendString(w.data, r.point.name))
+	w.data = wire.AppendInt(wire.AppendInt(w.data, r.UpdateTime-w.base), r.ChangeTime-w.base)
+}

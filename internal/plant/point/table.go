@@ -1,0 +1,235 @@
+package point
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+
+	"sluice/internal/expression"
+	"sluice/internal/input/event"
+	"sluice/internal/schedule"
+	"sluice/internal/setting"
+	"sluice/internal/value"
+)
+
+// Why a point cannot be set.
+var (
+	ErrUnknown  = errors.New("there is no such point")
+	ErrReadOnly = errors.New("it cannot be set")
+	ErrNull     = errors.New("null is no value")
+)
+
+// Table holds all points. Point may be called from any goroutine at any time;
+// the other methods belong to one at a time.
+type Table struct {
+	points atomic.Pointer[map[string]*Point]
+	order  []*Point
+	timers *schedule.Queue
+	scope  expression.Scope
+	change change
+	// version is that of the newest reading.
+	version uint64
+
+	// dirty has the points to compute, by their depth.
+	dirty      [][]*Point
+	dirtyCount int
+
+	sources map[string]*source
+	clients map[string]*http.Client
+	wanting []*source
+}
+
+// NewTable makes an empty table. Computed points read their inputs through
+// scope, which must answer for this table's points.
+func NewTable(timers *schedule.Queue, scope expression.Scope) *Table {
+	t := &Table{timers: timers, scope: scope}
+	t.points.Store(&map[string]*Point{})
+	return t
+}
+
+// Point gives the present reading.
+func (t *Table) Point(name string) expression.Reading {
+	if p := t.find(name); p != nil {
+		return p.reading.Load().Reading
+	}
+	return expression.Reading{Quality: Bad, Error: ErrUnknown.Error()}
+}
+
+func (t *Table) find(name string) *Point { return (*t.points.Load())[name] }
+
+// Load makes the table hold these checked points, and Link must follow. Those
+// whose config is the same go on undisturbed, and all keep their values. A new
+// one starts from its value in saved, if it has one.
+func (t *Table) Load(configs setting.Map[Config], saved map[string]expression.Reading) {
+	points, order := make(map[string]*Point, len(configs)), make([]*Point, len(configs))
+	for i := range configs {
+		name, c := configs[i].Name, &configs[i].Value
+		p := t.find(name)
+		if p == nil {
+			p = t.newPoint(name, c, saved)
+		}
+		if p.config == nil || p.config.Fingerprint() != c.Fingerprint() {
+			p.stop()
+			p.start(c)
+		}
+		p.dependents, p.depth = nil, -1
+		points[name], order[i] = p, p
+	}
+	for _, p := range t.order {
+		if points[p.name] == nil {
+			p.stop()
+		}
+	}
+	t.points.Store(&points)
+	t.order = order
+	t.dropUnusedSources()
+	t.orderComputed()
+}
+
+func (t *Table) newPoint(name string, c *Config, saved map[string]expression.Reading) *Point {
+	p := &Point{name: name, table: t}
+	if last, ok := saved[name]; ok && c.Compute == nil {
+		last.Quality, last.Error = Stale, "no update since Sluice started"
+		p.reported, p.saved = last.Value, p.store(last)
+	} else {
+		p.store(expression.Reading{Quality: Bad, Error: noValue})
+	}
+	return p
+}
+
+func (p *Point) start(c *Config) {
+	p.config = c
+	if r := p.reading.Load().Reading; r.Unit != c.Unit {
+		r.Unit = c.Unit
+		p.store(r)
+	}
+	if p.reading.Load().Quality == Good {
+		p.watchAge()
+	}
+	if c.Polled() {
+		// The first value should not wait for a period that may be hours long.
+		p.source = p.table.sourceOf(c)
+		p.want()
+	}
+	if c.Schedule.Timed() {
+		p.timers = p.table.timers.Start(&c.Schedule, p.Wake)
+	}
+	p.dirty = c.compute != nil
+}
+
+func (p *Point) stop() {
+	p.timers.Stop()
+	p.staling.Stop()
+	if p.source != nil {
+		p.source.users--
+	}
+	p.config, p.timers, p.source, p.request = nil, nil, nil, nil
+}
+
+// Listen puts the points' own listeners on a new bus.
+func (t *Table) Listen(bus *event.Bus) {
+	for _, p := range t.order {
+		p.config.Schedule.Listen(bus, p)
+		if p.config.compute == nil {
+			continue
+		}
+		for _, m := range p.config.compute.Modules() {
+			device := event.Element{Kind: event.Devices, Name: m.Device}
+			bus.Listen(device.Event(m.Name+"."+event.Changed), p)
+		}
+	}
+}
+
+// Link finds the points' events on a bus that has all its listeners.
+func (t *Table) Link(bus *event.Bus) {
+	for _, p := range t.order {
+		p.link(bus)
+	}
+}
+
+// Assignment is a new value for a point.
+type Assignment struct {
+	Name  string
+	Value value.Value
+}
+
+// Set gives points new values, all of them or none, and adds their readings to
+// dst. With polled set, it also stands in for the servers of polled points.
+func (t *Table) Set(dst []*Reading, values []Assignment, polled bool) ([]*Reading, error) {
+	start := len(dst)
+	for _, a := range values {
+		p, err := t.target(a, polled)
+		if err != nil {
+			return dst[:start], err
+		}
+		dst = append(dst, p.reading.Load())
+	}
+	for i, a := range values {
+		dst[start+i] = dst[start+i].point.refresh(a.Value.Clone(), Good, "")
+	}
+	return dst, nil
+}
+
+func (t *Table) target(a Assignment, polled bool) (*Point, error) {
+	switch p := t.find(a.Name); {
+	case p == nil:
+		return nil, unknown(a.Name)
+	case p.config.Compute != nil:
+		return nil, fmt.Errorf("point %s is computed, so %w; set its inputs", a.Name, ErrReadOnly)
+	case p.config.Polled() && !polled:
+		return nil, fmt.Errorf("point %s is read from a server, so %w; set a point that has no modbus or http", a.Name, ErrReadOnly)
+	case a.Value.IsNull():
+		return nil, fmt.Errorf("point %s: %w; give a number, text, true, false or JSON", a.Name, ErrNull)
+	default:
+		return p, nil
+	}
+}
+
+func unknown(name string) error {
+	const longest = 100
+	return fmt.Errorf("point %.*q: %w; add it to the points in the config", longest, name, ErrUnknown)
+}
+
+// Get describes one point.
+func (t *Table) Get(name string) (Status, error) {
+	if p := t.find(name); p != nil {
+		return p.status(), nil
+	}
+	return Status{}, unknown(name)
+}
+
+// Status describes all points.
+func (t *Table) Status() map[string]Status {
+	all := make(map[string]Status, len(t.order))
+	for _, p := range t.order {
+		all[p.name] = p.status()
+	}
+	return all
+}
+
+// Readings gives the present readings of the points whose config matches.
+func (t *Table) Readings(matches func(*Config) bool) []*Reading {
+	var all []*Reading
+	for _, p := range t.order {
+		if matches(p.config) {
+			all = append(all, p.reading.Load())
+		}
+	}
+	return all
+}
+
+// Wake asks for the point to be computed or polled.
+func (p *Point) Wake() {
+	switch t := p.table; {
+	case p.source != nil:
+		if p.request != nil {
+			p.overruns++
+		}
+		p.want()
+	case !p.dirty:
+		p.dirty = true
+		t.dirty[p.depth] = append(t.dirty[p.depth], p)
+		t.dirtyCount++
+	}
+}

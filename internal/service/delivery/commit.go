@@ -1,0 +1,170 @@
+package delivery
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"sluice/internal/message"
+	"sluice/internal/sleep"
+	"sluice/internal/storage/log"
+)
+
+// letterBytes bounds the dead letters that wait for the next commit.
+const letterBytes = 1 << 20
+
+// rewind goes back to the committed progress, as a restart would.
+func (d *Delivery) rewind() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.progress = d.committed
+	d.progress.done = slices.Clone(d.committed.done)
+	d.letters, d.letterBytes, d.dirty, d.status.Oldest = nil, 0, false, time.Time{}
+}
+
+// enter prepares for calls of a run. A service's cursor says nothing of earlier
+// runs, so those must be committed as finished before it moves to another.
+func (r *round) enter(ctx context.Context, run uint64) error {
+	r.mu.Lock()
+	same := r.progress.run == run
+	if !same {
+		r.progress.run, r.progress.done = run, nil
+	}
+	r.mu.Unlock()
+	if same {
+		return nil
+	}
+	return r.commit(ctx)
+}
+
+// unfinished takes calls in hand, less those that an earlier try finished.
+func (d *Delivery) unfinished(calls []message.Call, interrupt context.CancelFunc) []message.Call {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.interrupt = interrupt; d.floor > d.progress.next {
+		interrupt()
+	}
+	if len(d.progress.done) > 0 {
+		calls = slices.DeleteFunc(calls, func(c message.Call) bool { return d.progress.done.has(c.ID.N) })
+	}
+	if len(calls) > 0 {
+		d.status.Oldest = time.Unix(0, calls[0].Time)
+	}
+	return calls
+}
+
+// finish records that calls are delivered, but for the refused, which are dead
+// letters. It reports whether those should be committed before going on.
+func (r *round) finish(calls []message.Call, refused []message.Refusal) (commitNow bool) {
+	now := time.Now()
+	letters := make([]log.Letter, len(refused))
+	for i, refusal := range refused {
+		c := &calls[refusal.Index]
+		letters[i] = Letter(r.Trigger, r.Service, c, refusal.Err)
+		if r.service.OnDead != nil {
+			r.service.OnDead(r.working, c, refusal.Err)
+		}
+		r.service.notices.Do(func() {
+			r.service.logger.Warn("a call is a dead letter; sluice dead list shows them all", "trigger", r.Trigger, "error", refusal.Err)
+		})
+	}
+	if n := len(refused); n > 0 && refused[n-1].Index == len(calls)-1 {
+		r.service.refusal.Store(new(letters[n-1].Error))
+	} else {
+		r.service.refusal.Store(nil)
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var waited int64
+	adjacent := span{calls[0].ID.N, calls[0].ID.N}
+	for i := range calls {
+		if n := calls[i].ID.N; n > adjacent.last+1 {
+			r.progress.done, adjacent.first = r.progress.done.with(adjacent), n
+		}
+		adjacent.last = calls[i].ID.N
+		waited += max(0, now.UnixNano()-calls[i].Time)
+	}
+	r.progress.done = r.progress.done.with(adjacent)
+	r.progress.Delivered += uint64(len(calls) - len(refused))
+	r.progress.Dead += uint64(len(refused))
+	r.status.Waited += time.Duration(waited)
+	r.status.Timed += uint64(len(calls))
+	for _, l := range letters {
+		r.letters = append(r.letters, l)
+		r.letterBytes += len(l.Call) + len(l.Error)
+	}
+	r.dirty = true
+	sleep.Wake(r.changed)
+	return len(refused) > 0 && (r.service.traits.Ordered || r.letterBytes > letterBytes)
+}
+
+// Letter makes the dead letter of a call. service is empty if the trigger failed.
+func Letter(trigger, service string, c *message.Call, cause error) log.Letter {
+	return log.Letter{Trigger: trigger, Service: service, Time: time.Now(), Error: cause.Error(), Topic: c.Message.Topic, Call: c.Marshal()}
+}
+
+// pass records that the outbox is finished before the record next, whose calls
+// are numbered above last. Records with no calls are not worth a commit.
+func (d *Delivery) pass(next, last uint64, discarded int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.progress.next, d.status.Oldest = next, time.Time{}
+	if last > 0 {
+		d.progress.Discarded += uint64(discarded)
+		d.progress.done = slices.Delete(d.progress.done, 0, d.progress.done.find(last+1))
+		d.dirty = true
+		sleep.Wake(d.changed)
+	}
+}
+
+func (r *round) commitLoop(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-r.changed:
+		}
+		var before, after time.Duration
+		if r.service != nil {
+			before, after = r.service.lag()
+		}
+		sleep.For(ctx, before)
+		if err := r.commit(ctx); err != nil {
+			return err
+		}
+		sleep.For(ctx, after)
+	}
+}
+
+// commit makes the present progress and its dead letters durable, in one
+// append. A crash before that repeats the calls since the last commit.
+func (r *round) commit(ctx context.Context) error {
+	r.committing.Lock()
+	defer r.committing.Unlock()
+	r.mu.Lock()
+	reached, letters, dirty := r.progress, r.letters, r.dirty
+	reached.done = slices.Clone(reached.done)
+	delivered := reached.Delivered > r.committed.Delivered
+	r.letters, r.letterBytes, r.dirty = nil, 0, false
+	r.mu.Unlock()
+	if !dirty || r.broken != nil {
+		return r.broken
+	}
+	if delivered {
+		r.broken = r.service.sync(r.working)
+	}
+	if r.broken == nil {
+		entry := log.Entry{Data: reached.marshal(), Keep: letters}
+		r.broken = log.Insist(ctx, r.Progress, entry, func(err error) { r.note(r.service, err) })
+	}
+	if r.broken != nil {
+		return r.broken
+	}
+	r.mu.Lock()
+	r.committed = reached
+	r.mu.Unlock()
+	r.Progress.Trim(r.Progress.Extent().Next)
+	r.Moved()
+	return nil
+}

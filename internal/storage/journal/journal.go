@@ -1,0 +1,193 @@
+// Package journal owns the log of a trigger's incoming messages: where a
+// connection or the embedded broker puts them before it acknowledges them, the
+// time that they are stamped with, and the back-pressure when there is no room.
+package journal
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sluice/internal/message"
+	"sluice/internal/storage/log"
+)
+
+// Quota decides whether a journal may grow.
+type Quota interface {
+	// Full says why nothing may be added now, or is nil.
+	Full() error
+}
+
+// recheck is how often a full journal looks for room again.
+const recheck = 50 * time.Millisecond
+
+// Journal is written by one source at a time, and read by its trigger.
+type Journal struct {
+	log   log.Log
+	quota Quota
+
+	// writing is held from a batch's stamp to its commit.
+	writing sync.Mutex
+	// roomy means that the quota has had no objection since the last commit.
+	roomy atomic.Bool
+
+	mu      sync.Mutex
+	clock   clock
+	session []byte
+	source  Source
+	failure error
+	// waiting counts those who wait for room.
+	waiting int
+}
+
+// Open continues the journal in l. With a nil quota it never fills.
+func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
+	last, err := log.Last(ctx, l)
+	var sealed message.Sealed
+	if err == nil && last.Seq > 0 {
+		sealed, err = message.Open(last.Data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the journal: %w", err)
+	}
+	return &Journal{log: l, quota: quota, clock: newClock(sealed.Stamp), session: sealed.Session}, nil
+}
+
+// Log is where the records are.
+func (j *Journal) Log() log.Log { return j.log }
+
+// Session is the Batch.Session that was last committed.
+func (j *Journal) Session() []byte {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.session
+}
+
+// Full says why the journal takes no messages now, or is nil. It is cheap
+// enough to ask for each message.
+func (j *Journal) Full() error {
+	if j.quota == nil || j.roomy.Load() {
+		return nil
+	}
+	err := j.quota.Full()
+	j.roomy.Store(err == nil)
+	return err
+}
+
+// Room waits until the journal takes messages.
+func (j *Journal) Room(ctx context.Context) error {
+	if j.Full() == nil {
+		return nil
+	}
+	j.wait(1)
+	defer j.wait(-1)
+	for j.Full() != nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(recheck):
+		}
+	}
+	return nil
+}
+
+// wait stops the Listening clock while messages are held back, because their
+// senders are not silent.
+func (j *Journal) wait(change int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.waiting += change
+	j.clock.listen(j.source.Listening && j.waiting == 0)
+}
+
+// Append returns nil once the batch would survive a power cut, and empties it.
+// It waits out a full quota and a failing disk, so an error means that ctx has
+// ended or that another node owns the journal: the messages are not stored, and
+// must not be acknowledged.
+func (j *Journal) Append(ctx context.Context, b *message.Batch) error {
+	if b.Len() > 0 {
+		if err := j.Room(ctx); err != nil {
+			return err
+		}
+	}
+	return j.Write(ctx, b)
+}
+
+// Write is Append for a source that has waited for Room itself.
+func (j *Journal) Write(ctx context.Context, b *message.Batch) error {
+	entry, done := j.Seal(b)
+	err := log.Insist(ctx, j.log, entry, j.setFailure)
+	done(err == nil)
+	return err
+}
+
+// Sealed is what Seal gives, with the log that it is for.
+type Sealed struct {
+	Log   log.Log
+	Entry log.Entry
+	Done  func(committed bool)
+}
+
+// Seal is for a source that commits to several logs in one transaction. It
+// stamps and empties the batch; the source appends the entry to Log, and then
+// calls done. It does not ask for room.
+func (j *Journal) Seal(b *message.Batch) (entry log.Entry, done func(committed bool)) {
+	j.writing.Lock()
+	entry = log.Entry{Items: b.Len(), Urgent: true}
+	entry.Data = b.Seal(j.now())
+	session := entry.Data[len(entry.Data)-len(b.Session):]
+	return entry, func(committed bool) {
+		if committed {
+			j.mu.Lock()
+			j.session = append([]byte(nil), session...)
+			j.mu.Unlock()
+			j.roomy.Store(false)
+		}
+		j.writing.Unlock()
+	}
+}
+
+// Tick commits a record with no messages, which tells the time to readers on
+// other nodes.
+func (j *Journal) Tick(ctx context.Context) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	b := message.Batch{Session: j.Session()}
+	return log.Insist(ctx, j.log, log.Entry{Data: b.Seal(j.now())}, j.setFailure)
+}
+
+// Quiet gives the present time, and whether a reader that is to read record
+// next has seen all that arrived until then. Only then may it let time pass on
+// its own, or a message could reach it after the window that it belongs in.
+func (j *Journal) Quiet(next uint64) (now message.Stamp, quiet bool) {
+	if !j.writing.TryLock() {
+		return j.now(), false
+	}
+	defer j.writing.Unlock()
+	return j.now(), j.log.Extent().Next <= next
+}
+
+func (j *Journal) now() message.Stamp {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.clock.now()
+}
+
+func (j *Journal) setFailure(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.failure = err
+}
+
+// Stalled says why acknowledgements are being withheld, or is nil.
+func (j *Journal) Stalled() error {
+	j.mu.Lock()
+	failure := j.failure
+	j.mu.Unlock()
+	if failure != nil || j.quota == nil {
+		return failure
+	}
+	return j.quota.Full()
+}

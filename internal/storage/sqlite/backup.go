@@ -1,0 +1,45 @@
+package sqlite
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+)
+
+// editionNote is missing from a store that was never restored.
+const editionNote = "store/edition"
+
+// Edition differs between a store and each backup of it, so what was recorded
+// under another edition may have been overtaken since.
+func (s *Store) Edition() string { return s.edition }
+
+// Backup writes a consistent copy of the database to a new file at path, while
+// commits go on.
+func (s *Store) Backup(ctx context.Context, path string) error {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return fmt.Errorf("backup: %w; name a new file in a folder that Sluice may write to", err)
+	}
+	if _, err = s.db.ExecContext(ctx, `VACUUM INTO ?`, path); err == nil {
+		err = newEdition(ctx, path)
+	}
+	if err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(fmt.Errorf("backup to %s: %w", path, err), os.Remove(path))
+	}
+	return nil
+}
+
+func newEdition(ctx context.Context, path string) error {
+	db, err := sql.Open("sqlite", dsn(path, "_pragma=journal_mode(OFF)"))
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `INSERT OR REPLACE INTO notes VALUES (?, ?)`, editionNote, []byte(rand.Text()[:10]))
+	return errors.Join(err, db.Close())
+}

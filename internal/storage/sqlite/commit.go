@@ -1,0 +1,129 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+var errClosed = errors.New("the store is closed")
+
+// Commit runs work in the next transaction, together with whatever else is
+// waiting, and returns once that would survive a power cut. work may be run
+// more than once, so it must do nothing but use tx. ctx does not cut the wait
+// short, since the caller has to learn the outcome.
+func (s *Store) Commit(_ context.Context, work func(tx *Tx) error) error {
+	return s.writer.group.commit(work, true)
+}
+
+// job is one caller's part of a transaction.
+type job struct {
+	work   func(*Tx) error
+	urgent bool
+	// due means that the job will not wait for company any longer.
+	due bool
+	// taken means that a leader has it. It is guarded by the group's lock.
+	taken bool
+	// leads is set, before wake, when the job's caller is to commit next.
+	leads bool
+	err   error
+	wake  chan struct{}
+}
+
+// group merges the jobs that arrive during one commit into the next. It has no
+// goroutine: the first caller to find it free commits for all, so a lone
+// message is never handed from thread to thread.
+type group struct {
+	run func(jobs []*job)
+
+	mu     sync.Mutex
+	queue  []*job
+	busy   bool
+	closed bool
+	// took is about how long a commit takes, and released is when the last
+	// urgent job was finished. streak means that the last one to arrive came
+	// hard on the heels of the one before.
+	took     time.Duration
+	released time.Time
+	streak   bool
+}
+
+func (g *group) commit(work func(*Tx) error, urgent bool) error {
+	j := &job{work: work, urgent: urgent, wake: make(chan struct{}, 1)}
+	g.mu.Lock()
+	if g.closed {
+		g.mu.Unlock()
+		return errClosed
+	}
+	g.queue = append(g.queue, j)
+	soon := time.Since(g.released) < 2*g.took
+	if urgent {
+		g.streak = soon
+	} else if g.streak && soon {
+		// A broker with a small window sends its next messages right after our
+		// acknowledgement. A commit of this job alone would keep them waiting
+		// and halve their rate, so it waits a moment to share theirs.
+		patience := time.NewTimer(2 * g.took)
+		defer patience.Stop()
+		g.mu.Unlock()
+		select {
+		case <-j.wake:
+			return j.err
+		case <-patience.C:
+		}
+		g.mu.Lock()
+	}
+	j.due = true
+	if g.busy || j.taken {
+		g.mu.Unlock()
+		if <-j.wake; !j.leads {
+			return j.err
+		}
+		g.mu.Lock()
+	}
+	g.lead(j)
+	return j.err
+}
+
+// lead commits the whole queue. It is entered with the lock, and releases it.
+func (g *group) lead(self *job) {
+	jobs := g.queue
+	g.queue, g.busy = nil, true
+	for _, j := range jobs {
+		j.taken = true
+	}
+	g.mu.Unlock()
+
+	began := time.Now()
+	g.run(jobs)
+	ended := time.Now()
+
+	g.mu.Lock()
+	g.took += (ended.Sub(began) - g.took) / 8
+	if slices.ContainsFunc(jobs, func(j *job) bool { return j.urgent }) {
+		g.released = ended
+	}
+	next := slices.IndexFunc(g.queue, func(j *job) bool { return j.due })
+	if g.busy = next >= 0; g.busy {
+		g.queue[next].leads = true
+		g.queue[next].wake <- struct{}{}
+	}
+	g.mu.Unlock()
+	for _, j := range jobs {
+		if j != self {
+			j.wake <- struct{}{}
+		}
+	}
+}
+
+// close waits for the jobs that are queued, and refuses later ones.
+func (g *group) close() {
+	_ = g.commit(func(*Tx) error {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.closed = true
+		return nil
+	}, true)
+}

@@ -1,0 +1,12 @@
+package sqlite
+
+import "golang.org/x/sys/windows"
+
+// Free is the room that is left on the store's disk, in bytes.
+func (s *Store) Free() (free uint64, err error) {
+	dir, err := windows.UTF16PtrFromString(s.dir)
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(dir, &free, nil, nil)
+	}
+	return free, err
+}

@@ -1,0 +1,199 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"sluice/internal/storage/log"
+)
+
+const (
+	// seqBits is the part of a record's key that is its sequence number.
+	seqBits = 44
+	lastSeq = 1<<seqBits - 1
+	// rowOverhead is about what SQLite adds to a record.
+	rowOverhead = 32
+)
+
+// Log is a log.Log in the store.
+type Log struct {
+	*log.View
+	store *Store
+	name  string
+	id    int64
+	// placed is as of the last commit. Readers take the store's lock.
+	placed place
+}
+
+// place says where the records of a log are.
+type place struct {
+	tail log.Tail
+	// oldest is where the rows in `records` start, and staged are those after the last.
+	oldest uint64
+	staged []row
+}
+
+// place gives that of l, as the transaction has changed it so far.
+func (tx *Tx) place(l *Log) *place {
+	if tx.places[l] == nil {
+		at := new(l.placed)
+		tx.places[l], tx.committed = at, append(tx.committed, func() { l.placed = *at })
+	}
+	return tx.places[l]
+}
+
+// Log opens or makes the log with this name.
+func (s *Store) Log(ctx context.Context, name string) (log.Log, error) {
+	l, err := s.openLog(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (s *Store) openLog(ctx context.Context, name string) (*Log, error) {
+	s.mu.Lock()
+	l := s.logs[name]
+	s.mu.Unlock()
+	if l != nil {
+		return l, nil
+	}
+	l = &Log{store: s, name: name}
+	first, start, tail := uint64(1), int64(0), log.Tail{Next: 1}
+	err := s.db.QueryRowContext(ctx, `SELECT id FROM logs WHERE name = ?`, name).Scan(&l.id)
+	if err == nil {
+		err = s.db.QueryRowContext(ctx, `
+			SELECT a.key & ?3, a.start, (z.key & ?3) + 1, z.total, z.start + length(z.data) + ?4 FROM records a, records z
+			WHERE a.key = (SELECT min(key) FROM records WHERE key BETWEEN ?1 AND ?2)
+			AND z.key = (SELECT max(key) FROM records WHERE key BETWEEN ?1 AND ?2)`,
+			l.key(0), l.key(lastSeq), int64(lastSeq), rowOverhead).Scan(&first, &start, &tail.Next, &tail.Total, &tail.End)
+	}
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return nil, s.explain(err)
+	}
+	l.View, l.placed = s.cache.View(first, start, tail), place{tail: tail, oldest: first}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.logs[name] == nil {
+		s.logs[name] = l
+	}
+	return s.logs[name], nil
+}
+
+func (l *Log) key(seq uint64) int64 { return l.id<<seqBits | int64(min(seq, lastSeq)) }
+
+// Append commits e, in a group with whatever else is waiting.
+func (l *Log) Append(_ context.Context, e log.Entry) error {
+	// Packing here, outside the transaction, lets it overlap the last commit.
+	packed := l.store.packer.Pack(e.Data)
+	defer l.store.packer.Release(packed)
+	return l.store.writer.group.commit(func(tx *Tx) error { return l.insert(tx, e, *packed) }, e.Urgent)
+}
+
+// Append adds e to a log of this store, as part of the transaction.
+func (tx *Tx) Append(to log.Log, e log.Entry) error {
+	l, ok := to.(*Log)
+	if !ok || l.store != tx.writer.store {
+		return errors.New("the log is not in this store")
+	}
+	packed := l.store.packer.Pack(e.Data)
+	defer l.store.packer.Release(packed)
+	return l.insert(tx, e, *packed)
+}
+
+func (l *Log) insert(tx *Tx, e log.Entry, packed []byte) error {
+	at := tx.place(l)
+	if at.tail.Next == 1 {
+		// A log enters the database with its first record, so that opening a
+		// thousand of them costs no commit.
+		err := tx.QueryRow(`INSERT INTO logs (name) VALUES (?) ON CONFLICT DO UPDATE SET name = name RETURNING id`, l.name).Scan(&l.id)
+		if err != nil {
+			return err
+		}
+	}
+	after := at.tail.After(e.Items, len(packed)+rowOverhead)
+	if r := (row{at.tail.Next, after.Total, at.tail.End, packed}); len(packed) < pageSize {
+		tx.stage(l, r)
+	} else if err := tx.settle(l); err != nil {
+		return err
+	} else if err := tx.write(l, r); err != nil {
+		return err
+	}
+	if err := tx.keep(e.Keep); err != nil {
+		return err
+	}
+	for _, id := range e.Release {
+		if _, err := tx.remove(`id = ?`, int64(id)); err != nil {
+			return err
+		}
+	}
+	at.tail = after
+	tx.committed = append(tx.committed, func() { l.Add(e.Data, after) })
+	return nil
+}
+
+func (tx *Tx) write(l *Log, r row) error {
+	_, err := tx.Exec(`INSERT INTO records VALUES (?, ?, ?, ?)`, l.key(r.seq), int64(r.total), r.start, r.blob)
+	return err
+}
+
+// Read gives records from memory if the reader is caught up, else from disk.
+func (l *Log) Read(ctx context.Context, from uint64, limit int) ([]log.Record, error) {
+	records, from, next := l.Recent(from, limit)
+	if from >= next || len(records) > 0 {
+		return records, nil
+	}
+	l.store.mu.Lock()
+	staged := l.placed.staged
+	l.store.mu.Unlock()
+	if len(staged) > 0 && from >= staged[0].seq {
+		return l.readStaged(staged[from-staged[0].seq:], limit)
+	}
+	records, err := l.readStored(ctx, from, next, limit)
+	return records, l.store.explain(err)
+}
+
+func (l *Log) readStaged(staged []row, limit int) (records []log.Record, _ error) {
+	for size := 0; size < limit && len(records) < len(staged); {
+		r, err := l.unpack(staged[len(records)])
+		if err != nil {
+			return nil, err
+		}
+		records, size = append(records, r), size+r.Size()
+	}
+	return records, nil
+}
+
+func (l *Log) unpack(r row) (log.Record, error) {
+	data, err := log.Unpack(r.blob)
+	if err != nil {
+		err = damaged(filepath.Join(l.store.dir, File), fmt.Errorf("record %d of %s: %w", r.seq, l.name, err))
+	}
+	return log.Record{Seq: r.seq, Total: r.total, Data: data}, err
+}
+
+func (l *Log) readStored(ctx context.Context, from, next uint64, limit int) ([]log.Record, error) {
+	rows, err := l.store.db.QueryContext(context.WithoutCancel(ctx),
+		`SELECT key, total, data FROM records WHERE key >= ? AND key < ? ORDER BY key`, l.key(from), l.key(next))
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var records []log.Record
+	for size := 0; size < limit && rows.Next(); {
+		var key, total uint64
+		var blob sql.RawBytes
+		if err := rows.Scan(&key, &total, &blob); err != nil {
+			return nil, err
+		}
+		r, err := l.unpack(row{seq: key & lastSeq, total: total, blob: blob})
+		if err != nil {
+			return nil, err
+		}
+		records, size = append(records, r), size+r.Size()
+	}
+	return records, rows.Err()
+}

@@ -1,0 +1,35 @@
+package sqlite
+
+import "context"
+
+// Notes gives every note whose name starts with prefix.
+func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, error) {
+	// No UTF-8 text holds the byte 0xff, so the range is exactly the prefix.
+	rows, err := s.db.QueryContext(ctx, `SELECT name, value FROM notes WHERE name >= ? AND name < ?`, prefix, prefix+"\xff")
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	defer rows.Close()
+	notes := map[string][]byte{}
+	for rows.Next() {
+		var name string
+		var value []byte
+		if err := rows.Scan(&name, &value); err != nil {
+			return nil, err
+		}
+		notes[name] = value
+	}
+	return notes, s.explain(rows.Err())
+}
+
+// SetNote durably stores a value; nil removes it.
+func (s *Store) SetNote(ctx context.Context, name string, value []byte) error {
+	return s.Commit(ctx, func(tx *Tx) (err error) {
+		if value == nil {
+			_, err = tx.Exec(`DELETE FROM notes WHERE name = ?`, name)
+		} else {
+			_, err = tx.Exec(`INSERT OR REPLACE INTO notes VALUES (?, coalesce(?, x''))`, name, value)
+		}
+		return err
+	})
+}

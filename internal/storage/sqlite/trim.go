@@ -1,0 +1,163 @@
+package sqlite
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// trimEvery spaces out the commits that also delete trimmed records.
+	trimEvery = 20 * time.Millisecond
+	// trimAlone is how many trimmed bytes are worth a commit of their own, after
+	// tidyAfter. Fewer wait for the next append, so an idle store writes nothing.
+	trimAlone = 256 << 10
+	tidyAfter = 100 * time.Millisecond
+	// shrinkAbove is how many free pages the file may keep for reuse. Beyond that
+	// it shrinks once half of it is free, by shrinkStep pages to a transaction.
+	shrinkAbove = 2048
+	shrinkStep  = 1024
+)
+
+// keeper holds the trimming that is still to be done.
+type keeper struct {
+	// logs, bytes and last are guarded by the store's lock.
+	logs  map[*Log]struct{}
+	bytes int64
+	last  time.Time
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	stopped bool
+	running sync.WaitGroup
+}
+
+// Trim hides the records before seq at once, and deletes them with a later
+// commit. After a crash they may be back.
+func (l *Log) Trim(seq uint64) {
+	freed, exact := l.Hide(seq)
+	if !exact {
+		freed += trimAlone
+	} else if freed == 0 {
+		return
+	}
+	s := l.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keeper.bytes += freed
+	if s.keeper.logs == nil {
+		s.keeper.logs = map[*Log]struct{}{}
+	}
+	s.keeper.logs[l] = struct{}{}
+	if s.keeper.bytes >= trimAlone {
+		s.tidySoon()
+	}
+}
+
+// trim deletes trimmed records as part of tx, unless it did so a moment ago.
+func (s *Store) trim(tx *Tx, now time.Time) error {
+	s.mu.Lock()
+	var firsts map[*Log]uint64
+	if len(s.keeper.logs) > 0 && now.Sub(s.keeper.last) >= trimEvery {
+		firsts = make(map[*Log]uint64, len(s.keeper.logs))
+		for l := range s.keeper.logs {
+			firsts[l] = l.Extent().First
+		}
+		s.keeper.last, s.keeper.bytes = now, 0
+	}
+	s.mu.Unlock()
+	for l, first := range firsts {
+		start, err := tx.trim(l, first)
+		if err != nil {
+			return err
+		}
+		tx.committed = append(tx.committed, func() {
+			if l.Correct(first, start) {
+				delete(s.keeper.logs, l)
+			}
+		})
+	}
+	return nil
+}
+
+// trim deletes what it may of the records of l before first, and gives that one's start.
+func (tx *Tx) trim(l *Log, first uint64) (start int64, err error) {
+	if staged := tx.place(l).staged; len(staged) > 0 && first >= staged[0].seq {
+		return staged[first-staged[0].seq].start, tx.deleteBefore(l, staged[0].seq-1)
+	}
+	if err = tx.deleteBefore(l, first); err == nil {
+		err = tx.QueryRow(`SELECT coalesce(min(start), 0) FROM records WHERE key = ?`, l.key(first)).Scan(&start)
+	}
+	return start, err
+}
+
+func (tx *Tx) deleteBefore(l *Log, seq uint64) (err error) {
+	if at := tx.place(l); seq > at.oldest {
+		at.oldest = seq
+		_, err = tx.Exec(`DELETE FROM records WHERE key >= ? AND key < ?`, l.key(0), l.key(seq))
+	}
+	return err
+}
+
+func (s *Store) tidySoon() {
+	k := &s.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.timer != nil || k.stopped {
+		return
+	}
+	k.running.Add(1)
+	k.timer = time.AfterFunc(tidyAfter, func() {
+		defer k.running.Done()
+		k.mu.Lock()
+		k.timer = nil
+		k.mu.Unlock()
+		if s.tidy() {
+			s.tidySoon()
+		}
+	})
+}
+
+// tidy deletes what is trimmed and gives free pages back to the file system.
+// It reports whether there is more to do.
+func (s *Store) tidy() (more bool) {
+	var shrunk bool
+	for began := time.Now(); time.Since(began) < tidyAfter; {
+		err := s.writer.group.commit(func(tx *Tx) (err error) {
+			shrunk, err = shrink(tx)
+			return err
+		}, false)
+		if err != nil || !shrunk {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return err != nil || s.keeper.bytes >= trimAlone
+		}
+	}
+	return true
+}
+
+func shrink(tx *Tx) (bool, error) {
+	var free, pages int64
+	err := tx.QueryRow(`SELECT freelist_count, page_count FROM pragma_freelist_count, pragma_page_count`).Scan(&free, &pages)
+	if err != nil || free < shrinkAbove || free < pages/2 {
+		return false, err
+	}
+	rows, err := tx.Query(`PRAGMA incremental_vacuum`)
+	if err != nil {
+		return false, err
+	}
+	defer rows.Close()
+	// The pragma frees one page for each row that is read from it.
+	for n := 0; n < shrinkStep && rows.Next(); {
+		n++
+	}
+	return true, rows.Err()
+}
+
+func (k *keeper) stop() {
+	k.mu.Lock()
+	if k.stopped = true; k.timer != nil && k.timer.Stop() {
+		k.running.Done()
+	}
+	k.mu.Unlock()
+	k.running.Wait()
+}

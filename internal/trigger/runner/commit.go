@@ -1,0 +1,120 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"sluice/internal/storage/log"
+)
+
+// wholeEvery says when the whole state is written again: after this many times
+// its size in other records. That bounds both its share of the writing and what
+// a restart must read.
+const wholeEvery = 4
+
+// quietEvery spaces out the records that have no calls and no dead letters.
+const quietEvery = 250 * time.Millisecond
+
+// patience is how long the record may still wait. One that only filtered or
+// buffered holds nobody up, and after a crash the journal makes it again, so
+// committing each would only wear out flash.
+func (e *evaluation) patience() time.Duration {
+	if e.calls.Len() > 0 || len(e.letters) > 0 || e.unsealed >= readBytes || e.journal.Full() != nil {
+		return 0
+	}
+	return max(0, quietEvery-time.Since(e.sealedAt))
+}
+
+// filling reports whether to add more messages to the record, in place of
+// waiting for the commit before it. That is how a trigger catches up.
+func (e *evaluation) filling() bool {
+	return e.committing != nil && len(e.committing) == 0 && !e.full() &&
+		e.next.Journal < e.journal.Log().Extent().Next && e.journal.Full() == nil
+}
+
+// full reports whether the record's calls and dead letters have used up its room.
+func (e *evaluation) full() bool { return e.calls.Size()+e.letterBytes >= e.room }
+
+// commitCalls seals and commits the record.
+func (e *evaluation) commitCalls(ctx context.Context, services []string, fresh int) error {
+	if err := e.flush(); err != nil {
+		return err
+	}
+	return e.seal(services, fresh)(ctx)
+}
+
+// commitAhead commits a batch's record. If more messages are waiting it does so
+// on the side, and they are evaluated meanwhile.
+func (e *evaluation) commitAhead(ctx context.Context) error {
+	commit := e.seal(e.plan.Config.Service, e.calls.Len())
+	if err := e.flush(); err != nil {
+		return err
+	}
+	if e.next.Journal >= e.journal.Log().Extent().Next {
+		return commit(ctx)
+	}
+	done := make(chan error, 1)
+	e.committing = done
+	go func() { done <- commit(ctx) }()
+	return nil
+}
+
+// flush waits for the commit that is on its way, if one is.
+func (e *evaluation) flush() error {
+	if e.committing == nil {
+		return nil
+	}
+	defer func() { e.committing = nil }()
+	return <-e.committing
+}
+
+// seal ends the record, with its calls addressed to services, and gives the
+// function that commits it. fresh of the calls are not replays of ones that
+// those services were counted for.
+func (e *evaluation) seal(services []string, fresh int) (commit func(context.Context) error) {
+	e.next.Address(services, uint64(e.calls.Len()), uint64(fresh))
+	e.next.Calls += uint64(fresh)
+	e.sealed++
+	seq, whole := e.sealed, e.logic != nil && e.since >= wholeEvery*e.wholeSize
+	if whole {
+		e.next.Base, e.since = seq, 0
+	}
+
+	e.thinking.Lock()
+	if e.logic != nil {
+		counts := e.logic.Counts()
+		e.next.Filtered += counts.Filtered - e.counted.Filtered
+		e.next.Discarded += counts.Discarded - e.counted.Discarded
+		e.next.Forgotten += counts.Forgotten - e.counted.Forgotten
+		e.next.Buffered, e.counted = counts.Buffered, counts
+	}
+	entry := log.Entry{Items: e.calls.Len(), Keep: e.letters, Release: e.release}
+	entry.Data = e.calls.Seal(&e.next, func(dst []byte) []byte {
+		size := len(dst)
+		if e.logic != nil {
+			dst = e.logic.AppendState(dst, whole)
+		}
+		if whole {
+			e.wholeSize = len(dst) - size
+		}
+		return dst
+	})
+	e.thinking.Unlock()
+	if !whole {
+		e.since += len(entry.Data)
+	}
+	e.letters, e.letterBytes, e.release = nil, 0, nil
+	e.sealedAt, e.unsealed, e.owed = time.Now(), 0, false
+
+	mark := e.next
+	return func(ctx context.Context) error {
+		if err := log.Insist(ctx, e.outbox, entry, e.fail); err != nil {
+			return err
+		}
+		e.mu.Lock()
+		e.mark, e.markSeq = mark, seq
+		e.mu.Unlock()
+		e.trim()
+		return nil
+	}
+}

@@ -1,0 +1,257 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"sluice/internal/message"
+	"sluice/internal/service/delivery"
+	"sluice/internal/storage/log"
+	"sluice/internal/storage/outbox"
+	"sluice/internal/trigger"
+)
+
+const (
+	// readBytes is about how much of the journal is in memory at once.
+	readBytes = 128 << 10
+	// idleBytes is how much of a journal with no messages, only the time, a partition
+	// reads before it commits its position. The journal is trimmed to that.
+	idleBytes = 16 << 10
+	// An outbox record ends at about the size of the journal's, within these bounds,
+	// even in the middle of one.
+	leastRecord, mostRecord = 192 << 10, 512 << 10
+	// longestNap bounds the wait for a deadline, since the system clock may be set.
+	longestNap = 5 * time.Second
+	// shortNap is the wait for a commit in flight, or for room in the outbox.
+	shortNap = 20 * time.Millisecond
+)
+
+// evaluation is one run of a trigger's logic, and the record that it is making.
+// It is that logic's Output.
+type evaluation struct {
+	*Runner
+	plan *Plan
+
+	next        outbox.Mark
+	calls       outbox.Builder
+	letters     []log.Letter
+	letterBytes int
+	room        int
+	release     []uint64
+	// counted is what the logic had counted at the last commit.
+	counted trigger.Counts
+
+	// message is the one being handled, and called says that the last call is its.
+	message message.Message
+	called  bool
+	// replaying is the dead letter being replayed.
+	replaying *log.Letter
+
+	// wholeSize is the size of the last whole state, and since what followed it.
+	wholeSize, since int
+	// sealed is the sequence number of the last record made. While committing is
+	// not nil that is on its way, and the outcome will come there.
+	sealed     uint64
+	committing chan error
+	// sealedAt is when that was, and unsealed how many bytes of the journal have
+	// been read since. owed means that something has changed since.
+	sealedAt time.Time
+	unsealed int
+	owed     bool
+}
+
+// Call adds a call to the record.
+func (e *evaluation) Call(c *message.Call) {
+	if e.replaying != nil {
+		// Or max_age would give the call up again at once.
+		c.Time = time.Now().UnixNano()
+	}
+	own := len(c.Message.Payload) > 0 && len(c.Message.Payload) == len(e.message.Payload) &&
+		&c.Message.Payload[0] == &e.message.Payload[0]
+	e.calls.Add(c, own && e.called)
+	e.called = own
+}
+
+// Dead adds a dead letter to the record.
+func (e *evaluation) Dead(c *message.Call, cause error) {
+	letter := delivery.Letter(e.Trigger, "", c, cause)
+	if e.replaying != nil {
+		letter.Service = e.replaying.Service
+	}
+	e.letters = append(e.letters, letter)
+	e.letterBytes += len(letter.Call) + len(letter.Error)
+	e.notices.Do(func() {
+		e.Logger.Warn("a message is a dead letter; sluice dead list shows them all", "topic", c.Message.Topic, "error", cause)
+	})
+}
+
+func (e *evaluation) loop(ctx context.Context) (err error) {
+	defer func() {
+		if err == nil && e.owed {
+			err = e.commitAhead(ctx)
+		}
+		err = errors.Join(err, e.flush())
+	}()
+	if e.logic != nil {
+		e.thinking.Lock()
+		e.logic.Start(time.Now(), e)
+		e.thinking.Unlock()
+	}
+	if e.calls.Len() > 0 {
+		// The next record may be a replay's or a drop's, which is not for every service.
+		if err := e.commitAhead(ctx); err != nil {
+			return err
+		}
+	}
+	e.fail(nil)
+	nap := time.NewTimer(0)
+	defer nap.Stop()
+	for ctx.Err() == nil {
+		seen := e.journal.Log().Extent().Next
+		wait, err := e.step(ctx)
+		if err == nil {
+			err = e.shed(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if nap.Stop(); e.owed && (wait < 0 || wait > e.patience()) {
+			nap.Reset(e.patience())
+		} else if wait >= 0 {
+			nap.Reset(wait)
+		}
+		var grown <-chan struct{}
+		switch behind := e.next.Journal < seen; {
+		case e.logic != nil && !behind:
+			grown = e.journal.Log().Grown(e.next.Journal)
+		case e.logic != nil && wait < 0:
+			grown = e.journal.Log().Grown(0)
+		case e.plan.Backlog.DropOldest:
+			grown = e.journal.Log().Grown(seen)
+		}
+		select {
+		case <-grown:
+		case err := <-e.committing:
+			if e.committing = nil; err != nil {
+				return err
+			}
+		case <-nap.C:
+		case <-ctx.Done():
+		case job := <-e.replays:
+			if err := e.replay(ctx, job); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// step evaluates and commits one batch, or lets time pass. It says how long to
+// wait if no message comes, which is for ever if that is negative.
+func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
+	if e.logic == nil {
+		return -1, nil
+	}
+	if !e.owed && e.outboxFull() {
+		return shortNap, nil
+	}
+	from := e.next.Journal
+	err := e.read(ctx)
+	for err == nil && e.filling() {
+		err = e.read(ctx)
+	}
+	if err == nil && e.owed && e.patience() == 0 {
+		err = e.commitAhead(ctx)
+	} else if err == nil && e.next.Journal > from && !e.owed && e.committing == nil {
+		// Records with no messages, such as QoS 2 releases, need no commit.
+		e.journal.Log().Trim(e.next.Journal)
+	}
+	if err != nil {
+		return 0, err
+	}
+	now, quiet := e.journal.Quiet(e.next.Journal)
+	e.thinking.Lock()
+	defer e.thinking.Unlock()
+	wait, due := e.logic.Due(now)
+	switch {
+	case !due || e.Partition != nil || e.next.Journal < e.journal.Log().Extent().Next:
+		return -1, nil
+	case !quiet:
+		return shortNap, nil
+	case !e.journal.Source().Listening:
+		// A deadline on the Listening clock does not come nearer now.
+		wait = max(wait, shortNap)
+	}
+	return min(max(wait, 0), longestNap), nil
+}
+
+// read evaluates the next of the journal, and lets time pass if that is all.
+func (e *evaluation) read(ctx context.Context) error {
+	records, err := e.journal.Log().Read(ctx, e.next.Journal, readBytes)
+	if err != nil {
+		return err
+	}
+	e.thinking.Lock()
+	defer e.thinking.Unlock()
+	before := e.next.Taken
+	if err = e.handle(records); err == nil {
+		e.tick()
+	}
+	e.owed = e.owed || e.calls.Len() > 0 || len(e.letters) > 0 || e.logic.Dirty() || e.next.Taken > before ||
+		e.Partition != nil && e.unsealed >= idleBytes
+	return err
+}
+
+// handle passes messages to the logic, until the record is large enough.
+func (e *evaluation) handle(records []log.Record) error {
+	defer func() { e.message = message.Message{} }()
+	sample := true
+	for _, record := range records {
+		batch, err := message.Open(record.Data)
+		if err != nil {
+			return err
+		}
+		if record.Seq != e.next.Journal {
+			e.next.Journal, e.next.Skip = record.Seq, 0
+		}
+		e.unsealed, e.room = e.unsealed+len(record.Data), min(max(len(record.Data), leastRecord), mostRecord)
+		e.logic.Advance(batch.Stamp, e)
+		for i := uint64(0); batch.Next(&e.message); i++ {
+			if i < e.next.Skip {
+				continue
+			}
+			switch e.called = false; {
+			case !e.Partition.has(e.message.Topic):
+			case sample:
+				sample = e.handleSampled(batch.Stamp.Wall)
+			default:
+				e.logic.Handle(&e.message, e)
+			}
+			e.next.Skip++
+			e.next.Taken++
+			if e.full() && e.next.Taken < record.Total {
+				return nil
+			}
+		}
+		if err := batch.Err(); err != nil {
+			return err
+		}
+		e.next.Journal, e.next.Skip = record.Seq+1, 0
+	}
+	return nil
+}
+
+// tick fires what has fallen due while no message came.
+func (e *evaluation) tick() {
+	now, quiet := e.journal.Quiet(e.next.Journal)
+	if !quiet {
+		return
+	}
+	if wait, due := e.logic.Due(now); due && wait <= 0 && e.Partition == nil {
+		e.logic.Advance(now, e)
+	}
+	if e.plan.Last {
+		e.logic.CloseBuffers(e)
+	}
+}

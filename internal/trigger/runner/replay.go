@@ -1,0 +1,136 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sluice/internal/message"
+	"sluice/internal/storage/log"
+)
+
+// replayPage is how many dead letters are replayed between two batches.
+const replayPage = 2000
+
+// Replayed says what became of the dead letters of a replay.
+type Replayed struct {
+	Replayed int `json:"replayed" doc:"Dead letters that passed the trigger; their calls now wait for delivery."`
+	Failed   int `json:"failed" doc:"Dead letters that the trigger failed on again, and that are kept under new ids."`
+}
+
+// replay asks the running evaluation for one page, so that a letter is read and
+// released by the same goroutine, and two replays cannot both take it.
+type replay struct {
+	query log.Query
+	to    string
+
+	result   Replayed
+	finished bool
+	done     chan error
+}
+
+// Replay passes the dead letters that q picks through the present config, each
+// to the service that missed it, or else to the service named to. q needs an
+// Until, or letters that fail again would be replayed without end.
+func (r *Runner) Replay(ctx context.Context, q log.Query, to string) (Replayed, error) {
+	q.Trigger, q.Limit = r.Trigger, replayPage
+	job := &replay{query: q, to: to, done: make(chan error, 1)}
+	for !job.finished {
+		sofar := job.result
+		select {
+		case r.replays <- job:
+		case <-ctx.Done():
+			return sofar, ctx.Err()
+		}
+		select {
+		case err := <-job.done:
+			if err != nil {
+				return job.result, fmt.Errorf("trigger %s: %w", r.Trigger, err)
+			}
+		case <-ctx.Done():
+			// The page waits for a disk that is failing, and commits once that is over.
+			return sofar, ctx.Err()
+		}
+	}
+	return job.result, nil
+}
+
+// replay gives an error only if the evaluation cannot go on.
+func (e *evaluation) replay(ctx context.Context, job *replay) error {
+	letters, err := e.Backend.Letters(ctx, job.query)
+	if job.finished = len(letters) == 0; err != nil || job.finished {
+		job.done <- err
+		return nil
+	}
+	// A record's calls all go to the same services, so there is one for each.
+	for len(letters) > 0 && err == nil {
+		missed := letters[0].Service
+		services, refusal := e.addressees(missed, job.to)
+		if refusal != nil {
+			job.done <- refusal
+			return nil
+		}
+		job.query.After = max(job.query.After, letters[len(letters)-1].ID)
+		var others []log.Letter
+		var result Replayed
+		fresh := 0
+		for i := range letters {
+			if !e.Partition.has(letters[i].Topic) {
+				continue
+			}
+			if letters[i].Service != missed {
+				others = append(others, letters[i])
+				continue
+			}
+			calls, failed := e.replayOne(&letters[i])
+			if fresh += calls; calls > 0 && missed != "" && missed == services[0] {
+				fresh--
+			}
+			if failed {
+				result.Failed++
+			} else {
+				result.Replayed++
+			}
+		}
+		if letters, err = others, e.commitCalls(ctx, services, fresh); err == nil {
+			job.result.Replayed += result.Replayed
+			job.result.Failed += result.Failed
+		}
+	}
+	job.done <- err
+	return err
+}
+
+func (e *evaluation) replayOne(letter *log.Letter) (calls int, failed bool) {
+	var c message.Call
+	if c.Unmarshal(letter.Call) != nil {
+		return 0, true
+	}
+	e.thinking.Lock()
+	defer e.thinking.Unlock()
+	calls, letters := e.calls.Len(), len(e.letters)
+	if now, quiet := e.journal.Quiet(e.next.Journal); quiet && e.Partition == nil && letter.Service == "" && len(e.release) == 0 {
+		// A message that enters a buffer now must not be given an old time.
+		e.logic.Advance(now, e)
+	}
+	e.replaying = letter
+	e.logic.Replay(&c, e)
+	e.replaying, e.release = nil, append(e.release, letter.ID)
+	return e.calls.Len() - calls, len(e.letters) > letters
+}
+
+func (e *evaluation) addressees(missed, to string) ([]string, error) {
+	switch {
+	case e.logic == nil:
+		return nil, errors.New("it is not running; enable or resume it, then replay")
+	case missed == "":
+		return e.plan.Config.Service, nil
+	case to != "":
+		missed = to
+	}
+	if !slices.Contains(e.plan.Config.Service, missed) {
+		return nil, fmt.Errorf("it does not call the service %s; add that to its services, or replay --to one of %v", missed, e.plan.Config.Service)
+	}
+	return []string{missed}, nil
+}

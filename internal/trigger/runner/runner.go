@@ -1,0 +1,253 @@
+// Package runner owns the input and output around a trigger's logic. It reads
+// the journal, commits what each batch causes to the outbox, runs a delivery
+// for each service, and trims both logs behind them.
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"sluice/internal/service/delivery"
+	"sluice/internal/storage/journal"
+	"sluice/internal/storage/log"
+	"sluice/internal/storage/outbox"
+	"sluice/internal/trigger"
+)
+
+// restartPause is the wait after the store could not be read.
+const restartPause = time.Second
+
+// Options says where a trigger keeps its data.
+type Options struct {
+	Trigger string
+	// Stream names the journal and outbox: the trigger, or one partition of it.
+	Stream  string
+	Backend log.Backend
+	// Partition is set if the journal is another's, and is shared by topic.
+	Partition *Partition
+	// Room gives the bytes that all backlogs together may still grow by, and
+	// the setting or disk that limits them.
+	Room   func() (bytes int64, limit string)
+	Logger *slog.Logger
+}
+
+// Prefix starts the name of every log and note of a stream.
+func Prefix(stream string) string { return "trigger/" + stream + "/" }
+
+// JournalName names the log of a stream's messages.
+func JournalName(stream string) string { return Prefix(stream) + "journal" }
+
+// Plan is what a trigger is to do. A change of plan is a new Run.
+type Plan struct {
+	// Config is nil if the trigger is to evaluate and call nothing.
+	Config *trigger.Config
+	// Logic needs neither Stream nor Run.
+	Logic trigger.LogicOptions
+	// Services has every service of the config, since calls may still wait for
+	// one that the trigger no longer names.
+	Services map[string]*delivery.Service
+	Backlog  Backlog
+	// Last means that no more messages will come, so buffers close once the
+	// backlog is done.
+	Last bool
+}
+
+// Runner is a trigger's data, and runs it under one plan at a time.
+type Runner struct {
+	Options
+	journal *journal.Journal
+	outbox  log.Log
+	replays chan *replay
+	notices rate.Sometimes
+
+	// thinking is held while logic is in use.
+	thinking sync.Mutex
+	logic    *trigger.Logic
+	recent   recent
+
+	mu sync.Mutex
+	// mark is that of the outbox's last record, which is markSeq.
+	mark       outbox.Mark
+	markSeq    uint64
+	deliveries map[string]*delivery.Delivery
+	backlog    Backlog
+	failure    error
+}
+
+// Open reads where a trigger stands. Its journal takes messages from then on,
+// whether or not it runs.
+func Open(ctx context.Context, o Options) (*Runner, error) {
+	o.Logger = o.Logger.With("trigger", o.Trigger)
+	r := &Runner{
+		Options: o, replays: make(chan *replay),
+		notices: rate.Sometimes{Interval: 10 * time.Second}, deliveries: map[string]*delivery.Delivery{},
+	}
+	if err := r.open(ctx); err != nil {
+		return nil, fmt.Errorf("trigger %s: %w", o.Trigger, err)
+	}
+	return r, nil
+}
+
+func (r *Runner) open(ctx context.Context) error {
+	var incoming log.Log
+	var err error
+	if r.Partition != nil {
+		incoming = r.Partition.Journal
+	} else if incoming, err = r.Backend.Log(ctx, JournalName(r.Stream)); err != nil {
+		return err
+	}
+	if r.journal, err = journal.Open(ctx, incoming, r); err != nil {
+		return err
+	}
+	if r.outbox, err = r.Backend.Log(ctx, Prefix(r.Stream)+"outbox"); err != nil {
+		return err
+	}
+	last, err := log.Last(ctx, r.outbox)
+	if r.mark.Journal = 1; err != nil || last.Seq == 0 {
+		return err
+	}
+	record, err := outbox.Open(last.Data)
+	if err != nil {
+		return err
+	}
+	r.mark, r.markSeq = record.Mark, last.Seq
+	for _, account := range r.mark.Services {
+		if err := r.openDelivery(ctx, account.Service); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Runner) openDelivery(ctx context.Context, service string) error {
+	if r.deliveries[service] != nil {
+		return nil
+	}
+	progress, err := r.Backend.Log(ctx, Prefix(r.Stream)+"progress/"+service)
+	if err != nil {
+		return err
+	}
+	d, err := delivery.Open(ctx, delivery.Options{
+		Trigger: r.Trigger, Stream: r.Stream, Service: service, Outbox: r.outbox, Progress: progress, Moved: r.trim,
+	})
+	if err == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.deliveries[service] = d
+	}
+	return err
+}
+
+// Journal is where the trigger's messages go.
+func (r *Runner) Journal() *journal.Journal { return r.journal }
+
+// Run follows plan until ctx ends. It gives an error only if another node has
+// taken over; any other failure shows in Status, and is tried again.
+func (r *Runner) Run(ctx context.Context, plan Plan) error {
+	r.SetBacklog(plan.Backlog)
+	for {
+		err := r.run(ctx, &plan)
+		if errors.Is(err, log.ErrFenced) {
+			return err
+		}
+		if ctx.Err() == nil {
+			r.fail(err)
+		}
+		select {
+		case <-ctx.Done():
+			r.fail(nil)
+			return nil
+		case <-time.After(restartPause):
+		}
+	}
+}
+
+func (r *Runner) run(ctx context.Context, plan *Plan) error {
+	e := &evaluation{Runner: r, plan: plan, next: r.mark, sealed: r.markSeq}
+	if plan.Config != nil {
+		for _, service := range plan.Config.Service {
+			if err := r.openDelivery(ctx, service); err != nil {
+				return err
+			}
+		}
+		options := plan.Logic
+		options.Stream, options.Run = r.Stream, newRun()
+		logic := trigger.NewLogic(plan.Config, options)
+		if err := r.restore(ctx, logic); err != nil {
+			return err
+		}
+		r.setLogic(logic)
+		defer r.setLogic(nil)
+	}
+	r.trim()
+
+	group, ctx := errgroup.WithContext(ctx)
+	for name, d := range r.deliveries {
+		service := plan.Services[name]
+		if plan.Config == nil {
+			service = nil
+		} else if service == nil {
+			service = delivery.Removed(name, r.Logger)
+		}
+		if r.waiting(name) || plan.Config != nil && slices.Contains(plan.Config.Service, name) {
+			group.Go(func() error { return d.Run(ctx, service) })
+		}
+	}
+	group.Go(func() error { return e.loop(ctx) })
+	return group.Wait()
+}
+
+// restore gives logic the last whole state and the changes since.
+func (r *Runner) restore(ctx context.Context, logic *trigger.Logic) error {
+	for seq := r.mark.Base; seq > 0 && seq <= r.markSeq; {
+		records, err := r.outbox.Read(ctx, seq, readBytes)
+		if err != nil {
+			return err
+		}
+		if len(records) == 0 || records[0].Seq != seq {
+			return fmt.Errorf("record %d of the trigger's state is missing; restore the data directory from a backup", seq)
+		}
+		for _, stored := range records {
+			record, err := outbox.Open(stored.Data)
+			if err == nil && len(record.State) > 0 {
+				err = logic.Restore(record.State)
+			}
+			if err != nil {
+				return fmt.Errorf("reading the trigger's state: %w", err)
+			}
+			seq++
+		}
+	}
+	return nil
+}
+
+func (r *Runner) setLogic(logic *trigger.Logic) {
+	r.thinking.Lock()
+	defer r.thinking.Unlock()
+	r.logic = logic
+}
+
+func (r *Runner) fail(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil && r.failure == nil {
+		r.Logger.Error("the trigger is held up", "error", err)
+	}
+	r.failure = err
+}
+
+func newRun() uint64 {
+	var b [8]byte
+	_, _ = rand.Read(b[:])
+	return binary.BigEndian.Uint64(b[:]) | 1
+}
