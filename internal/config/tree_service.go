@@ -43,8 +43,8 @@ type Service struct {
 // Kind is the config of one kind of service.
 type Kind interface {
 	Check(k *setting.Checker)
-	// Holes are the expressions that a trigger evaluates for each call.
-	Holes() []*expression.Program
+	// Placeholders are the expressions that a trigger evaluates for each call.
+	Placeholders() []*expression.Program
 	Traits() service.Traits
 }
 
@@ -106,15 +106,15 @@ func (s *Service) check(k *setting.Checker) {
 	}
 }
 
-// Holes lists the expressions that a trigger evaluates for its services.
-func (c *Config) Holes(t *trigger.Config) []*expression.Program {
-	var holes []*expression.Program
+// Placeholders lists the expressions that a trigger evaluates for its services.
+func (c *Config) Placeholders(t *trigger.Config) []*expression.Program {
+	var placeholders []*expression.Program
 	for _, name := range t.Service {
 		if s, ok := c.Services.Get(name); ok && s.kind != nil {
-			holes = append(holes, s.kind.Holes()...)
+			placeholders = append(placeholders, s.kind.Placeholders()...)
 		}
 	}
-	return holes
+	return placeholders
 }
 
 // Go is the kind of service that a program embedding Sluice provides.
@@ -123,8 +123,8 @@ type Go struct{}
 // Check has nothing to check: the engine looks for the function when it starts.
 func (*Go) Check(*setting.Checker) {}
 
-// Holes gives none.
-func (*Go) Holes() []*expression.Program { return nil }
+// Placeholders gives none.
+func (*Go) Placeholders() []*expression.Program { return nil }
 
 // Traits gives the function one call at a time, each with its own time-out.
 func (*Go) Traits() service.Traits { return service.Traits{Batch: 1} }

@@ -126,7 +126,7 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 	if t.mode != Enabled || !s.evaluates || t.elsewhere != "" && !s.last {
 		return
 	}
-	s.plan.Config, s.plan.Logic = t.config, trigger.LogicOptions{Holes: a.config.Holes(t.config), Points: e.plant.points()}
+	s.plan.Config, s.plan.Logic = t.config, trigger.LogicOptions{Holes: a.config.Placeholders(t.config), Points: e.plant.points()}
 	s.services = map[string]*serviceElement{}
 	// Calls may still wait for a service that it no longer names.
 	for _, name := range slices.AppendSeq(slices.Clone(t.config.Service), maps.Keys(s.runner.Status().Services)) {

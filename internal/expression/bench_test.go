@@ -119,7 +119,7 @@ func BenchmarkEval(b *testing.B) {
 
 func BenchmarkFill(b *testing.B) {
 	template := CompileTemplate("out/{{ value.device }}", setting.Pos{}, Topic, everything, checker())
-	call := &message.Call{Holes: []message.Hole{{Source: "value.device", Datum: value.String("d17").Datum()}}}
+	call := &message.Call{Placeholders: []message.Placeholder{{Source: "value.device", Datum: value.String("d17").Datum()}}}
 	var out []byte
 	b.ReportAllocs()
 	for b.Loop() {

@@ -226,7 +226,7 @@ func (c *compiler) call(n ast.Node, name string, nodes []ast.Node) term {
 		return c.errorf(n, "%s() has the wrong number of arguments; write %s", name, f.signature)
 	case f.run == nil:
 		return c.loop(n, f, nodes)
-	case name == "raw" && c.inHole && n != c.whole:
+	case name == "raw" && c.inPlaceholder && n != c.whole:
 		return c.errorf(n, "raw() works only around all that stands in {{ }}; move it to the outside")
 	}
 	c.raw = c.raw || name == "raw"

@@ -23,8 +23,8 @@ type compiler struct {
 	nodes int
 	// expected is above 0 inside what handles a missing field, such as ??.
 	expected int
-	// inHole is set inside {{ }}, and raw if all of it is a call of raw().
-	inHole, raw bool
+	// inPlaceholder is set inside {{ }}, and raw if all of it is a call of raw().
+	inPlaceholder, raw bool
 	// scratch evaluates constants.
 	scratch Scope
 	// middles has the b of each a < b < c, which the parser puts in the tree twice.

@@ -96,7 +96,7 @@ func (c Context) harm(text string, p filled) string {
 	return ""
 }
 
-// around widens a place to the separators on both sides of it: two holes side
+// around widens a place to the separators on both sides of it: two placeholders side
 // by side can spell .. together.
 func around(text string, p filled, separators string) string {
 	from, to := strings.LastIndexAny(text[:p.from], separators)+1, len(text)

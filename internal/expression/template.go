@@ -10,15 +10,15 @@ import (
 	"sluice/internal/setting"
 )
 
-// Template is text with {{ expression }} holes. It never changes.
+// Template is text with {{ expression }} placeholders. It never changes.
 type Template struct {
 	context Context
-	// texts has what stands before each hole, and last what follows them all.
-	texts []string
-	holes []hole
+	// texts has what stands before each placeholder, and last what follows them all.
+	texts        []string
+	placeholders []placeholder
 }
 
-type hole struct {
+type placeholder struct {
 	*Program
 	raw bool
 }
@@ -38,15 +38,15 @@ func CompileTemplate(text string, pos setting.Pos, context Context, o Options, k
 		if pos.Line > 0 && !strings.Contains(text, "\n") {
 			at.Col += 1 + utf8.RuneCountInString(text[:len(text)-len(after)])
 		}
-		end := holeEnd(after)
+		end := placeholderEnd(after)
 		if end < 0 {
 			k.Errorf(at, `{{ is not closed; add }} after the expression, or write {{ "{{" }} for the braces themselves`)
 			return nil
 		}
 		c := newCompiler(o, k)
-		c.inHole = true
+		c.inPlaceholder = true
 		p := c.finish(c.node(&setting.Node{Kind: setting.Scalar, Text: after[:end], Pos: at}))
-		t.holes, failed, rest = append(t.holes, hole{p, c.raw}), failed || p == nil, after[end+len("}}"):]
+		t.placeholders, failed, rest = append(t.placeholders, placeholder{p, c.raw}), failed || p == nil, after[end+len("}}"):]
 	}
 	if failed {
 		return nil
@@ -58,8 +58,8 @@ func CompileTemplate(text string, pos setting.Pos, context Context, o Options, k
 	return t
 }
 
-// holeEnd finds the }} that is outside the expression's strings and braces.
-func holeEnd(text string) int {
+// placeholderEnd finds the }} that is outside the expression's strings and braces.
+func placeholderEnd(text string) int {
 	var quote byte
 	depth := 0
 	for i := 0; i < len(text); i++ {
@@ -90,15 +90,15 @@ func (t *Template) try() error {
 	return err
 }
 
-// Holes lists the expressions whose results Fill needs. Constant ones are not
+// Placeholders lists the expressions whose results Fill needs. Constant ones are not
 // among them, so what they make of a key is never stored. The template may be
 // nil.
-func (t *Template) Holes() []*Program {
+func (t *Template) Placeholders() []*Program {
 	if t == nil {
 		return nil
 	}
 	var programs []*Program
-	for _, h := range t.holes {
+	for _, h := range t.placeholders {
 		if !h.constant {
 			programs = append(programs, h.Program)
 		}
@@ -108,17 +108,17 @@ func (t *Template) Holes() []*Program {
 
 // Constant gives the text of a template that is always the same.
 func (t *Template) Constant() (string, bool) {
-	if len(t.Holes()) > 0 {
+	if len(t.Placeholders()) > 0 {
 		return "", false
 	}
 	text, err := t.fill(nil, nil)
 	return string(text), err == nil
 }
 
-// Prefix is the text before the first hole.
+// Prefix is the text before the first placeholder.
 func (t *Template) Prefix() string { return t.texts[0] }
 
-// Sample is the text with word in place of each hole.
+// Sample is the text with word in place of each placeholder.
 func (t *Template) Sample(word string) string { return strings.Join(t.texts, word) }
 
 var errEdited = errors.New("the service was edited after this call was made; replay the dead letter to work it out again")
@@ -127,7 +127,7 @@ var errEdited = errors.New("the service was edited after this call was made; rep
 // is a message.Rejection, and leaves dst as it was.
 func (t *Template) Fill(dst []byte, call *message.Call) ([]byte, error) {
 	return t.fill(dst, func(dst []byte, p *Program) ([]byte, message.Form, error) {
-		d, ok := call.Hole(p.source)
+		d, ok := call.Placeholder(p.source)
 		switch {
 		case !ok:
 			return dst, 0, fmt.Errorf("there is no result for %s: %w", label(p.source), errEdited)
@@ -143,7 +143,7 @@ func (t *Template) Render(dst []byte, s *Scope) ([]byte, error) {
 	return t.fill(dst, func(dst []byte, p *Program) ([]byte, message.Form, error) { return p.AppendDatum(dst, s) })
 }
 
-// filled is where the result of a hole that is not raw stands in the text.
+// filled is where the result of a placeholder that is not raw stands in the text.
 type filled struct {
 	from, to int
 	source   string
@@ -151,7 +151,7 @@ type filled struct {
 
 func (t *Template) fill(dst []byte, result func([]byte, *Program) ([]byte, message.Form, error)) ([]byte, error) {
 	out, places := append(dst, t.texts[0]...), make([]filled, 0, 8) //nolint:gocritic // dst is kept for an error.
-	for i, h := range t.holes {
+	for i, h := range t.placeholders {
 		var (
 			form message.Form
 			err  error

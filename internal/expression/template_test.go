@@ -13,12 +13,12 @@ import (
 // callFor makes the call that a trigger would for this template.
 func callFor(template *Template, s *Scope) *message.Call {
 	call := &message.Call{}
-	for _, p := range template.Holes() {
+	for _, p := range template.Placeholders() {
 		data, form, err := p.AppendDatum(nil, s)
 		if err != nil {
 			data = []byte(err.Error())
 		}
-		call.Holes = append(call.Holes, message.Hole{Source: p.Source(), Datum: message.Datum{Form: form, Data: data}})
+		call.Placeholders = append(call.Placeholders, message.Placeholder{Source: p.Source(), Datum: message.Datum{Form: form, Data: data}})
 	}
 	return call
 }
@@ -87,9 +87,9 @@ func TestMistakesInTemplates(t *testing.T) {
 	}
 }
 
-func TestConstantHolesAreNotStored(t *testing.T) {
+func TestConstantPlaceholdersAreNotStored(t *testing.T) {
 	template := CompileTemplate(`Basic {{ toBase64("a:b") }}`, setting.Pos{}, Header, everything, checker())
-	if text, ok := template.Constant(); !ok || text != "Basic YTpi" || len(template.Holes()) != 0 {
+	if text, ok := template.Constant(); !ok || text != "Basic YTpi" || len(template.Placeholders()) != 0 {
 		t.Errorf("got %q, %v", text, ok)
 	}
 }

@@ -174,7 +174,7 @@ func (c *compiler) suggestVariable(n *ast.IdentifierNode) string {
 		}
 	}
 	remedy := `for text, write "` + name + `" inside the expression`
-	if ast.Node(n) == c.whole && !c.inHole {
+	if ast.Node(n) == c.whole && !c.inPlaceholder {
 		remedy = `for text, write '"` + name + `"'`
 	}
 	if c.Vars&MessageVars != 0 {

@@ -50,10 +50,10 @@ type Datum struct {
 	Data []byte
 }
 
-// Hole is the result of one of a service's expressions, such as a {{ … }} in
+// Placeholder is the result of one of a service's expressions, such as a {{ … }} in
 // its URL. Only results are stored, under the expression's source, so the
 // addresses and credentials around them are read at delivery.
-type Hole struct {
+type Placeholder struct {
 	Source string
 	Datum
 }
@@ -69,8 +69,8 @@ type Call struct {
 	Value Datum
 	// Unchanged means that no stage reshaped the message.
 	Unchanged bool
-	// Holes has the results for all of the trigger's services, sorted by Source.
-	Holes []Hole
+	// Placeholders has the results for all of the trigger's services, sorted by Source.
+	Placeholders []Placeholder
 	// Message is the one that caused the call, or a buffer's last.
 	Message Message
 	// Resume is the trigger's own note of how to make this call again from
@@ -87,33 +87,33 @@ func (c *Call) Body() []byte {
 	return c.Value.Data
 }
 
-// Hole finds the result of the expression with this source. It is missing if
+// Placeholder finds the result of the expression with this source. It is missing if
 // the service was edited after the call was made.
-func (c *Call) Hole(source string) (Datum, bool) {
-	holes := c.Holes
-	for len(holes) > 8 { // a service that sets a thousand points asks a thousand times
-		if half := len(holes) / 2; source < holes[half].Source {
-			holes = holes[:half]
+func (c *Call) Placeholder(source string) (Datum, bool) {
+	placeholders := c.Placeholders
+	for len(placeholders) > 8 { // a service that sets a thousand points asks a thousand times
+		if half := len(placeholders) / 2; source < placeholders[half].Source {
+			placeholders = placeholders[:half]
 		} else {
-			holes = holes[half:]
+			placeholders = placeholders[half:]
 		}
 	}
-	for i := range holes {
-		if holes[i].Source == source {
-			return holes[i].Datum, true
+	for i := range placeholders {
+		if placeholders[i].Source == source {
+			return placeholders[i].Datum, true
 		}
 	}
 	return Datum{}, false
 }
 
 const (
-	formBits     = 0x03
-	unchangedBit = 0x04
-	keyBit       = 0x08
-	valueBit     = 0x10
-	holesBit     = 0x20
-	resumeBit    = 0x40
-	againBit     = 0x80
+	formBits        = 0x03
+	unchangedBit    = 0x04
+	keyBit          = 0x08
+	valueBit        = 0x10
+	placeholdersBit = 0x20
+	resumeBit       = 0x40
+	againBit        = 0x80
 )
 
 // Append adds the stored form of c to dst. It leaves out the id, which follows
@@ -138,10 +138,10 @@ func (c *Call) Append(dst []byte, base int64, again bool) []byte {
 		flags |= valueBit
 		dst = wire.AppendBytes(dst, c.Value.Data)
 	}
-	if len(c.Holes) > 0 {
-		flags |= holesBit
-		dst = wire.AppendUint(dst, uint64(len(c.Holes)))
-		for _, h := range c.Holes {
+	if len(c.Placeholders) > 0 {
+		flags |= placeholdersBit
+		dst = wire.AppendUint(dst, uint64(len(c.Placeholders)))
+		for _, h := range c.Placeholders {
 			dst = wire.AppendBytes(append(wire.AppendString(dst, h.Source), byte(h.Form)), h.Data)
 		}
 	}
@@ -154,7 +154,7 @@ func (c *Call) Append(dst []byte, base int64, again bool) []byte {
 }
 
 // Read sets all of c but its id from the stored form that is next in r, given
-// the message of the call before. It reuses the room of c.Holes.
+// the message of the call before. It reuses the room of c.Placeholders.
 func (c *Call) Read(r *wire.Reader, base int64, before *Message) {
 	flags := r.Byte()
 	c.Unchanged = flags&unchangedBit != 0
@@ -172,10 +172,10 @@ func (c *Call) Read(r *wire.Reader, base int64, before *Message) {
 	if flags&valueBit != 0 {
 		c.Value.Data = r.Bytes()
 	}
-	c.Holes, c.Resume = c.Holes[:0], nil
-	if flags&holesBit != 0 {
+	c.Placeholders, c.Resume = c.Placeholders[:0], nil
+	if flags&placeholdersBit != 0 {
 		for range r.Count() {
-			c.Holes = append(c.Holes, Hole{Source: r.String(), Datum: Datum{Form: Form(r.Byte()), Data: r.Bytes()}})
+			c.Placeholders = append(c.Placeholders, Placeholder{Source: r.String(), Datum: Datum{Form: Form(r.Byte()), Data: r.Bytes()}})
 		}
 	}
 	if flags&resumeBit != 0 {

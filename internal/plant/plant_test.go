@@ -281,9 +281,9 @@ func calls(t testing.TB, c *pointservice.Config, payloads ...string) []message.C
 	for i, payload := range payloads {
 		scope := expression.Scope{Value: must(value.ParseJSON([]byte(payload)))(t)}
 		all[i].ID = message.CallID{Stream: "t", Run: 1, N: uint64(i + 1)}
-		for _, hole := range c.Holes() {
-			data, form, err := hole.AppendDatum(nil, &scope)
-			all[i].Holes = append(all[i].Holes, message.Hole{Source: hole.Source(), Datum: message.Datum{Form: form, Data: must(data, err)(t)}})
+		for _, placeholder := range c.Placeholders() {
+			data, form, err := placeholder.AppendDatum(nil, &scope)
+			all[i].Placeholders = append(all[i].Placeholders, message.Placeholder{Source: placeholder.Source(), Datum: message.Datum{Form: form, Data: must(data, err)(t)}})
 		}
 	}
 	return all

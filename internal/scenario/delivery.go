@@ -55,8 +55,8 @@ func deliver(kind config.Kind, c *message.Call) (*delivery, error) {
 			d.filled = append(d.filled, Filled{Key: t.Name, Text: shown(t.Name, t.Value, string(text), c), whole: string(text)})
 		}
 	}
-	for _, p := range kind.Holes() {
-		if result, _ := c.Hole(p.Source()); result.Form == message.Failed {
+	for _, p := range kind.Placeholders() {
+		if result, _ := c.Placeholder(p.Source()); result.Form == message.Failed {
 			return nil, errors.New(string(result.Data))
 		}
 	}
@@ -82,12 +82,12 @@ func shown(key string, t *expression.Template, text string, c *message.Call) str
 	switch {
 	case key == "topic" || key == "path" || key == "key":
 		return text
-	case key == "url" && len(t.Holes()) > 0 && !setting.HoldsKey(setting.Redact(t.Sample("/"))):
+	case key == "url" && len(t.Placeholders()) > 0 && !setting.HoldsKey(setting.Redact(t.Sample("/"))):
 		return setting.Redact(text)
 	}
 	parts := []byte(elided)
-	for _, p := range t.Holes() {
-		result, _ := c.Hole(p.Source())
+	for _, p := range t.Placeholders() {
+		result, _ := c.Placeholder(p.Source())
 		parts = append(append(parts, result.Data...), elided...)
 	}
 	return string(parts)

@@ -172,7 +172,7 @@ func sampleTopic(c *trigger.Config) string {
 func (w *world) pin(step string, v value.Value) error {
 	var steps []string
 	for _, t := range w.triggers {
-		for _, p := range slices.Concat(t.config.Programs(), w.config.Holes(t.config)) {
+		for _, p := range slices.Concat(t.config.Programs(), w.config.Placeholders(t.config)) {
 			steps = append(steps, p.Steps()...)
 		}
 	}

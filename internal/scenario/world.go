@@ -88,7 +88,7 @@ func (w *world) addTrigger(name string, c *trigger.Config) *running {
 // of a large config reaches few of its triggers.
 func (t *running) wake() {
 	w, c := t.world, t.config
-	o := trigger.LogicOptions{Stream: t.name, Holes: w.config.Holes(c), Pins: w.pins, Trace: t.record}
+	o := trigger.LogicOptions{Stream: t.name, Holes: w.config.Placeholders(c), Pins: w.pins, Trace: t.record}
 	if w.plant != nil {
 		o.Points = w.plant.Reader()
 	}

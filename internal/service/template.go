@@ -14,11 +14,11 @@ func Template(text string, pos setting.Pos, context expression.Context, k *setti
 // url or headers.Accept.
 type Templates = setting.Map[*expression.Template]
 
-// Holes lists the expressions in templates.
-func Holes(templates Templates) []*expression.Program {
-	var holes []*expression.Program
+// Placeholders lists the expressions in templates.
+func Placeholders(templates Templates) []*expression.Program {
+	var placeholders []*expression.Program
 	for _, t := range templates {
-		holes = append(holes, t.Value.Holes()...)
+		placeholders = append(placeholders, t.Value.Placeholders()...)
 	}
-	return holes
+	return placeholders
 }

@@ -231,7 +231,7 @@ func (l *Logic) emit(f *frame) {
 		if err != nil {
 			data, form = append(l.scratch, err.Error()...), message.Failed
 		}
-		c.Holes = append(c.Holes, message.Hole{Source: p.Source(), Datum: message.Datum{Form: form, Data: l.keep(data)}})
+		c.Placeholders = append(c.Placeholders, message.Placeholder{Source: p.Source(), Datum: message.Datum{Form: form, Data: l.keep(data)}})
 	}
 	f.Value = before
 	l.calls++
@@ -294,7 +294,7 @@ func (l *Logic) prepare(f *frame) *message.Call {
 	}
 	c := &l.call
 	c.ID = message.CallID{Stream: l.options.Stream, Run: l.options.Run}
-	c.Time, c.Key, c.Message, c.Holes, c.Resume = l.now.Wall, f.Message.Topic, *f.Message, c.Holes[:0], nil
+	c.Time, c.Key, c.Message, c.Placeholders, c.Resume = l.now.Wall, f.Message.Topic, *f.Message, c.Placeholders[:0], nil
 	if f.detached {
 		c.Message.Payload = nil
 	}

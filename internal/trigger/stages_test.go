@@ -57,11 +57,11 @@ func TestHolesSeeTheMappedValueAndFailAlone(t *testing.T) {
 	r := newRig(t, "decode: string\nbuffer: {size: 2, forward: first}\nmap: {name: value}", trigger.LogicOptions{Holes: holes})
 	r.send("a/b", "x", "y")
 	c := r.want(`{"name":"x"}`)[0]
-	name, _ := c.Hole("value.name")
-	bad, _ := c.Hole("value.name * 2")
-	last, _ := c.Hole("levels[1] + text")
-	if len(c.Holes) != 3 || string(name.Data) != "x" || bad.Form != message.Failed || string(last.Data) != "by" {
-		t.Errorf("holes: %q", c.Holes)
+	name, _ := c.Placeholder("value.name")
+	bad, _ := c.Placeholder("value.name * 2")
+	last, _ := c.Placeholder("levels[1] + text")
+	if len(c.Placeholders) != 3 || string(name.Data) != "x" || bad.Form != message.Failed || string(last.Data) != "by" {
+		t.Errorf("holes: %q", c.Placeholders)
 	}
 }
 
@@ -212,7 +212,7 @@ func TestEveryHoleOfManyIsFound(t *testing.T) {
 	r.send("a", "x")
 	call := r.want("x")[0]
 	for i, p := range o.Holes {
-		if got, _ := call.Hole(p.Source()); string(got.Data) != fmt.Sprint(i) {
+		if got, _ := call.Placeholder(p.Source()); string(got.Data) != fmt.Sprint(i) {
 			t.Errorf("%s gives %q", p.Source(), got.Data)
 		}
 	}

@@ -36,7 +36,7 @@ func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 	_, err = r.Add(t.Context(), device.Spec{Name: "fan", User: "ana", Kind: device.Actuator})
 	must(t, err)
 	c := servicetest.Configure[command.Config](t, ".", `{device: "{{ value.to }}", set: {m1: value.a, module2: value.b}}`)
-	calls := servicetest.NewStream("rule", 1, c.Holes()).Calls(t,
+	calls := servicetest.NewStream("rule", 1, c.Placeholders()).Calls(t,
 		`{"to":"fan","a":true,"b":2.5}`, `{}`, `{"to":"pump","a":1}`, `{"to":"fan","a":1,"b":[1]}`, `{"to":"fan","b":"x"}`)
 
 	rejected := servicetest.Drain(t, command.New(c, "out", r), calls)

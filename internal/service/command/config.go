@@ -58,13 +58,13 @@ func (c *Config) Check(k *setting.Checker) {
 	}
 }
 
-// Holes are the expressions that the trigger evaluates for this service.
-func (c *Config) Holes() []*expression.Program {
-	holes := c.device.Holes()
+// Placeholders are the expressions that the trigger evaluates for this service.
+func (c *Config) Placeholders() []*expression.Program {
+	placeholders := c.device.Placeholders()
 	for _, t := range c.targets {
-		holes = append(holes, t.value)
+		placeholders = append(placeholders, t.value)
 	}
-	return holes
+	return placeholders
 }
 
 // Traits says that calls are taken in order, many at a time.
@@ -89,7 +89,7 @@ func (c *Config) Describe(call *message.Call) (setting.Map[string], error) {
 func (c *Config) Order(call *message.Call) (device.Order, error) {
 	o := device.Order{Caused: time.Unix(0, call.Time), TTL: c.TTL}
 	for _, t := range c.targets {
-		datum, ok := call.Hole(t.value.Source())
+		datum, ok := call.Placeholder(t.value.Source())
 		if !ok {
 			return o, fmt.Errorf("set.m%d was edited after this call was made; replay the dead letter", t.module)
 		}

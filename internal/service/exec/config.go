@@ -51,7 +51,7 @@ func (c *Config) Check(k *setting.Checker) {
 	for i, text := range c.Command[1:] {
 		pos := c.AtItem("command", i+1)
 		t := service.Template(text, pos, expression.Argument, k)
-		if c.arguments = append(c.arguments, t); len(t.Holes()) == 0 {
+		if c.arguments = append(c.arguments, t); len(t.Placeholders()) == 0 {
 			continue
 		}
 		switch name := strings.ToLower(filepath.Base(c.program)); {
@@ -91,8 +91,8 @@ func (c *Config) Templates() service.Templates {
 	return templates
 }
 
-// Holes lists the expressions in the templates.
-func (c *Config) Holes() []*expression.Program { return service.Holes(c.Templates()) }
+// Placeholders lists the expressions in the templates.
+func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits gives each call a time-out of its own. One process takes one call at a time.
 func (c *Config) Traits() service.Traits { return service.Traits{Batch: 1, Ordered: c.Persistent} }

@@ -35,7 +35,7 @@ func newScript(t *testing.T, yaml, text string) *script {
 		t.Fatal(err)
 	}
 	c := servicetest.Configure[Config](t, s.dir, yaml)
-	s.Stream = servicetest.NewStream("hot", 35, c.Holes())
+	s.Stream = servicetest.NewStream("hot", 35, c.Placeholders())
 	s.Service = servicetest.Closing(t, New(c, func(_ context.Context, _ *message.Call, response []byte) error {
 		s.replies = append(s.replies, string(response))
 		return nil

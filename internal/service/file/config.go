@@ -107,8 +107,8 @@ func (c *Config) Templates() service.Templates {
 	return service.Templates{{Name: "path", Value: c.path}}
 }
 
-// Holes lists the expressions in the templates.
-func (c *Config) Holes() []*expression.Program { return service.Holes(c.Templates()) }
+// Placeholders lists the expressions in the templates.
+func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits says that the service keeps a cursor, and lines up the streams itself.
 func (c *Config) Traits() service.Traits { return service.Traits{Ordered: true, Merging: true} }

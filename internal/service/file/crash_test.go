@@ -35,9 +35,9 @@ type trial struct {
 }
 
 func (tr *trial) makeCalls(t *testing.T, streams int, csv bool) {
-	holes := servicetest.Configure[Config](t, tr.dir, tr.config).Holes()
+	placeholders := servicetest.Configure[Config](t, tr.dir, tr.config).Placeholders()
 	for i := range streams {
-		f, stream := &feed{}, servicetest.NewStream(fmt.Sprint("t", i), 1, holes)
+		f, stream := &feed{}, servicetest.NewStream(fmt.Sprint("t", i), 1, placeholders)
 		for n := range 60 {
 			if tr.r.IntN(25) == 0 {
 				stream.Last.Run, stream.Last.N = stream.Last.Run+1, 0

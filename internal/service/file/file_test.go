@@ -101,7 +101,7 @@ func TestTemplatedPath(t *testing.T) {
 	for i := range 20 {
 		values = append(values, fmt.Sprint(i%10))
 	}
-	rejected := servicetest.Drain(t, s, servicetest.NewStream("hot", 1, s.config.Holes()).Calls(t, values...))
+	rejected := servicetest.Drain(t, s, servicetest.NewStream("hot", 1, s.config.Placeholders()).Calls(t, values...))
 	if len(rejected) != 3 || len(s.outputs) > 3 || m.commits > 8 {
 		t.Errorf("rejected %v, with %d files open and %d commits", rejected, len(s.outputs), m.commits)
 	}
@@ -190,7 +190,7 @@ func BenchmarkDeliver(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			m := newMachine(b)
 			s := servicetest.Closing(b, New(OS{}, servicetest.Configure[Config](b, m.dir, yaml), m.Log))
-			calls := servicetest.NewStream("hot", 1, s.config.Holes()).Calls(b, servicetest.Readings(1000)...)
+			calls := servicetest.NewStream("hot", 1, s.config.Placeholders()).Calls(b, servicetest.Readings(1000)...)
 			b.ReportAllocs()
 			for b.Loop() {
 				for i := range calls {

@@ -28,7 +28,7 @@ type Config struct {
 
 	url       *expression.Template
 	templated bool
-	// sample is the URL, or one like it if it has holes. It has no user.
+	// sample is the URL, or one like it if it has placeholders. It has no user.
 	sample *url.URL
 	// fixed has the headers that are the same in every request.
 	fixed http.Header
@@ -64,7 +64,7 @@ func (c *Config) checkURL(k *setting.Checker) *url.Userinfo {
 		return nil
 	}
 	_, rest, _ := strings.Cut(c.url.Prefix(), "://")
-	if len(c.url.Holes()) > 0 && !strings.ContainsAny(rest, "/?") {
+	if len(c.url.Placeholders()) > 0 && !strings.ContainsAny(rest, "/?") {
 		k.Errorf(pos, "a message may not choose the scheme, host or port; put {{ … }} after the / that starts the path")
 		return nil
 	}
@@ -126,7 +126,7 @@ func (c *Config) checkHeaders(k *setting.Checker) {
 			k.Errorf(h.Pos, "header %s is given twice; join the values with a comma", name)
 		case !httpguts.ValidHeaderFieldValue(t.Sample("x")):
 			k.Errorf(h.Pos, "header %s holds a line end or another control character; remove it", name)
-		case len(t.Holes()) == 0:
+		case len(t.Placeholders()) == 0:
 			text, _ := t.Constant()
 			c.fixed[name] = []string{text}
 			if !slices.Contains([]string{"Content-Type", "Accept", "Host", "User-Agent"}, name) {
@@ -176,8 +176,8 @@ func (c *Config) Templates() service.Templates {
 	return append(service.Templates{{Name: "url", Value: c.url}}, c.values...)
 }
 
-// Holes lists the expressions in the templates.
-func (c *Config) Holes() []*expression.Program { return service.Holes(c.Templates()) }
+// Placeholders lists the expressions in the templates.
+func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits gives each request a Deliver, and so a time-out, of its own.
 func (c *Config) Traits() service.Traits {

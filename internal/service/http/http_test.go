@@ -60,7 +60,7 @@ func (s *server) next(t *testing.T) seen {
 func (s *server) open(t *testing.T, yaml string, values ...string) (*Service, []message.Call) {
 	t.Helper()
 	c := servicetest.Configure[Config](t, "", strings.ReplaceAll(yaml, "HOST", s.Listener.Addr().String()))
-	return servicetest.Closing(t, New(c, 1, nil)), servicetest.NewStream("hot", 35, c.Holes()).Calls(t, values...)
+	return servicetest.Closing(t, New(c, 1, nil)), servicetest.NewStream("hot", 35, c.Placeholders()).Calls(t, values...)
 }
 
 func expect(t *testing.T, got, want string) {

@@ -93,8 +93,8 @@ func (c *Config) Templates() service.Templates {
 	return templates
 }
 
-// Holes lists the expressions in the templates.
-func (c *Config) Holes() []*expression.Program { return service.Holes(c.Templates()) }
+// Placeholders lists the expressions in the templates.
+func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits says that calls are pipelined.
 func (c *Config) Traits() service.Traits { return service.Traits{Batch: maxCalls, Ordered: true} }

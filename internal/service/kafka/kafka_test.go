@@ -33,7 +33,7 @@ func startCluster(t *testing.T, options ...kfake.Opt) cluster {
 func (c cluster) open(t *testing.T, yaml string, values ...string) (*Service, []message.Call) {
 	t.Helper()
 	config := servicetest.Configure[Config](t, "", fmt.Sprintf("{brokers: %q, %s}", c.ListenAddrs()[0], yaml))
-	return servicetest.Closing(t, New(config)), servicetest.NewStream("hot", 35, config.Holes()).Calls(t, values...)
+	return servicetest.Closing(t, New(config)), servicetest.NewStream("hot", 35, config.Placeholders()).Calls(t, values...)
 }
 
 // records reads all of the topic.

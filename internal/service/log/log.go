@@ -39,8 +39,8 @@ func (c *Config) Templates() service.Templates {
 	return service.Templates{{Name: "text", Value: c.text}}
 }
 
-// Holes lists the expressions in the templates.
-func (c *Config) Holes() []*expression.Program { return service.Holes(c.Templates()) }
+// Placeholders lists the expressions in the templates.
+func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits keeps a write to the screen small.
 func (c *Config) Traits() service.Traits { return service.Traits{Batch: 1024} }

@@ -20,7 +20,7 @@ func TestLines(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var out strings.Builder
 			config := servicetest.Configure[Config](t, "", c.config)
-			calls := servicetest.NewStream("hot", 1, config.Holes()).Calls(t, c.value)
+			calls := servicetest.NewStream("hot", 1, config.Placeholders()).Calls(t, c.value)
 			servicetest.Deliver(t, New(config, "screen", &out), calls)
 			if want := time.Unix(0, calls[0].Time).Format(time.DateTime) + ".000 screen " + c.want + "\n"; out.String() != want {
 				t.Errorf("got %q, want %q", out.String(), want)
@@ -38,7 +38,7 @@ func TestBytesThatAreNotText(t *testing.T) {
 func TestFailedTemplateSparesItsNeighbours(t *testing.T) {
 	var out strings.Builder
 	config := servicetest.Configure[Config](t, "", `text: "{{ value > 1 }}"`)
-	rejected := servicetest.Drain(t, New(config, "screen", &out), servicetest.NewStream("hot", 1, config.Holes()).Calls(t, `1`, `"x"`, `2`))
+	rejected := servicetest.Drain(t, New(config, "screen", &out), servicetest.NewStream("hot", 1, config.Placeholders()).Calls(t, `1`, `"x"`, `2`))
 	if len(rejected) != 1 || rejected[1] == nil || strings.Count(out.String(), "\n") != 2 {
 		t.Errorf("rejected %v, wrote %q", rejected, out.String())
 	}

@@ -88,8 +88,8 @@ func (c *Config) Templates() (templates service.Templates) {
 	return templates
 }
 
-// Holes lists the expressions in the templates.
-func (c *Config) Holes() []*expression.Program { return service.Holes(c.Templates()) }
+// Placeholders lists the expressions in the templates.
+func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits says that calls are pipelined.
 func (c *Config) Traits() service.Traits { return service.Traits{Ordered: true} }
@@ -109,11 +109,11 @@ func (c *Config) Reaches(filter string, own []string) bool {
 	}
 	levels, wanted := c.levels(), strings.Split(filter, "/")
 	for i, level := range levels {
-		first, _, filled := strings.Cut(level, hole)
+		first, _, filled := strings.Cut(level, placeholder)
 		if !filled {
 			continue
 		}
-		last := level[strings.LastIndex(level, hole)+len(hole):]
+		last := level[strings.LastIndex(level, placeholder)+len(placeholder):]
 		if i < len(wanted) && !mqtt.HasWildcard(wanted[i]) && !slices.Contains(wanted[:i], "#") &&
 			(!strings.HasPrefix(wanted[i], first) || !strings.HasSuffix(wanted[i], last)) {
 			return false
@@ -123,16 +123,16 @@ func (c *Config) Reaches(filter string, own []string) bool {
 	return mqtt.Overlap(filter, strings.Join(levels, "/"))
 }
 
-// hole stands for an expression in a topic, which cannot hold that character.
-const hole = "\x00"
+// placeholder stands for an expression in a topic, which cannot hold that character.
+const placeholder = "\x00"
 
 // levels splits the topic's template. From a raw() on, it may have any levels.
 func (c *Config) levels() []string {
 	text, constant := c.topic.Constant()
 	if !constant {
-		text = c.topic.Sample(hole)
+		text = c.topic.Sample(placeholder)
 	}
-	if slices.ContainsFunc(c.topic.Holes(), func(p *expression.Program) bool { return strings.Contains(p.Source(), "raw(") }) {
+	if slices.ContainsFunc(c.topic.Placeholders(), func(p *expression.Program) bool { return strings.Contains(p.Source(), "raw(") }) {
 		text = text[:strings.LastIndex(c.topic.Prefix(), "/")+1] + "+/#"
 	}
 	return strings.Split(text, "/")

@@ -66,7 +66,7 @@ func hears(t *testing.T, heard <-chan message.Message, want ...string) (last mes
 func TestValueStaysOneLevelOfTheTopic(t *testing.T) {
 	c, heard := connect(t)
 	config := configure(t, `topic: "out/{{ value.d }}"`)
-	calls := servicetest.NewStream("hot", 1, config.Holes()).Calls(t, `{"d":"a"}`, `{"d":"x/#"}`, `{}`, `{"d":7}`)
+	calls := servicetest.NewStream("hot", 1, config.Placeholders()).Calls(t, `{"d":"a"}`, `{"d":"x/#"}`, `{}`, `{"d":7}`)
 	rejected := servicetest.Drain(t, New(config, "out", c), calls)
 	servicetest.Failed(t, rejected[1], message.IsRejection, "raw()")
 	servicetest.Failed(t, rejected[2], message.IsRejection, "null")
@@ -93,7 +93,7 @@ func TestProperties(t *testing.T) {
 		AddUint(mqtt.SubscriptionID, 5).AddUint(mqtt.MessageExpiry, 1000).AddUser("kept", "1").AddUser("site", "old")
 	publish := func(yaml string, unchanged bool) (mqtt.Properties, string) {
 		config := configure(t, yaml)
-		calls := servicetest.NewStream("hot", 1, config.Holes()).Calls(t, `"north"`)
+		calls := servicetest.NewStream("hot", 1, config.Placeholders()).Calls(t, `"north"`)
 		calls[0].Unchanged, calls[0].Message.Props, calls[0].Time = unchanged, own, time.Now().Add(-400*time.Second).UnixNano()
 		servicetest.Deliver(t, New(config, "out", c), calls)
 		props := mqtt.Properties(testbed.Receive(t, "the message", heard).Props)
@@ -121,7 +121,7 @@ func TestProperties(t *testing.T) {
 	}
 
 	config := configure(t, `properties: {user: {note: "{{ value }}"}}`)
-	report := servicetest.Try(t, New(config, "out", c), servicetest.NewStream("hot", 1, config.Holes()).Calls(t, `"a\u0000"`))
+	report := servicetest.Try(t, New(config, "out", c), servicetest.NewStream("hot", 1, config.Placeholders()).Calls(t, `"a\u0000"`))
 	servicetest.Failed(t, report.Err, message.IsRejection, "user.note", "U+0000")
 }
 
@@ -173,7 +173,7 @@ func (accepter) Publish(_ context.Context, pubs []message.Publication) message.R
 
 func BenchmarkDeliver(b *testing.B) {
 	config := configure(b, `topic: "out/{{ value.device }}"`)
-	s, calls := New(config, "out", accepter{}), servicetest.NewStream("hot", 1, config.Holes()).Calls(b, servicetest.Readings(1000)...)
+	s, calls := New(config, "out", accepter{}), servicetest.NewStream("hot", 1, config.Placeholders()).Calls(b, servicetest.Readings(1000)...)
 	b.ReportAllocs()
 	b.ResetTimer()
 	for n := 0; n < b.N; n += len(calls) {
@@ -196,7 +196,7 @@ func (l *slowLink) Publish(_ context.Context, pubs []message.Publication) messag
 func TestSlowLinkIsNoFailureWhileItMoves(t *testing.T) {
 	t.Parallel()
 	link, config := new(slowLink), configure(t, "{}")
-	s, calls := New(config, "out", link), servicetest.NewStream("hot", 1, config.Holes()).Calls(t, "1", "2")
+	s, calls := New(config, "out", link), servicetest.NewStream("hot", 1, config.Placeholders()).Calls(t, "1", "2")
 	servicetest.Failed(t, s.Deliver(t.Context(), calls).Err, message.IsOutage)
 	link.takes = 1
 	if report := s.Deliver(t.Context(), calls); report.Done != 1 || report.Err != nil {

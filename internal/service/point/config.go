@@ -64,15 +64,15 @@ func (c *Config) CheckTargets(k *setting.Checker, points setting.Map[point.Confi
 	}
 }
 
-// Holes are the expressions that the trigger evaluates for this service.
-func (c *Config) Holes() []*expression.Program {
-	var holes []*expression.Program
+// Placeholders are the expressions that the trigger evaluates for this service.
+func (c *Config) Placeholders() []*expression.Program {
+	var placeholders []*expression.Program
 	for _, t := range c.targets {
-		if holes = append(holes, t.value); t.template != nil {
-			holes = append(holes, t.template.Holes()...)
+		if placeholders = append(placeholders, t.value); t.template != nil {
+			placeholders = append(placeholders, t.template.Placeholders()...)
 		}
 	}
-	return holes
+	return placeholders
 }
 
 // Traits says that calls are taken in order, many at a time.
@@ -104,7 +104,7 @@ func (a *Assigner) Assignments(call *message.Call) ([]point.Assignment, error) {
 	a.values, a.names = a.values[:0], a.names[:0]
 	for i := range a.config.targets {
 		t := &a.config.targets[i]
-		datum, ok := call.Hole(t.value.Source())
+		datum, ok := call.Placeholder(t.value.Source())
 		if !ok {
 			return nil, fmt.Errorf("set.%s was edited after this call was made; replay the dead letter", t.name)
 		}

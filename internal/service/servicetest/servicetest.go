@@ -54,13 +54,13 @@ func Refuses[T any, P Config[T]](t *testing.T, cases map[string]string) {
 // Stream makes the calls of one run of a trigger.
 type Stream struct {
 	// Last is the id of the latest call.
-	Last  message.CallID
-	Holes []*expression.Program
+	Last         message.CallID
+	Placeholders []*expression.Program
 }
 
-// NewStream starts a run whose calls have the results of holes.
-func NewStream(name string, run uint64, holes []*expression.Program) *Stream {
-	return &Stream{Last: message.CallID{Stream: name, Run: run}, Holes: holes}
+// NewStream starts a run whose calls have the results of placeholders.
+func NewStream(name string, run uint64, placeholders []*expression.Program) *Stream {
+	return &Stream{Last: message.CallID{Stream: name, Run: run}, Placeholders: placeholders}
 }
 
 // Calls makes a call on topic plant/a for each value, given as JSON.
@@ -75,14 +75,14 @@ func (s *Stream) Calls(t testing.TB, values ...string) []message.Call {
 		s.Last.N++
 		c := &calls[i]
 		*c = message.Call{ID: s.Last, Time: 1_800_000_000e9, Key: "plant/a", Value: v.Datum(), Message: message.Message{Topic: "plant/a", Payload: []byte(text)}}
-		for _, p := range s.Holes {
+		for _, p := range s.Placeholders {
 			data, form, err := p.AppendDatum(nil, &expression.Scope{Message: &c.Message, Value: v, ID: c.ID})
 			if err != nil {
 				data, form = []byte(err.Error()), message.Failed
 			}
-			c.Holes = append(c.Holes, message.Hole{Source: p.Source(), Datum: message.Datum{Form: form, Data: data}})
+			c.Placeholders = append(c.Placeholders, message.Placeholder{Source: p.Source(), Datum: message.Datum{Form: form, Data: data}})
 		}
-		slices.SortFunc(c.Holes, func(a, b message.Hole) int { return strings.Compare(a.Source, b.Source) })
+		slices.SortFunc(c.Placeholders, func(a, b message.Placeholder) int { return strings.Compare(a.Source, b.Source) })
 	}
 	return calls
 }

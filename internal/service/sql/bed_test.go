@@ -69,7 +69,7 @@ func postgresBed(t testing.TB, server *testbed.Postgres) bed {
 func (b bed) open(yaml string) (*Service, *servicetest.Stream) {
 	b.t.Helper()
 	c := servicetest.Configure[Config](b.t, "", fmt.Sprintf("{url: %q, %s}", b.url, yaml))
-	return servicetest.Closing(b.t, New(c, "db")), servicetest.NewStream("hot", 1<<63+1, c.Holes())
+	return servicetest.Closing(b.t, New(c, "db")), servicetest.NewStream("hot", 1<<63+1, c.Placeholders())
 }
 
 // drain delivers values to a new service, and gives the rejections.

@@ -119,8 +119,8 @@ func (c *Config) checkArgs(k *setting.Checker) {
 			continue
 		}
 		t := service.Template(item.Text, item.Pos, expression.Text, k)
-		if len(t.Holes()) == 1 && t.Sample("x") == "x" {
-			c.args = append(c.args, argument{program: t.Holes()[0]})
+		if len(t.Placeholders()) == 1 && t.Sample("x") == "x" {
+			c.args = append(c.args, argument{program: t.Placeholders()[0]})
 		} else {
 			c.args = append(c.args, argument{template: t})
 		}
@@ -138,17 +138,17 @@ func (c *Config) tableName() []string {
 // Local reports whether the database is a file on this machine.
 func (c *Config) Local() bool { return c.file != "" }
 
-// Holes lists the expressions in args.
-func (c *Config) Holes() []*expression.Program {
-	var holes []*expression.Program
+// Placeholders lists the expressions in args.
+func (c *Config) Placeholders() []*expression.Program {
+	var placeholders []*expression.Program
 	for _, a := range c.args {
 		if a.program != nil {
-			holes = append(holes, a.program)
+			placeholders = append(placeholders, a.program)
 		} else {
-			holes = append(holes, a.template.Holes()...)
+			placeholders = append(placeholders, a.template.Placeholders()...)
 		}
 	}
-	return holes
+	return placeholders
 }
 
 // Traits says that the service keeps a cursor.

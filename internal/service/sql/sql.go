@@ -142,7 +142,7 @@ func (s *Service) front(calls []message.Call) []message.Call {
 	n := 0
 	for size := 0; n < min(len(calls), s.window) && size < maxBytes; n++ {
 		size += len(calls[n].Value.Data)
-		for _, h := range calls[n].Holes {
+		for _, h := range calls[n].Placeholders {
 			size += len(h.Data)
 		}
 	}
@@ -210,7 +210,7 @@ func (a argument) value(call *message.Call, decoder *value.Decoder) (value.Value
 		text, err := a.template.Fill(nil, call)
 		return value.String(string(text)), err
 	}
-	d, ok := call.Hole(a.program.Source())
+	d, ok := call.Placeholder(a.program.Source())
 	if !ok {
 		return value.Null(), errors.New("it was edited after this call was made; replay the dead letter")
 	}

@@ -48,7 +48,7 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 
 func FuzzOpen(f *testing.F) {
 	var b outbox.Builder
-	b.Add(&message.Call{Key: "k", Holes: []message.Hole{{Source: "topic"}}, Message: message.Message{Topic: "a", Payload: []byte("1")}}, false)
+	b.Add(&message.Call{Key: "k", Placeholders: []message.Placeholder{{Source: "topic"}}, Message: message.Message{Topic: "a", Payload: []byte("1")}}, false)
 	f.Add(b.Seal(&outbox.Mark{Services: []outbox.Account{{Service: "erp"}}}, func(dst []byte) []byte { return dst }))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if record, err := outbox.Open(data); err == nil {
