@@ -113,7 +113,7 @@ func (a *app) run(cmd *cobra.Command, f runFlags) error {
 
 func open(cmd *cobra.Command, cfg *config.Config, logger *slog.Logger) (*console.Server, error) {
 	return console.Open(cmd.Context(), cfg, console.Options{
-		Engine:  engine.Options{Logger: logger, Stdout: cmd.OutOrStdout()},
+		Engine:  engine.Options{Logger: logger, Stdout: cmd.OutOrStdout(), OwnsProcess: true},
 		Version: buildVersion(),
 	})
 }

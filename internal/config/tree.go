@@ -60,6 +60,7 @@ type Limits struct {
 	setting.Place
 	Message setting.Size `yaml:"message" default:"16MiB" min:"1" max:"256MiB" doc:"The largest payload. A larger one becomes a dead letter with its size and first bytes."`
 	Disk    setting.Size `yaml:"disk" default:"10GiB" min:"1" doc:"The most that all backlogs, dead letters, broker queues and the devices' history together may take."`
+	Memory  setting.Size `yaml:"memory" min:"64MiB" doc:"The memory that the process keeps within; large messages wait for their turn. The default is half of what the machine or its cgroup allows."`
 }
 
 // Connection is an element of `connections`.

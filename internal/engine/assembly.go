@@ -102,6 +102,7 @@ func (e *Engine) swap(old, next *assembly) {
 		e.logger.Warn("an element of the old config did not close cleanly", "error", err)
 	}
 	e.current.Store(next)
+	e.memory.SetLimit(int64(next.config.Limits.Memory), e.options.OwnsProcess)
 	e.subscribe(old, next)
 	e.setPublishing(next)
 	if e.tasks != nil {

@@ -15,6 +15,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/device"
+	"sluice/internal/memory"
 	"sluice/internal/service"
 	fileservice "sluice/internal/service/file"
 	"sluice/internal/storage/sqlite"
@@ -44,6 +45,9 @@ type Options struct {
 	Services map[string]service.Service
 	// Disk is what `file` services write to. The default is the real one.
 	Disk fileservice.Disk
+	// OwnsProcess lets limits.memory steer the garbage collector, which a program
+	// that embeds Sluice decides for itself.
+	OwnsProcess bool
 }
 
 // Engine runs one config at a time. Its methods are safe for concurrent use.
@@ -56,6 +60,7 @@ type Engine struct {
 	plant   *plantSide
 	devices *device.Registry
 	room    room
+	memory  memory.Budget
 
 	// current is replaced whole by each change, so readers need no lock.
 	current atomic.Pointer[assembly]
