@@ -88,7 +88,7 @@ type Registry struct {
 	saved chan struct{}
 }
 
-// Open makes the registry's tables if they are missing, and reads them.
+// Open reads the users, devices and commands from the store.
 func Open(ctx context.Context, o Options) (*Registry, error) {
 	r := &Registry{
 		store: o.Store, logger: o.Logger, broker: o.Broker, config: o.Config, disk: o.Disk, emit: o.Emit, announce: o.Announce,

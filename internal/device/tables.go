@@ -9,43 +9,8 @@ import (
 	"sluice/internal/value"
 )
 
-// Times are Unix nanoseconds. A device's id is never used again, so the rows of
-// a removed one can wait for the sweep.
-func schema() []string {
-	return []string{
-		`CREATE TABLE IF NOT EXISTS device_users (name TEXT PRIMARY KEY, hash BLOB, password_set INTEGER) WITHOUT ROWID`,
-		`CREATE TABLE IF NOT EXISTS devices (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT, user TEXT, kind TEXT, spelling TEXT, digest BLOB)`,
-		// value is JSON, and kept and rolled count the module's rows in device_readings
-		// and device_rollups.
-		`CREATE TABLE IF NOT EXISTS device_modules (device INTEGER, module INTEGER, value BLOB, updated INTEGER, changed INTEGER, kept INTEGER,
-			rolled INTEGER, PRIMARY KEY (device, module)) WITHOUT ROWID`,
-		// late is how long after its time a reading arrived. It tells apart those
-		// that a board has given the same time.
-		`CREATE TABLE IF NOT EXISTS device_readings (device INTEGER, module INTEGER, time INTEGER, late INTEGER, text TEXT, number REAL,
-			PRIMARY KEY (device, module, time, late)) WITHOUT ROWID`,
-		`CREATE TABLE IF NOT EXISTS device_rollups (device INTEGER, module INTEGER, time INTEGER, count INTEGER, total REAL, low REAL, high REAL,
-			PRIMARY KEY (device, module, time)) WITHOUT ROWID`,
-		`CREATE TABLE IF NOT EXISTS device_commands (id INTEGER PRIMARY KEY AUTOINCREMENT, device INTEGER, module INTEGER, text TEXT, source TEXT,
-			caused INTEGER, expires INTEGER, progress INTEGER, updated INTEGER)`,
-		`CREATE INDEX IF NOT EXISTS device_commands_by_device ON device_commands (device)`,
-		`CREATE INDEX IF NOT EXISTS device_commands_by_module ON device_commands (device, module)`,
-		`CREATE INDEX IF NOT EXISTS device_commands_by_expiry ON device_commands (expires)`,
-		`CREATE TABLE IF NOT EXISTS device_cursors (service TEXT, stream TEXT, run INTEGER, n INTEGER, PRIMARY KEY (service, stream)) WITHOUT ROWID`,
-	}
-}
-
 func (r *Registry) load(ctx context.Context) error {
-	err := r.store.Commit(ctx, func(tx *sqlite.Tx) error {
-		for _, statement := range schema() {
-			if _, err := tx.Exec(statement); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err == nil {
-		err = r.loadUsers(ctx)
-	}
+	err := r.loadUsers(ctx)
 	byID := map[int64]*device{}
 	if err == nil {
 		err = r.loadDevices(ctx, byID)

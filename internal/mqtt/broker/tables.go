@@ -12,20 +12,6 @@ import (
 	"sluice/internal/storage/sqlite"
 )
 
-// A batch's messages are one row of broker_batches, however many sessions get
-// them. Each of those has a row in broker_queue that picks its share, and the
-// batch goes when the last of these does.
-const tables = `
-	CREATE TABLE IF NOT EXISTS broker_batches (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
-	CREATE TABLE IF NOT EXISTS broker_queue (
-		session INTEGER NOT NULL, batch INTEGER NOT NULL, size INTEGER NOT NULL, picks BLOB NOT NULL,
-		PRIMARY KEY (session, batch)) WITHOUT ROWID;
-	CREATE INDEX IF NOT EXISTS broker_queue_by_batch ON broker_queue (batch);
-	CREATE TABLE IF NOT EXISTS broker_sessions (key INTEGER PRIMARY KEY, progress BLOB NOT NULL, setup BLOB NOT NULL);
-	CREATE TABLE IF NOT EXISTS broker_retained (topic TEXT PRIMARY KEY, data BLOB NOT NULL);
-	CREATE TABLE IF NOT EXISTS broker_triggers (name TEXT PRIMARY KEY, filters TEXT NOT NULL) WITHOUT ROWID;
-	CREATE TABLE IF NOT EXISTS broker_cursors (stream TEXT PRIMARY KEY, run INTEGER NOT NULL, n INTEGER NOT NULL) WITHOUT ROWID`
-
 const (
 	// loadSize is about how much of a queue is read from disk at a time.
 	loadSize = 256 << 10
@@ -178,10 +164,7 @@ func readParts(ctx context.Context, db *sql.DB, key int64, after, until uint64) 
 
 // recover reads what the last run left, and opens the first round.
 func (b *Broker) recover(ctx context.Context) error {
-	err := b.store.Commit(ctx, func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(tables)
-		return err
-	})
+	var err error
 	query := func(text string, each func() error, dest ...any) {
 		if err == nil {
 			rows, failure := b.store.DB().QueryContext(ctx, text)

@@ -18,26 +18,6 @@ import (
 // applicationID marks the database as Sluice's: "Slui".
 const applicationID = 0x536c7569
 
-// Format is the version of all that is stored, the records of other packages
-// too. Raising it takes a step in migrations.
-const Format = 1
-
-// migrations gives the SQL that leads from each format to the next.
-func migrations() [Format]string {
-	return [Format]string{`
-		CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
-		CREATE TABLE logs (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
-		-- key is the log's id and the record's sequence number in one integer, so
-		-- that an append touches one tree. start is the size of all earlier records.
-		CREATE TABLE records (key INTEGER PRIMARY KEY, total INTEGER NOT NULL, start INTEGER NOT NULL, data BLOB NOT NULL);
-		CREATE TABLE staged (data BLOB NOT NULL);
-		CREATE TABLE letters (
-			id INTEGER PRIMARY KEY AUTOINCREMENT, trigger TEXT NOT NULL, service TEXT NOT NULL, time INTEGER NOT NULL,
-			size INTEGER NOT NULL, error TEXT NOT NULL, topic TEXT NOT NULL, call BLOB NOT NULL);
-		CREATE INDEX letters_by_trigger ON letters (trigger, id, size);`,
-	}
-}
-
 // checkedSize is the largest database whose every page is checked at start.
 // Above it that would delay subscribing; each record still has its checksum.
 const checkedSize = 64 << 20
@@ -90,18 +70,6 @@ func inspect(ctx context.Context, path string) (int, error) {
 		return 0, damaged(path, errors.New(strings.Join(strings.Fields(verdict), " ")))
 	}
 	return version, nil
-}
-
-func (s *Store) migrate(ctx context.Context, from int) error {
-	if from == Format {
-		return nil
-	}
-	return s.Commit(ctx, func(tx *Tx) error {
-		steps := migrations()
-		_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d",
-			strings.Join(steps[from:], ";"), applicationID, Format))
-		return err
-	})
 }
 
 func (s *Store) loadID(ctx context.Context) error {
