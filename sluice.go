@@ -12,8 +12,8 @@ import (
 	"log/slog"
 	"os"
 
+	"sluice/internal/app"
 	"sluice/internal/config"
-	"sluice/internal/console"
 	"sluice/internal/engine"
 	"sluice/internal/message"
 	"sluice/internal/service"
@@ -49,7 +49,7 @@ type Options struct {
 }
 
 // Engine is a Sluice. Its methods are safe for concurrent use.
-type Engine struct{ server *console.Server }
+type Engine struct{ server *app.App }
 
 // Open locks the data directory and takes the config's ports, so whatever can
 // keep Sluice from running fails here. Run releases them.
@@ -64,7 +64,7 @@ func Open(ctx context.Context, cfg *Config, o Options) (*Engine, error) {
 			options.Services[name] = function{f}
 		}
 	}
-	server, err := console.Open(ctx, cfg.checked, console.Options{Engine: options, Version: "embedded"})
+	server, err := app.Open(ctx, cfg.checked, app.Options{Engine: options, Version: "embedded"})
 	if err != nil {
 		return nil, err
 	}

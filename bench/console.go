@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 )
 
 // withConsole is throughput, while what a trigger's page asks for is asked each
@@ -19,11 +19,11 @@ func withConsole(r *run) (sample, error) {
 		return sample{}, err
 	}
 	dataDir := filepath.Join(r.dir, "sluice-data")
-	address, err := console.ReadAddress(dataDir)
+	address, err := api.ReadAddress(dataDir)
 	if err != nil {
 		return sample{}, err
 	}
-	token, err := console.ReadToken(dataDir)
+	token, err := api.ReadToken(dataDir)
 	if err != nil {
 		return sample{}, err
 	}
@@ -39,7 +39,7 @@ func withConsole(r *run) (sample, error) {
 func (r *run) watch(url, token string, until <-chan struct{}) error {
 	for {
 		for _, path := range []string{"/status", "/triggers/t0/recent", "/triggers/t0/buffers"} {
-			if err := r.ask(url+console.Prefix+path, token); err != nil {
+			if err := r.ask(url+api.Prefix+path, token); err != nil {
 				return err
 			}
 		}

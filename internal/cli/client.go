@@ -21,8 +21,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"sluice/internal/api"
 	"sluice/internal/config"
-	"sluice/internal/console"
 	"sluice/internal/setting"
 )
 
@@ -90,7 +90,7 @@ func (c *client) findLocal(configPath string, secure *tls.Config) error {
 	if err != nil {
 		return err
 	}
-	address, err := console.ReadAddress(dir)
+	address, err := api.ReadAddress(dir)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (c *client) findLocal(configPath string, secure *tls.Config) error {
 		secure.InsecureSkipVerify = true //nolint:gosec // VerifyConnection is stricter
 		secure.VerifyConnection = func(s tls.ConnectionState) error { return sameCertificate(address.Cert, s.PeerCertificates[0].Raw) }
 	}
-	c.token, err = console.ReadToken(dir)
+	c.token, err = api.ReadToken(dir)
 	return err
 }
 
@@ -124,7 +124,7 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 			return nil, err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.url+console.Prefix+path, &sent)
+	request, err := http.NewRequestWithContext(ctx, method, c.url+api.Prefix+path, &sent)
 	if err != nil {
 		return nil, errors.New(setting.Redact(err.Error()))
 	}
@@ -132,7 +132,7 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 	request.Header.Set("Content-Type", "application/json")
 	response, err := c.http.Do(request)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" && c.dataDir != "" && ctx.Err() == nil {
-		return nil, console.NotRunning(c.dataDir) // A crash leaves the address behind.
+		return nil, api.NotRunning(c.dataDir) // A crash leaves the address behind.
 	} else if err != nil {
 		return nil, fmt.Errorf("no answer from Sluice at %s: %w; check that it is running", setting.Redact(c.url), errors.Unwrap(err))
 	}
@@ -178,7 +178,7 @@ func (c *client) call(ctx context.Context, method, path string, in, out any) err
 func eachPage[T any](ctx context.Context, c *client, path string, query url.Values, limit int, take func([]T) error) error {
 	query.Set("limit", "1000")
 	for left := limit; ; {
-		var page console.Page[T]
+		var page api.Page[T]
 		if err := c.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 	"sluice/internal/device"
 	"sluice/internal/value"
 )
@@ -32,7 +32,7 @@ func (a *app) commandCommand() *cobra.Command {
 func (a *app) commandSend() *cobra.Command {
 	var (
 		asJSON bool
-		order  console.Order
+		order  api.Order
 		wait   time.Duration
 		until  string
 	)

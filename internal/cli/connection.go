@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice/internal/api"
 	"sluice/internal/config"
-	"sluice/internal/console"
 	"sluice/internal/engine"
 	"sluice/internal/message"
 	"sluice/internal/mqtt/connection"
@@ -47,9 +47,9 @@ func (f *brokerFlags) checks(valid func(string) error) cobra.PositionalArgs {
 
 // endpoint is the way of pub and sub to a broker.
 type endpoint interface {
-	publish(ctx context.Context, m console.Message) error
+	publish(ctx context.Context, m api.Message) error
 	// listen calls got until ctx ends.
-	listen(ctx context.Context, filter string, qos byte, got func(console.Message)) error
+	listen(ctx context.Context, filter string, qos byte, got func(api.Message)) error
 }
 
 // endpoint dials an outside broker itself, which needs no running Sluice. It goes
@@ -109,7 +109,7 @@ type direct struct {
 	to   *connection.Connection
 }
 
-func (d direct) publish(ctx context.Context, m console.Message) error {
+func (d direct) publish(ctx context.Context, m api.Message) error {
 	p, err := m.Publication()
 	if err != nil {
 		return err
@@ -128,8 +128,8 @@ func (d direct) publish(ctx context.Context, m console.Message) error {
 	return d.named(err)
 }
 
-func (d direct) listen(ctx context.Context, filter string, qos byte, got func(console.Message)) error {
-	return d.named(d.to.Listen(ctx, filter, qos, func(m *message.Message) { got(console.MessageOf(m)) }))
+func (d direct) listen(ctx context.Context, filter string, qos byte, got func(api.Message)) error {
+	return d.named(d.to.Listen(ctx, filter, qos, func(m *message.Message) { got(api.MessageOf(m)) }))
 }
 
 func (d direct) named(err error) error {
@@ -144,12 +144,12 @@ type relayed struct {
 	path string
 }
 
-func (r relayed) publish(ctx context.Context, m console.Message) error {
+func (r relayed) publish(ctx context.Context, m api.Message) error {
 	return r.call(ctx, http.MethodPost, r.path, m, nil)
 }
 
 // listen reads server-sent events, whose data the API puts on one line each.
-func (r relayed) listen(ctx context.Context, filter string, qos byte, got func(console.Message)) error {
+func (r relayed) listen(ctx context.Context, filter string, qos byte, got func(api.Message)) error {
 	query := url.Values{"filter": {filter}, "qos": {fmt.Sprint(qos)}}
 	stream, err := r.open(ctx, http.MethodGet, r.path+"?"+query.Encode(), nil)
 	if err != nil {
@@ -168,8 +168,8 @@ func (r relayed) listen(ctx context.Context, filter string, qos byte, got func(c
 			continue
 		}
 		var event struct {
-			console.Message
-			console.Failure
+			api.Message
+			api.Failure
 		}
 		if err := json.Unmarshal(data, &event); err != nil {
 			return err

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 	"sluice/internal/phrase"
 	"sluice/internal/trigger/runner"
 )
@@ -22,7 +22,7 @@ func (a *app) deadCommand() *cobra.Command {
 	return group("dead", "Inspect, replay and purge dead letters", a.deadList(), a.deadShow(), a.deadReplay(), a.deadPurge())
 }
 
-func selectionFlags(cmd *cobra.Command, s *console.Selection) {
+func selectionFlags(cmd *cobra.Command, s *api.Selection) {
 	flags := cmd.Flags()
 	flags.StringVar(&s.Trigger, "trigger", "", "only those of the trigger with this `NAME`")
 	flags.StringVar(&s.Service, "service", "", "only those that the service with this `NAME` missed")
@@ -31,13 +31,13 @@ func selectionFlags(cmd *cobra.Command, s *console.Selection) {
 }
 
 // takesID takes an ID among the arguments into s.
-func takesID(s *console.Selection) cobra.PositionalArgs {
+func takesID(s *api.Selection) cobra.PositionalArgs {
 	return cobra.MatchAll(asInUse, func(_ *cobra.Command, args []string) (err error) {
 		if len(args) > 0 {
 			if s.ID, err = strconv.ParseUint(args[0], 10, 63); err != nil || s.ID == 0 {
 				return fmt.Errorf("%q is not the id of a dead letter; `sluice dead list` shows them", args[0])
 			}
-			if *s != (console.Selection{ID: s.ID}) {
+			if *s != (api.Selection{ID: s.ID}) {
 				return errors.New("an ID names one dead letter; leave out --trigger, --service, --match and --all, or the ID")
 			}
 		}
@@ -46,9 +46,9 @@ func takesID(s *console.Selection) cobra.PositionalArgs {
 }
 
 // selects is takesID, and insists on some choice.
-func selects(s *console.Selection) cobra.PositionalArgs {
+func selects(s *api.Selection) cobra.PositionalArgs {
 	return cobra.MatchAll(takesID(s), func(*cobra.Command, []string) error {
-		if *s == (console.Selection{}) {
+		if *s == (api.Selection{}) {
 			return errors.New("no dead letters are named; give an ID, --trigger NAME or --all")
 		}
 		return nil
@@ -56,7 +56,7 @@ func selects(s *console.Selection) cobra.PositionalArgs {
 }
 
 // letters goes page by page, since there may be millions.
-func (c *client) letters(ctx context.Context, s *console.Selection, limit int, take func([]console.Letter) error) error {
+func (c *client) letters(ctx context.Context, s *api.Selection, limit int, take func([]api.Letter) error) error {
 	if s.ID == 0 {
 		return eachPage(ctx, c, "/dead", url.Values{"trigger": {s.Trigger}, "service": {s.Service}, "text": {s.Text}}, limit, take)
 	}
@@ -64,16 +64,16 @@ func (c *client) letters(ctx context.Context, s *console.Selection, limit int, t
 	if err != nil {
 		return err
 	}
-	return take([]console.Letter{l.Letter})
+	return take([]api.Letter{l.Letter})
 }
 
-func (c *client) letter(ctx context.Context, id uint64) (l console.WholeLetter, err error) {
+func (c *client) letter(ctx context.Context, id uint64) (l api.WholeLetter, err error) {
 	err = c.call(ctx, http.MethodGet, fmt.Sprint("/dead/", id), nil, &l)
 	return l, err
 }
 
 func (a *app) deadList() *cobra.Command {
-	var s console.Selection
+	var s api.Selection
 	var asJSON bool
 	var limit int
 	cmd := &cobra.Command{
@@ -82,14 +82,14 @@ func (a *app) deadList() *cobra.Command {
 		Args:  takesID(&s),
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
 			if asJSON {
-				array := jsonArray[console.Letter]{out: cmd.OutOrStdout()}
+				array := jsonArray[api.Letter]{out: cmd.OutOrStdout()}
 				if err := c.letters(cmd.Context(), &s, limit, array.add); err != nil {
 					return err
 				}
 				return array.end()
 			}
 			header := [][]string{{"ID", "TIME", "TRIGGER", "SERVICE", "TOPIC", "ERROR"}}
-			err := c.letters(cmd.Context(), &s, limit, func(page []console.Letter) error {
+			err := c.letters(cmd.Context(), &s, limit, func(page []api.Letter) error {
 				var rows [][]string
 				for _, l := range page {
 					rows, header = append(rows, header...), nil
@@ -109,22 +109,22 @@ func (a *app) deadList() *cobra.Command {
 }
 
 func (a *app) deadShow() *cobra.Command {
-	var s console.Selection
+	var s api.Selection
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "show [ID]",
 		Short: "Show dead letters with their messages",
 		Args:  selects(&s),
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
-			var listed []console.Letter
-			err := c.letters(cmd.Context(), &s, 0, func(page []console.Letter) error {
+			var listed []api.Letter
+			err := c.letters(cmd.Context(), &s, 0, func(page []api.Letter) error {
 				listed = append(listed, page...)
 				return nil
 			})
 			if err != nil {
 				return err
 			}
-			letters, rows := make([]console.WholeLetter, len(listed)), [][]string{}
+			letters, rows := make([]api.WholeLetter, len(listed)), [][]string{}
 			for i := range listed {
 				if letters[i], err = c.letter(cmd.Context(), listed[i].ID); err != nil {
 					return err
@@ -149,7 +149,7 @@ func (a *app) deadShow() *cobra.Command {
 	return jsonFlag(cmd, &asJSON)
 }
 
-func letterRows(l *console.WholeLetter) [][]string {
+func letterRows(l *api.WholeLetter) [][]string {
 	rows := [][]string{{"id", fmt.Sprint(l.ID)}, {"time", l.Time.Format(time.RFC3339Nano)}, {"trigger", l.Trigger}}
 	if l.Service != "" {
 		rows = append(rows, []string{"service", l.Service})
@@ -172,7 +172,7 @@ func letterRows(l *console.WholeLetter) [][]string {
 }
 
 func (a *app) deadReplay() *cobra.Command {
-	var r console.Replay
+	var r api.Replay
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "replay [ID]",
@@ -201,14 +201,14 @@ func (a *app) deadReplay() *cobra.Command {
 }
 
 func (a *app) deadPurge() *cobra.Command {
-	var s console.Selection
+	var s api.Selection
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "purge [ID]",
 		Short: "Remove dead letters for good",
 		Args:  selects(&s),
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
-			var result console.Purged
+			var result api.Purged
 			if err := c.call(cmd.Context(), http.MethodPost, "/dead/purge", s, &result); err != nil {
 				return err
 			}

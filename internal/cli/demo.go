@@ -81,7 +81,7 @@ func demo(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), demoBanner, broker, s.SignInLink(), path, board.password, filepath.Dir(path))
+	fmt.Fprintf(cmd.OutOrStdout(), demoBanner, broker, s.API().SignInLink(), path, board.password, filepath.Dir(path))
 	return serve(cmd.Context(), s,
 		func(ctx context.Context) { simulate(ctx, s.Engine(), logger) },
 		func(ctx context.Context) {

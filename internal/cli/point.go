@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice/internal/api"
 	"sluice/internal/config"
-	"sluice/internal/console"
 	"sluice/internal/value"
 )
 
@@ -18,8 +18,8 @@ func (a *app) pointCommand() *cobra.Command {
 	names := a.completes(func(cfg *config.Config) []string { return cfg.Plant.Points.Names() })
 	header := []string{"POINT", "VALUE", "UNIT", "QUALITY", "UPDATED", "WHY"}
 	all := listing(a, &cobra.Command{Use: "list", Short: "List the points with their values", Args: asInUse},
-		func(cmd *cobra.Command, c *client, _ []string) ([]console.Point, error) {
-			return list[console.Point](cmd.Context(), c, "/points", url.Values{}, 0)
+		func(cmd *cobra.Command, c *client, _ []string) ([]api.Point, error) {
+			return list[api.Point](cmd.Context(), c, "/points", url.Values{}, 0)
 		}, header, pointRow)
 	get := &cobra.Command{
 		Use:               "get NAME",
@@ -27,7 +27,7 @@ func (a *app) pointCommand() *cobra.Command {
 		Args:              asInUse,
 		ValidArgsFunction: names,
 		RunE: a.calls(func(cmd *cobra.Command, c *client, args []string) error {
-			var p console.Point
+			var p api.Point
 			if err := c.call(cmd.Context(), http.MethodGet, "/points/"+url.PathEscape(args[0]), nil, &p); err != nil {
 				return err
 			}
@@ -51,12 +51,12 @@ func (a *app) pointCommand() *cobra.Command {
 			if err != nil || args[1] == "" {
 				v = value.String(args[1])
 			}
-			return c.call(cmd.Context(), http.MethodPut, "/points/"+url.PathEscape(args[0]), console.Setting{Value: v}, nil)
+			return c.call(cmd.Context(), http.MethodPut, "/points/"+url.PathEscape(args[0]), api.Setting{Value: v}, nil)
 		}),
 	}
 	return group("point", "Read and set data points", all, jsonFlag(get, &asJSON), set)
 }
 
-func pointRow(p console.Point) []string {
+func pointRow(p api.Point) []string {
 	return []string{p.Name, p.Value.String(), p.Unit, p.Quality, timeOrNever(p.UpdateTime), p.Error}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 )
@@ -40,7 +40,7 @@ func (a *app) pubCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			m := console.MessageOf(&message.Message{Topic: args[0], Payload: payload, QoS: f.qos, Retained: retain})
+			m := api.MessageOf(&message.Message{Topic: args[0], Payload: payload, QoS: f.qos, Retained: retain})
 			m.Props, m.ContentType, m.ResponseTopic = props, contentType, responseTopic
 			ctx, cancel := context.WithTimeout(cmd.Context(), publishTimeout)
 			defer cancel()

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 )
 
 func (a *app) reloadCommand() *cobra.Command {
@@ -15,7 +15,7 @@ func (a *app) reloadCommand() *cobra.Command {
 		Short: "Have Sluice read its config again, and say whether it took it",
 		Args:  asInUse,
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
-			var result console.Reloaded
+			var result api.Reloaded
 			if err := c.call(cmd.Context(), http.MethodPost, "/reload", nil, &result); err != nil {
 				return err
 			}

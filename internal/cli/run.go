@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	process "sluice/internal/app"
 	"sluice/internal/config"
-	"sluice/internal/console"
 	"sluice/internal/engine"
 )
 
@@ -84,10 +84,10 @@ func (a *app) run(cmd *cobra.Command, f runFlags) error {
 	if err != nil {
 		return err
 	}
-	logger.Info("sluice is running", "version", buildVersion(), "pid", os.Getpid(), "console", s.URL(), "data_dir", cfg.DataDir)
+	logger.Info("sluice is running", "version", buildVersion(), "pid", os.Getpid(), "console", s.API().URL(), "data_dir", cfg.DataDir)
 	// The link is a secret, and anywhere but on a terminal it would be kept in a log.
 	if term.IsTerminal(int(os.Stderr.Fd())) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "\nOpen the console with this link, which works once: %s\n\n", s.SignInLink())
+		fmt.Fprintf(cmd.ErrOrStderr(), "\nOpen the console with this link, which works once: %s\n\n", s.API().SignInLink())
 	}
 	err = serve(cmd.Context(), s, func(ctx context.Context) {
 		notify(ctx, logger, "READY=1")
@@ -111,15 +111,15 @@ func (a *app) run(cmd *cobra.Command, f runFlags) error {
 	return err
 }
 
-func open(cmd *cobra.Command, cfg *config.Config, logger *slog.Logger) (*console.Server, error) {
-	return console.Open(cmd.Context(), cfg, console.Options{
+func open(cmd *cobra.Command, cfg *config.Config, logger *slog.Logger) (*process.App, error) {
+	return process.Open(cmd.Context(), cfg, process.Options{
 		Engine:  engine.Options{Logger: logger, Stdout: cmd.OutOrStdout(), OwnsProcess: true},
 		Version: buildVersion(),
 	})
 }
 
 // serve runs s, and some tasks beside it, until ctx ends or s fails.
-func serve(ctx context.Context, s *console.Server, beside ...func(context.Context)) error {
+func serve(ctx context.Context, s *process.App, beside ...func(context.Context)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended := make(chan error, 1+len(beside))

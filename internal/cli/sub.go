@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 	"sluice/internal/mqtt"
 	"sluice/internal/phrase"
 )
@@ -40,7 +40,7 @@ func (a *app) subCommand() *cobra.Command {
 			}
 			var got int
 			var unwritten error
-			err = from.listen(ctx, args[0], f.qos, func(m console.Message) {
+			err = from.listen(ctx, args[0], f.qos, func(m api.Message) {
 				if ctx.Err() != nil {
 					return
 				}
@@ -61,7 +61,7 @@ func (a *app) subCommand() *cobra.Command {
 	return jsonFlag(cmd, &asJSON)
 }
 
-func printMessage(w io.Writer, m console.Message, asJSON bool) error {
+func printMessage(w io.Writer, m api.Message, asJSON bool) error {
 	if asJSON {
 		return json.NewEncoder(w).Encode(m)
 	}

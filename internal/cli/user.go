@@ -11,17 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sluice/internal/console"
+	"sluice/internal/api"
 	"sluice/internal/device"
 	"sluice/internal/phrase"
 )
 
 func (a *app) userCommand() *cobra.Command {
 	add := a.passwordCommand("add NAME", "Add a user, and print a new password", func(name, password string) (string, string, any) {
-		return http.MethodPost, "/users", console.Account{Name: name, Password: password}
+		return http.MethodPost, "/users", api.Account{Name: name, Password: password}
 	})
 	password := a.passwordCommand("password NAME", "Give a user a new password, and end their sign-ins", func(name, password string) (string, string, any) {
-		return http.MethodPut, "/users/" + url.PathEscape(name) + "/password", console.PasswordChange{Password: password}
+		return http.MethodPut, "/users/" + url.PathEscape(name) + "/password", api.PasswordChange{Password: password}
 	})
 	all := listing(a, &cobra.Command{Use: "list", Short: "List the users", Args: asInUse},
 		func(cmd *cobra.Command, c *client, _ []string) ([]device.User, error) {
@@ -33,7 +33,7 @@ func (a *app) userCommand() *cobra.Command {
 		Short: "Remove a user, with their devices and the history of those",
 		Args:  asInUse,
 		RunE: a.calls(func(cmd *cobra.Command, c *client, args []string) error {
-			var removed console.RemovedUser
+			var removed api.RemovedUser
 			err := c.call(cmd.Context(), http.MethodDelete, "/users/"+url.PathEscape(args[0]), nil, &removed)
 			if err == nil {
 				_, err = fmt.Fprintf(cmd.OutOrStdout(), "user %s is removed, with %s\n", args[0], phrase.Count(removed.Devices, "device"))
@@ -49,7 +49,7 @@ func (a *app) passwordCommand(use, short string, request func(name, password str
 	var asJSON, fromStdin bool
 	cmd := &cobra.Command{Use: use, Short: short, Args: asInUse}
 	cmd.RunE = a.calls(func(cmd *cobra.Command, c *client, args []string) (err error) {
-		var account console.Account
+		var account api.Account
 		var password string
 		if fromStdin {
 			if password, err = readPassword(cmd.InOrStdin()); err != nil {

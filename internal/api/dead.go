@@ -1,0 +1,147 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"sluice/internal/message"
+	"sluice/internal/storage/log"
+	"sluice/internal/trigger/runner"
+	"sluice/internal/value"
+)
+
+// Letter is a dead letter as a listing shows it.
+type Letter struct {
+	ID      uint64    `json:"id"`
+	Trigger string    `json:"trigger"`
+	Service string    `json:"service" doc:"The service that missed the call; empty if the trigger itself failed."`
+	Time    time.Time `json:"time"`
+	Topic   string    `json:"topic"`
+	Error   string    `json:"error"`
+}
+
+// WholeLetter is a dead letter with what it keeps.
+type WholeLetter struct {
+	Letter
+	Message Message      `json:"message" doc:"The message that caused it, or a buffer's last."`
+	Call    string       `json:"call,omitempty" doc:"The id of the call, if it came to one."`
+	Value   *value.Value `json:"value,omitempty" doc:"The value of the call."`
+}
+
+// Selection picks dead letters. Its fields narrow each other.
+type Selection struct {
+	ID      uint64 `json:"id,omitempty"`
+	Trigger string `json:"trigger,omitempty"`
+	Service string `json:"service,omitempty"`
+	Text    string `json:"text,omitempty" doc:"A part of the error or the topic, in any letter case."`
+	All     bool   `json:"all,omitempty" doc:"Needed if no other field is given."`
+}
+
+// Resolve keeps an empty request from meaning every dead letter.
+func (p *Selection) Resolve(huma.Context) []error {
+	if *p == (Selection{}) {
+		return []error{&huma.ErrorDetail{Location: "body", Message: "no dead letters are named; give id, trigger, service, text or all"}}
+	}
+	return nil
+}
+
+func (p *Selection) query() log.Query {
+	return log.Query{ID: p.ID, Trigger: p.Trigger, Service: p.Service, Text: p.Text}
+}
+
+// Replay asks for dead letters to pass through the running config again.
+type Replay struct {
+	Selection
+	To string `json:"to,omitempty" doc:"A service to call in place of the one that missed the call."`
+}
+
+// Purged is the result of a purge.
+type Purged struct {
+	Purged int64 `json:"purged"`
+}
+
+type lettersRequest struct {
+	Trigger string `query:"trigger"`
+	Service string `query:"service"`
+	Text    string `query:"text" doc:"A part of the error or the topic, in any letter case."`
+	After   uint64 `query:"after" doc:"The next of the page before."`
+	Limit   int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+}
+
+type letterRequest struct {
+	ID uint64 `path:"id" minimum:"1"`
+}
+
+func (s *Server) routeDead(api huma.API) {
+	huma.Register(api, operation("list-dead", http.MethodGet, "/dead", "List dead letters, oldest first"),
+		func(ctx context.Context, r *lettersRequest) (*body[Page[Letter]], error) {
+			return respond(s.letters(ctx, log.Query{Trigger: r.Trigger, Service: r.Service, Text: r.Text, After: r.After, Limit: r.Limit}))
+		})
+	huma.Register(api, operation("get-dead", http.MethodGet, "/dead/{id}", "Show a dead letter with its message"),
+		func(ctx context.Context, r *letterRequest) (*body[WholeLetter], error) {
+			return respond(s.letter(ctx, r.ID))
+		})
+	huma.Register(api, operation("replay-dead", http.MethodPost, "/dead/replay", "Replay dead letters through the running config"),
+		func(ctx context.Context, r *body[Replay]) (*body[runner.Replayed], error) {
+			return respond(s.engine.Replay(ctx, r.Body.query(), r.Body.To))
+		})
+	huma.Register(api, operation("purge-dead", http.MethodPost, "/dead/purge", "Remove dead letters for good"),
+		func(ctx context.Context, r *body[Selection]) (*body[Purged], error) {
+			count, err := s.engine.Purge(ctx, r.Body.query())
+			return respond(Purged{count}, err)
+		})
+}
+
+func (s *Server) letters(ctx context.Context, q log.Query) (Page[Letter], error) {
+	page := Page[Letter]{Items: []Letter{}}
+	letters, err := s.engine.Letters(ctx, q)
+	if err != nil || len(letters) == 0 {
+		return page, err
+	}
+	byTrigger := map[string]variables{}
+	for _, l := range letters {
+		if _, known := byTrigger[l.Trigger]; !known {
+			byTrigger[l.Trigger] = s.variablesOf(s.engine.Config(), l.Trigger)
+		}
+		page.Items = append(page.Items, letterOf(l, byTrigger[l.Trigger]))
+	}
+	// A page of large letters is short, so its length does not show the end.
+	q.After, q.Limit = letters[len(letters)-1].ID, 1
+	more, err := s.engine.Letters(ctx, q)
+	if len(more) > 0 {
+		page.Next = strconv.FormatUint(q.After, 10)
+	}
+	return page, err
+}
+
+func (s *Server) letter(ctx context.Context, id uint64) (WholeLetter, error) {
+	letters, err := s.engine.Letters(ctx, log.Query{ID: id})
+	if err != nil {
+		return WholeLetter{}, err
+	}
+	if len(letters) == 0 {
+		return WholeLetter{}, fmt.Errorf("dead letter %d has just been removed", id)
+	}
+	var call message.Call
+	if err := call.Unmarshal(letters[0].Call); err != nil {
+		return WholeLetter{}, fmt.Errorf("dead letter %d: %w", id, err)
+	}
+	vs := s.variablesOf(s.engine.Config(), letters[0].Trigger)
+	whole := WholeLetter{Letter: letterOf(letters[0], vs), Message: MessageOf(&call.Message)}
+	if call.ID.N != 0 {
+		whole.Call = call.ID.String()
+	}
+	if v, err := value.FromDatum(call.Value); err == nil && whole.Service != "" {
+		whole.Value = vs.inValue(&v)
+	}
+	return whole, nil
+}
+
+func letterOf(l log.Letter, vs variables) Letter {
+	return Letter{ID: l.ID, Trigger: l.Trigger, Service: l.Service, Time: l.Time, Topic: l.Topic, Error: vs.Replace(l.Error)}
+}

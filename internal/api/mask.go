@@ -1,0 +1,249 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"sluice/internal/setting"
+)
+
+const (
+	secretWord = `(?i:pass?w|passphrase|pwd|secret|token|api.?key|authorization)`
+	// A secret that is too short to tell from a word would be given away by the
+	// gap that it left in a text.
+	shortestSecret = 8
+)
+
+var (
+	// marker stands for a secret in the text that a browser gets.
+	marker = regexp.MustCompile(`<hidden-(\d+)>`)
+	// secretKey goes by name and not by type, to catch a mistyped or x- key too.
+	secretKey = regexp.MustCompile(secretWord + `|^pass$`)
+	// secretPair finds one in a comment or a value.
+	secretPair = regexp.MustCompile(secretWord + `\w*"?\s*[:=]\s*[^\s$]`)
+	// secretArgument finds one in a command line: after its flag, or as USER:PASSWORD.
+	secretArgument = regexp.MustCompile(`(?:^|\s)(?:(?:-\S*` + secretWord + `\w*|--pass|-P|-H|--header)\s+|(?:-u|--user)[\s=]+\S*:)[^\s$]|\w:[^\s/@$]+@`)
+	// filledIn is what a value takes from elsewhere. A variable's default is not,
+	// nor is an expression with a constant in it.
+	filledIn     = regexp.MustCompile("\\$\\{\\w+\\}|\\{\\{[^\"'`]*?\\}\\}")
+	filledSecret = regexp.MustCompile(`[:=](?:` + filledIn.String() + `)`)
+	comment      = regexp.MustCompile(`(?m)(?:^|\s)# *(\S.*)`)
+	anchorOrTag  = regexp.MustCompile(`^(?:[&!]\S*\s+)+`)
+	quoted       = regexp.MustCompile(`^(?s:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')`)
+)
+
+// masked is a config file with a marker in place of each literal secret.
+type masked struct {
+	text    string
+	secrets []string
+	// broken is set if its YAML cannot be read.
+	broken bool
+}
+
+type span struct{ start, end int }
+
+// mask hides the secrets of a file. It fails rather than miss one.
+func mask(file, text string) (masked, error) {
+	if len(text) > setting.MaxFileSize || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return masked{}, fmt.Errorf("it is not UTF-8 text of at most %s; `sluice check` says how to mend it", setting.Size(setting.MaxFileSize))
+	}
+	spans, err := secretSpans(file, text)
+	m := masked{broken: err != nil}
+	if m.broken {
+		spans = suspectSpans(text)
+	}
+	var b strings.Builder
+	done := 0
+	for _, s := range spans {
+		m.secrets = append(m.secrets, text[s.start:s.end])
+		fmt.Fprintf(&b, "%s<hidden-%d>", text[done:s.start], len(m.secrets))
+		done = s.end
+	}
+	if m.text = b.String() + text[done:]; m.broken {
+		return m, nil
+	}
+	left, err := secretNodes(file, m.text)
+	if err != nil || slices.ContainsFunc(left, func(n *setting.Node) bool { return marker.FindString(n.Text) != n.Text }) {
+		return masked{}, errors.New("a secret in it is written in a way that cannot be hidden; put it on one line, or in a ${VARIABLE}")
+	}
+	return m, nil
+}
+
+// restore puts the secrets back into an edit of the text. lines gives the line
+// of the edit for each line of the result, counted from 1.
+func (m masked) restore(file, edit string) (text string, lines []int, err error) {
+	// What is said of the syntax may quote a line, so it is said of the edit.
+	// But the markers of a broken file may stand for a part of the syntax.
+	if _, err := secretNodes(file, edit); err != nil && !m.broken {
+		return "", nil, err
+	}
+	var b strings.Builder
+	var placed []span
+	var at []int
+	lines = []int{0}
+	for i, line := range strings.SplitAfter(edit, "\n") {
+		lines = append(lines, i+1)
+		done := 0
+		for _, found := range marker.FindAllStringSubmatchIndex(line, -1) {
+			n, _ := strconv.Atoi(line[found[2]:found[3]])
+			if n < 1 || n > len(m.secrets) {
+				return "", nil, misplaced(file, i+1)
+			}
+			secret := m.secrets[n-1]
+			if b.Len() > setting.MaxFileSize {
+				return "", nil, fmt.Errorf("the file would be larger than %s", setting.Size(setting.MaxFileSize))
+			}
+			b.WriteString(line[done:found[0]])
+			placed, at = append(placed, span{b.Len(), b.Len() + len(secret)}), append(at, i+1)
+			b.WriteString(secret)
+			lines = append(lines, slices.Repeat([]int{i + 1}, strings.Count(secret, "\n"))...)
+			done = found[1]
+		}
+		b.WriteString(line[done:])
+	}
+	// Anywhere else, a secret would show in the next reading or in an error.
+	spans, _ := secretSpans(file, b.String())
+	if m.broken {
+		spans = suspectSpans(b.String())
+	}
+	for i, p := range placed {
+		next, _ := slices.BinarySearchFunc(spans, p.end, func(s span, end int) int { return cmp.Compare(s.end, end) })
+		if next == len(spans) || spans[next].start > p.start {
+			return "", nil, misplaced(file, at[i])
+		}
+	}
+	return b.String(), lines, nil
+}
+
+// conceal puts markers in place of the secrets that a problem's message quotes.
+func (m masked) conceal(message string) string {
+	for i, secret := range m.secrets {
+		if secret = strings.Trim(secret, `"'`); len(secret) >= shortestSecret {
+			message = strings.ReplaceAll(message, secret, fmt.Sprintf("<hidden-%d>", i+1))
+		}
+	}
+	return message
+}
+
+func misplaced(file string, line int) error {
+	return setting.Problems{{
+		Pos:     setting.Pos{File: file, Line: line, Col: 1},
+		Message: "a <hidden-N> marker stands for a secret, and only where a secret goes; put it back, or type a value in its place",
+	}}
+}
+
+// secretSpans finds the secrets in a text.
+func secretSpans(file, text string) ([]span, error) {
+	nodes, err := secretNodes(file, text)
+	if err != nil {
+		return nil, err
+	}
+	starts := []int{0, 0}
+	for line := range strings.Lines(text) {
+		starts = append(starts, starts[len(starts)-1]+len(line))
+	}
+	var spans []span
+	for _, n := range nodes {
+		spans = append(spans, spanOf(n, text, starts[min(n.Pos.Line, len(starts)-1)]))
+	}
+	for _, found := range comment.FindAllStringSubmatchIndex(text, -1) {
+		if words := text[found[2]:found[3]]; secretPair.MatchString(words) || secretArgument.MatchString(words) || inURL(words) {
+			spans = append(spans, span{found[2], found[3]})
+		}
+	}
+	return withMarkers(text, spans), nil
+}
+
+// withMarkers adds what only looks like a marker, and puts the spans in order
+// and without overlap.
+func withMarkers(text string, spans []span) []span {
+	for _, found := range marker.FindAllStringIndex(text, -1) {
+		spans = append(spans, span{found[0], found[1]})
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var joined []span
+	for _, s := range spans {
+		if last := len(joined) - 1; last >= 0 && s.start < joined[last].end {
+			joined[last].end = max(joined[last].end, s.end)
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	return joined
+}
+
+// spanOf finds a scalar as it is written, given where its first line starts.
+func spanOf(n *setting.Node, text string, lineStart int) span {
+	line, _, _ := strings.Cut(text[lineStart:], "\n")
+	runes := []rune(line)
+	start := lineStart + len(string(runes[:min(n.Pos.Col-1, len(runes))]))
+	start += len(anchorOrTag.FindString(text[start:]))
+	if whole := quoted.FindString(text[start:]); whole != "" {
+		return span{start, start + len(whole)}
+	}
+	if strings.HasPrefix(text[start:], n.Written()) {
+		return span{start, start + len(n.Written())}
+	}
+	// A block, or plain text on several lines, goes on while it is indented.
+	indent := func(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
+	end := max(start, lineStart+len(line))
+	next := end + 1
+	for more := range strings.Lines(text[min(next, len(text)):]) {
+		if content := strings.TrimRight(more, " \n"); content != "" {
+			if indent(content) <= indent(line) {
+				break
+			}
+			end = next + len(content)
+		}
+		next += len(more)
+	}
+	return span{start, end}
+}
+
+// secretNodes lists the scalars that hold a literal secret.
+func secretNodes(file, text string) (nodes []*setting.Node, err error) {
+	k := setting.NewChecker(".")
+	k.Env = func(string) (string, bool) { return "x", true }
+	root := setting.Parse(file, []byte(text), k)
+	if err := k.Err(); err != nil {
+		return nil, err
+	}
+	users := root.Get("broker").Get("users") // where NAME: PASSWORD is a likely slip
+	var walk func(n *setting.Node, byName, secret bool)
+	walk = func(n *setting.Node, byName, secret bool) {
+		literal := strings.TrimSpace(filledIn.ReplaceAllString(n.Written(), ""))
+		if n.Kind == setting.Scalar && (secret && !slices.Contains([]string{"", "Bearer", "Basic"}, literal) ||
+			byName && (secretPair.MatchString(literal) || secretArgument.MatchString(literal)) || inURL(n.Written())) {
+			nodes = append(nodes, n)
+		}
+		for i, item := range n.Items {
+			flagged := i > 0 && strings.HasPrefix(n.Items[i-1].Text, "-") && secretArgument.MatchString(n.Items[i-1].Text+" "+item.Written())
+			walk(item, byName, secret || byName && flagged)
+		}
+		for _, f := range n.Fields {
+			switch name := strings.ToLower(f.Name); {
+			case n == root:
+				// In these, keys name the user's data and values are expressions.
+				data := name == "triggers" || name == "topics" || name == "tests"
+				walk(f.Value, !data, secretKey.MatchString(name))
+			case !byName, f.Value.Kind == setting.Scalar && slices.Contains([]string{"password_file", "content-type", "accept"}, name):
+				walk(f.Value, false, false)
+			default:
+				walk(f.Value, true, secret || name == "headers" || name == "env" || f.Value.Kind != setting.Mapping && (n == users || secretKey.MatchString(name)))
+			}
+		}
+	}
+	walk(root, true, false)
+	return nodes, nil
+}
+
+// inURL reports whether text has a URL with a literal password or key.
+func inURL(text string) bool {
+	return setting.HoldsKey(filledIn.ReplaceAllString(filledSecret.ReplaceAllString(text, ""), ""))
+}
