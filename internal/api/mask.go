@@ -215,6 +215,7 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 		return nil, err
 	}
 	users := root.Get("broker").Get("users") // where NAME: PASSWORD is a likely slip
+	public := []string{"password_file", "token_file", "client_secret_file", "token_url", "content-type", "accept"}
 	var walk func(n *setting.Node, byName, secret bool)
 	walk = func(n *setting.Node, byName, secret bool) {
 		literal := strings.TrimSpace(filledIn.ReplaceAllString(n.Written(), ""))
@@ -232,7 +233,7 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 				// In these, keys name the user's data and values are expressions.
 				data := name == "triggers" || name == "topics" || name == "tests"
 				walk(f.Value, !data, secretKey.MatchString(name))
-			case !byName, f.Value.Kind == setting.Scalar && slices.Contains([]string{"password_file", "content-type", "accept"}, name):
+			case !byName, f.Value.Kind == setting.Scalar && slices.Contains(public, name):
 				walk(f.Value, false, false)
 			default:
 				walk(f.Value, true, secret || name == "headers" || name == "env" || f.Value.Kind != setting.Mapping && (n == users || secretKey.MatchString(name)))

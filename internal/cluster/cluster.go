@@ -101,7 +101,20 @@ func Connect(cfg *Config, node string, logger *slog.Logger, fenced func(name str
 		nats.ReconnectBufSize(-1),
 		nats.ReconnectErrHandler(refused), nats.DisconnectErrHandler(refused), nats.ReconnectHandler(func(conn *nats.Conn) { refused(conn, nil) }),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { refused(conn, err) }),
-		nats.UserInfo(cfg.Username, cfg.Password.Reveal()), nats.Token(cfg.Token.Reveal()),
+	}
+	// NATS asks for these at each connect, and refuses the empty secret that stands for an unreadable file.
+	read := func(credential setting.Credential) string {
+		secret, err := credential.Read()
+		if err != nil {
+			logger.Error("cannot sign in to NATS", "error", err)
+		}
+		return secret
+	}
+	if cfg.Username != "" || cfg.Password.Given() {
+		options = append(options, nats.UserInfoHandler(func() (string, string) { return cfg.Username, read(cfg.Password) }))
+	}
+	if cfg.Token.Given() {
+		options = append(options, nats.TokenHandler(func() string { return read(cfg.Token) }))
 	}
 	if cfg.Credentials != "" {
 		options = append(options, nats.UserCredentials(cfg.Credentials))

@@ -169,8 +169,8 @@ func TestAFollowerFindsARecordWhoseNewsWereLost(t *testing.T) {
 func TestCredentialsAndTheirRefusal(t *testing.T) {
 	t.Parallel()
 	urls := natstest.Start(t, 1, "authorization {user: sluice, password: right}").URLs
-	openLog(t, connect(t, Config{NATS: urls, Name: "test", Username: "sluice", Password: "right"}, "a"))
-	wrong := connect(t, Config{NATS: urls, Name: "test", Username: "sluice", Password: setting.Secret("s3cret")}, "a")
+	openLog(t, connect(t, Config{NATS: urls, Name: "test", Username: "sluice", Password: setting.Credential{Secret: "right"}}, "a"))
+	wrong := connect(t, Config{NATS: urls, Name: "test", Username: "sluice", Password: setting.Credential{Secret: "s3cret"}}, "a")
 	testbed.Eventually(t, "the refusal", func() bool {
 		_, err := wrong.Log(t.Context(), "a")
 		return err != nil && strings.Contains(strings.ToLower(err.Error()), "authorization") && !strings.Contains(err.Error(), "s3cret")
@@ -182,10 +182,10 @@ func TestThePermissionsThatAnErrorNamesAreEnough(t *testing.T) {
 	urls := natstest.Start(t, 1, `enough: ["sluice.>", "_INBOX.>", "$JS.API.>", "$KV.>"]`, `authorization {users: [
 		{user: enough, password: p, permissions: {publish: $enough, subscribe: $enough}},
 		{user: mute, password: p, permissions: {publish: "other"}}]}`).URLs
-	c := connect(t, Config{NATS: urls, Name: "test", Username: "enough", Password: "p"}, "a")
+	c := connect(t, Config{NATS: urls, Name: "test", Username: "enough", Password: setting.Credential{Secret: "p"}}, "a")
 	check(t, patientLog{openLog(t, c)}.Append(t.Context(), log.Entry{Keep: []log.Letter{{Trigger: "hot"}}}))
 	holds(t, run(t, c, Work{Name: "w"}), "w")
-	mute := connect(t, Config{NATS: urls, Name: "test", Username: "mute", Password: "p"}, "b")
+	mute := connect(t, Config{NATS: urls, Name: "test", Username: "mute", Password: setting.Credential{Secret: "p"}}, "b")
 	testbed.Eventually(t, "the remedy", func() bool {
 		_, err := mute.Log(t.Context(), "a")
 		return err != nil && strings.Contains(err.Error(), "allow it sluice.>, _INBOX.>, $JS.API.> and $KV.>")
@@ -242,7 +242,7 @@ func TestADropThatFailsLeavesNoOutboxWithoutItsJournal(t *testing.T) {
 	t.Parallel()
 	urls := natstest.Start(t, 1, `authorization {users: [
 		{user: u, password: p, permissions: {publish: {deny: "$JS.API.STREAM.DELETE.sluice-test-log-t-outbox"}}}]}`).URLs
-	c := patient{connect(t, Config{NATS: urls, Name: "test", Username: "u", Password: "p"}, "a"), t}
+	c := patient{connect(t, Config{NATS: urls, Name: "test", Username: "u", Password: setting.Credential{Secret: "p"}}, "a"), t}
 	want := map[string]uint64{"t/journal": 2, "t/outbox": 2, "t/progress": 1}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		l, _ := c.Log(t.Context(), name)

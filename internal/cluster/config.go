@@ -9,14 +9,14 @@ import (
 // Config is the `cluster` section.
 type Config struct {
 	setting.Place
-	NATS        []string       `yaml:"nats" required:"true" doc:"The URLs of the NATS servers, which must have JetStream on."`
-	Name        string         `yaml:"name" default:"sluice" doc:"Nodes with the same name on the same NATS account are one cluster."`
-	Replicas    int            `yaml:"replicas" default:"3" min:"1" max:"5" doc:"How many NATS servers keep a copy. It applies to what is made from then on."`
-	Username    string         `yaml:"username" doc:"The NATS user."`
-	Password    setting.Secret `yaml:"password" doc:"The NATS user's password."`
-	Token       setting.Secret `yaml:"token" doc:"A NATS token, in place of a user."`
-	Credentials string         `yaml:"credentials" doc:"A NATS .creds file, in place of a user."`
-	TLS         *setting.TLS   `yaml:"tls" doc:"TLS settings for the NATS servers."`
+	NATS        []string           `yaml:"nats" required:"true" doc:"The URLs of the NATS servers, which must have JetStream on."`
+	Name        string             `yaml:"name" default:"sluice" doc:"Nodes with the same name on the same NATS account are one cluster."`
+	Replicas    int                `yaml:"replicas" default:"3" min:"1" max:"5" doc:"How many NATS servers keep a copy. It applies to what is made from then on."`
+	Username    string             `yaml:"username" doc:"The NATS user."`
+	Password    setting.Credential `yaml:"password" doc:"The NATS user's password."`
+	Token       setting.Credential `yaml:"token" doc:"A NATS token, in place of a user."`
+	Credentials string             `yaml:"credentials" doc:"A NATS .creds file, in place of a user."`
+	TLS         *setting.TLS       `yaml:"tls" doc:"TLS settings for the NATS servers."`
 }
 
 // Check validates the section.

@@ -115,6 +115,9 @@ func (k *Checker) decodeStruct(n *Node, v reflect.Value, key Key, pos Pos) {
 	}
 	misspelt := k.decodeFields(n, v, keys)
 	for _, key := range keys {
+		if key.credential != nil && !n.broken && !slices.Contains(misspelt, key.Name) {
+			k.checkCredential(n, v, *key.credential, pos)
+		}
 		value := n.Get(key.Name)
 		if !key.Required || n.broken || slices.Contains(misspelt, key.Name) {
 			continue

@@ -17,6 +17,8 @@ type Key struct {
 	Min, Max string
 
 	index []int
+	// credential is set on the first of the two keys of a Credential, and describes its field.
+	credential *Key
 }
 
 // Keys lists the keys of a struct type, those of inlined structs among them.
@@ -38,12 +40,17 @@ func layout(t reflect.Type, parent []int) (keys []Key, places [][]int) {
 			innerKeys, innerPlaces := layout(f.Type, index)
 			keys, places = append(keys, innerKeys...), append(places, innerPlaces...)
 		case name != "" && name != "-":
-			keys = append(keys, Key{
+			key := Key{
 				Name: name, Type: f.Type, index: index,
 				Doc: f.Tag.Get("doc"), Default: f.Tag.Get("default"), Required: f.Tag.Get("required") == "true",
 				Choices: strings.FieldsFunc(f.Tag.Get("choice"), func(r rune) bool { return r == ',' }),
 				Min:     f.Tag.Get("min"), Max: f.Tag.Get("max"),
-			})
+			}
+			if f.Type == reflect.TypeFor[Credential]() {
+				keys = append(keys, credentialKeys(key)...)
+			} else {
+				keys = append(keys, key)
+			}
 		}
 	}
 	return keys, places

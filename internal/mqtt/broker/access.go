@@ -119,7 +119,14 @@ func (b *Broker) identify(l *link, connect *mqtt.Connect) (identity, *mqtt.Error
 	var want setting.Secret
 	switch {
 	case who.rules != nil:
-		want = who.rules.Password
+		password, err := who.rules.Password.Read()
+		if err != nil {
+			return who, refusal(mqtt.NotAuthorized, "its password cannot be checked: %v", err)
+		}
+		if isOtherHash(password) {
+			return who, refusal(mqtt.NotAuthorized, "its password_file holds a hash that Sluice does not read; use a bcrypt one")
+		}
+		want = setting.Secret(password)
 	case b.devices != nil && b.devices.HasUser(name):
 		// Some firmware sends its user's password, which gives it nothing more.
 		who.proof, want = byKey, setting.Secret(b.devices.PasswordHash(name))

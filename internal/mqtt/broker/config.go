@@ -33,11 +33,11 @@ type Config struct {
 // User is an entry of `broker.users`.
 type User struct {
 	setting.Place
-	Password    setting.Secret `yaml:"password" doc:"The password, or a bcrypt hash of it."`
-	Certificate bool           `yaml:"certificate" doc:"Whether a client certificate with the user's name as its common name signs in, with no password."`
-	MQTTSN      []string       `yaml:"mqttsn" doc:"MQTT-SN client ids that are admitted as this user."`
-	Publish     []string       `yaml:"publish" doc:"Topic filters that the user may publish to. A user with neither this nor subscribe may use every topic."`
-	Subscribe   []string       `yaml:"subscribe" doc:"Topic filters that the user may subscribe within."`
+	Password    setting.Credential `yaml:"password" doc:"The password, or a bcrypt hash of it."`
+	Certificate bool               `yaml:"certificate" doc:"Whether a client certificate with the user's name as its common name signs in, with no password."`
+	MQTTSN      []string           `yaml:"mqttsn" doc:"MQTT-SN client ids that are admitted as this user."`
+	Publish     []string           `yaml:"publish" doc:"Topic filters that the user may publish to. A user with neither this nor subscribe may use every topic."`
+	Subscribe   []string           `yaml:"subscribe" doc:"Topic filters that the user may subscribe within."`
 
 	ruled bool
 }
@@ -97,17 +97,17 @@ func (c *Config) Check(k *setting.Checker) {
 }
 
 func (u *User) check(k *setting.Checker, name string, t *setting.TLS) {
-	password := u.Password.Reveal()
+	password := u.Password.Secret.Reveal()
 	switch {
 	case name == "":
 		k.Errorf(u.Pos(), "a user's name is empty; give it one")
-	case password == "" && !u.Certificate && len(u.MQTTSN) == 0:
+	case !u.Password.Given() && !u.Certificate && len(u.MQTTSN) == 0:
 		k.Errorf(u.At("password"), "user %s has no way to sign in; give it a password, certificate: true, or mqttsn client ids", name)
 	case isHash(password):
 		if _, err := bcrypt.Cost([]byte(password)); err != nil || len(password) != hashLength {
 			k.Errorf(u.At("password"), "the password of user %s starts like a bcrypt hash but is not a whole one; copy all %d characters", name, hashLength)
 		}
-	case strings.HasPrefix(password, "$6$"), strings.HasPrefix(password, "$7$"), strings.HasPrefix(password, "$argon2"):
+	case isOtherHash(password):
 		k.Errorf(u.At("password"), "the password of user %s is a hash of a kind that Sluice does not read; make a bcrypt one with `htpasswd -nB %s`", name, name)
 	}
 	if u.Certificate && (t == nil || t.CA == "") {
@@ -116,6 +116,11 @@ func (u *User) check(k *setting.Checker, name string, t *setting.TLS) {
 	u.ruled = u.Has("publish") || u.Has("subscribe")
 	checkFilters(k, u.Place, "publish", u.Publish)
 	checkFilters(k, u.Place, "subscribe", u.Subscribe)
+}
+
+// isOtherHash reports whether password is a hash of another kind than bcrypt.
+func isOtherHash(password string) bool {
+	return strings.HasPrefix(password, "$6$") || strings.HasPrefix(password, "$7$") || strings.HasPrefix(password, "$argon2")
 }
 
 func checkFilters(k *setting.Checker, p setting.Place, key string, filters []string) {

@@ -17,20 +17,19 @@ import (
 // Config is one entry of `connections`.
 type Config struct {
 	setting.Place
-	URL            []string       `yaml:"url" required:"true" doc:"The broker, as mqtt://, mqtts://, ws:// or wss://; or a list, tried in turn."`
-	Version        string         `yaml:"version" default:"auto" choice:"auto,5,3.1.1,3.1" doc:"The MQTT version; auto tries 5, and then 3.1.1."`
-	ClientID       string         `yaml:"client_id" doc:"The client id for publishing; each trigger adds _ and its name. The default is made once and kept in the store."`
-	Username       string         `yaml:"username" doc:"The user name, if the broker wants one."`
-	Password       setting.Secret `yaml:"password" doc:"The password; best given as a ${VARIABLE}."`
-	PasswordFile   string         `yaml:"password_file" doc:"A file that holds the password, read at each connect."`
-	TLS            *setting.TLS   `yaml:"tls" doc:"Certificates and names for mqtts:// and wss://."`
-	CleanSession   bool           `yaml:"clean_session" default:"false" doc:"Start each connect afresh, so that what was published meanwhile never arrives."`
-	SessionExpiry  time.Duration  `yaml:"session_expiry" default:"365d" min:"1s" max:"36500d" doc:"How long an MQTT 5 broker keeps a session while Sluice is away."`
-	KeepAlive      time.Duration  `yaml:"keepalive" default:"30s" min:"1s" max:"18h" doc:"The longest silence between Sluice and the broker."`
-	SingleSession  bool           `yaml:"single_session" default:"false" doc:"Share one session among all triggers and publishing, for brokers that allow one fixed client id."`
-	ReceiveMaximum int            `yaml:"receive_maximum" default:"8192" min:"1" max:"65535" doc:"How many messages an MQTT 5 broker may send before Sluice acknowledges one."`
-	MaxInFlight    int            `yaml:"max_in_flight" default:"4096" min:"1" max:"32768" doc:"How many publications may await the broker's answer; a lower limit that the broker announces wins."`
-	Enabled        bool           `yaml:"enabled" default:"true" doc:"With false, Sluice does not connect, and all that needs the connection waits."`
+	URL            []string           `yaml:"url" required:"true" doc:"The broker, as mqtt://, mqtts://, ws:// or wss://; or a list, tried in turn."`
+	Version        string             `yaml:"version" default:"auto" choice:"auto,5,3.1.1,3.1" doc:"The MQTT version; auto tries 5, and then 3.1.1."`
+	ClientID       string             `yaml:"client_id" doc:"The client id for publishing; each trigger adds _ and its name. The default is made once and kept in the store."`
+	Username       string             `yaml:"username" doc:"The user name, if the broker wants one."`
+	Password       setting.Credential `yaml:"password" doc:"The password; best given as a ${VARIABLE}."`
+	TLS            *setting.TLS       `yaml:"tls" doc:"Certificates and names for mqtts:// and wss://."`
+	CleanSession   bool               `yaml:"clean_session" default:"false" doc:"Start each connect afresh, so that what was published meanwhile never arrives."`
+	SessionExpiry  time.Duration      `yaml:"session_expiry" default:"365d" min:"1s" max:"36500d" doc:"How long an MQTT 5 broker keeps a session while Sluice is away."`
+	KeepAlive      time.Duration      `yaml:"keepalive" default:"30s" min:"1s" max:"18h" doc:"The longest silence between Sluice and the broker."`
+	SingleSession  bool               `yaml:"single_session" default:"false" doc:"Share one session among all triggers and publishing, for brokers that allow one fixed client id."`
+	ReceiveMaximum int                `yaml:"receive_maximum" default:"8192" min:"1" max:"65535" doc:"How many messages an MQTT 5 broker may send before Sluice acknowledges one."`
+	MaxInFlight    int                `yaml:"max_in_flight" default:"4096" min:"1" max:"32768" doc:"How many publications may await the broker's answer; a lower limit that the broker announces wins."`
+	Enabled        bool               `yaml:"enabled" default:"true" doc:"With false, Sluice does not connect, and all that needs the connection waits."`
 
 	addresses []address
 }
@@ -103,7 +102,7 @@ func (c *Config) Check(k *setting.Checker) {
 			k.Errorf(c.AtItem("url", i), "%v", err)
 			continue
 		}
-		if _, has := a.user.Password(); has && (c.Password != "" || c.PasswordFile != "") || a.user != nil && c.Username != "" {
+		if _, has := a.user.Password(); has && c.Password.Given() || a.user != nil && c.Username != "" {
 			k.Errorf(c.AtItem("url", i), "credentials are given both in the url and beside it; keep one of the two")
 		}
 		if c.TLS != nil && !a.secure() {
@@ -122,15 +121,11 @@ func (c *Config) Check(k *setting.Checker) {
 }
 
 func (c *Config) checkCredentials(k *setting.Checker) {
-	c.PasswordFile = k.Path(c.PasswordFile)
 	if err := mqtt.ValidText(c.Username); err != nil {
 		k.Errorf(c.At("username"), "username %v; look for a stray line end", err)
 	}
 	named := c.Username != "" || slices.ContainsFunc(c.addresses, func(a address) bool { return a.user != nil })
-	switch {
-	case c.Password != "" && c.PasswordFile != "":
-		k.Errorf(c.At("password_file"), "both password and password_file are set; keep one of the two")
-	case (c.Password != "" || c.PasswordFile != "") && !named && c.Version != "5":
+	if c.Password.Given() && !named && c.Version != "5" {
 		k.Errorf(c.Pos(), "a password with no username needs MQTT 5; add username, or set version: 5")
 	}
 }

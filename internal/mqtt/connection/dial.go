@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"sluice/internal/message"
@@ -97,7 +95,6 @@ func (d *dialer) hello(a address) (mqtt.Connect, error) {
 		KeepAlive: uint16(c.KeepAlive / time.Second),
 		Props:     mqtt.Properties(nil).AddUint(mqtt.ReceiveMaximum, uint32(c.ReceiveMaximum)),
 		Username:  c.Username,
-		Password:  c.Password.Reveal(),
 	}
 	if !d.clean {
 		hello.Props = hello.Props.AddUint(mqtt.SessionExpiry, uint32(c.SessionExpiry/time.Second))
@@ -108,15 +105,12 @@ func (d *dialer) hello(a address) (mqtt.Connect, error) {
 	if a.user != nil {
 		hello.Username = a.user.Username()
 	}
+	var err error
+	if hello.Password, err = c.Password.Read(); err != nil {
+		return hello, err
+	}
 	if password, has := a.user.Password(); has {
 		hello.Password = password
-	}
-	if c.PasswordFile != "" {
-		text, err := os.ReadFile(c.PasswordFile)
-		if err != nil {
-			return hello, fmt.Errorf("%w; set password_file to a file that Sluice can read", err)
-		}
-		hello.Password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
 	}
 	if len(hello.Password) > mqtt.MaxString || hello.Will != nil && len(hello.Will.Payload) > mqtt.MaxString {
 		return hello, fmt.Errorf("the password or the will is longer than the %d bytes that MQTT allows; shorten it", mqtt.MaxString)

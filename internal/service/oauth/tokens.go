@@ -1,0 +1,157 @@
+package oauth
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+	"golang.org/x/sync/semaphore"
+
+	"sluice/internal/service"
+)
+
+// longestMargin is the most time by which a token is renewed ahead of its expiry.
+const longestMargin = time.Minute
+
+// Error is a failure to get a token. Its text has the remedy, and no secret.
+type Error struct{ text string }
+
+func (e *Error) Error() string { return e.text }
+
+// Tokens keeps the access token that concurrent requests share.
+type Tokens struct {
+	config *Config
+
+	// lock guards the fields below. It is held during a fetch, and a waiting request can time out.
+	lock *semaphore.Weighted
+	// client remembers whether the server wants the secret in a header or in the form.
+	client clientcredentials.Config
+	token  string
+	// renewAt and expiresAt are zero if the server stated no lifetime.
+	renewAt, expiresAt time.Time
+}
+
+// NewTokens fetches nothing until the first request.
+func NewTokens(c *Config) *Tokens {
+	t := &Tokens{config: c, lock: semaphore.NewWeighted(1)}
+	t.client.TokenURL, t.client.ClientID, t.client.Scopes = c.url.String(), c.ClientID, c.Scopes
+	t.client.EndpointParams = url.Values{}
+	for _, p := range c.Params {
+		t.client.EndpointParams.Set(p.Name, p.Value)
+	}
+	return t
+}
+
+// Over gives a transport that adds the token to every request, whatever its host.
+// After a 401 it sends the request once more with a new token.
+func (t *Tokens) Over(next http.RoundTripper) http.RoundTripper { return transport{t, next} }
+
+type transport struct {
+	tokens *Tokens
+	next   http.RoundTripper
+}
+
+func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	for refused := ""; ; {
+		token, fresh, err := t.tokens.get(r, t.next, refused)
+		if err != nil {
+			return nil, err
+		}
+		signed := r.Clone(r.Context())
+		signed.Header.Set("Authorization", "Bearer "+token)
+		if refused != "" && r.GetBody != nil {
+			if signed.Body, err = r.GetBody(); err != nil {
+				return nil, err
+			}
+		}
+		response, err := t.next.RoundTrip(signed)
+		if err != nil || response.StatusCode != http.StatusUnauthorized || fresh || refused != "" {
+			return response, err
+		}
+		_ = response.Body.Close()
+		refused = token
+	}
+}
+
+// get gives a token for r in place of refused, and says whether it fetched that itself.
+func (t *Tokens) get(r *http.Request, next http.RoundTripper, refused string) (token string, fresh bool, err error) {
+	if err := t.lock.Acquire(r.Context(), 1); err != nil {
+		return "", false, t.config.explain(err, "")
+	}
+	defer t.lock.Release(1)
+	if t.token == refused {
+		t.token = ""
+	}
+	if t.token != "" && (t.renewAt.IsZero() || time.Now().Before(t.renewAt)) {
+		return t.token, false, nil
+	}
+	if t.config.TLS != nil || !strings.EqualFold(t.config.url.Hostname(), r.URL.Hostname()) {
+		secure, err := t.config.TLS.Client("")
+		if err != nil {
+			return "", false, &Error{"oauth2: " + err.Error()}
+		}
+		next = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, DisableKeepAlives: true}
+	}
+	err = t.fetch(r.Context(), next)
+	if err != nil && t.token != "" && time.Now().Before(t.expiresAt) {
+		// The old token is still good. The next try comes halfway to its expiry.
+		t.renewAt = time.Now().Add(time.Until(t.expiresAt) / 2)
+		return t.token, false, nil
+	}
+	return t.token, true, err
+}
+
+func (t *Tokens) fetch(ctx context.Context, via http.RoundTripper) (err error) {
+	if t.client.ClientSecret, err = t.config.ClientSecret.Read(); err != nil {
+		return &Error{"oauth2: " + err.Error()}
+	}
+	// A redirect could carry the secret to another server.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	asked := time.Now()
+	token, err := t.client.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: via, CheckRedirect: stay}))
+	if err == nil && !httpguts.ValidHeaderFieldValue(token.AccessToken) {
+		err = errors.New("the token holds a control character")
+	}
+	if err != nil {
+		return t.config.explain(err, t.client.ClientSecret)
+	}
+	t.token, t.expiresAt, t.renewAt = token.AccessToken, token.Expiry, time.Time{}
+	if !token.Expiry.IsZero() {
+		t.renewAt = token.Expiry.Add(-min(token.Expiry.Sub(asked)/4, longestMargin))
+	}
+	return nil
+}
+
+// explain words a failed fetch. It quotes only the error fields of an answer, since the rest may hold a token.
+func (c *Config) explain(err error, secret string) error {
+	if u, ok := errors.AsType[*url.Error](err); ok {
+		err = u.Err
+	}
+	said, remedy := err.Error(), "check token_url, and that its server is running"
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		said = fmt.Sprint("HTTP ", refusal.Response.Status, " ", refusal.ErrorCode, " ", refusal.ErrorDescription)
+		switch code := refusal.Response.StatusCode; {
+		case refusal.ErrorCode == "invalid_scope":
+			remedy = "check scopes"
+		case refusal.ErrorCode != "" && code < 500, code == http.StatusUnauthorized, code == http.StatusForbidden:
+			remedy = "check client_id, client_secret and scopes, and that this client may use the client credentials grant"
+		}
+	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		remedy = "set oauth2.tls.ca to the authority that signed the server's certificate"
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		said = "no answer in time"
+	}
+	escaped := url.QueryEscape(secret)
+	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(c.ClientID) + ":" + escaped))
+	said = service.Secrets{secret, escaped, basic}.Excerpt([]byte(said))
+	return &Error{fmt.Sprintf("no OAuth2 token from %s://%s: %s; %s", c.url.Scheme, c.url.Host, said, remedy)}
+}
