@@ -2,6 +2,7 @@ package message
 
 import (
 	"encoding/binary"
+	"time"
 
 	"sluice/internal/wire"
 )
@@ -19,11 +20,12 @@ type Stamp struct {
 }
 
 // A journal record is a header (the stamp, and the size of the messages), the
-// messages, and the session. The header has a fixed size so that Seal can fill
-// it in without moving the messages.
+// messages, the outage if the size has outageBit, and the session. The header has
+// a fixed size so that Seal can fill it in without moving the messages.
 const (
 	stampSize  = 3 * 8
 	headerSize = stampSize + 4
+	outageBit  = 1 << 31
 )
 
 // Batch collects the messages of one journal record. The zero value is empty.
@@ -32,6 +34,9 @@ type Batch struct {
 	// such as QoS 2 packet ids. It is whole, not a change: after a restart the
 	// source gets back that of the last record.
 	Session []byte
+	// Outage is the time since the source was disconnected, or 0 if it has caught
+	// up since. The journal sets it.
+	Outage time.Duration
 
 	data  []byte
 	count int
@@ -63,7 +68,11 @@ func (b *Batch) Seal(now Stamp) []byte {
 	binary.BigEndian.PutUint64(record, uint64(now.Wall))
 	binary.BigEndian.PutUint64(record[8:], uint64(now.Steady))
 	binary.BigEndian.PutUint64(record[16:], uint64(now.Listening))
-	binary.BigEndian.PutUint32(record[stampSize:], uint32(len(record)-headerSize))
+	size := uint32(len(record) - headerSize)
+	if b.Outage > 0 {
+		size, record = size|outageBit, wire.AppendUint(record, uint64(b.Outage))
+	}
+	binary.BigEndian.PutUint32(record[stampSize:], size)
 	b.data, b.count = nil, 0
 	return b.draft.End(append(record, b.Session...))
 }
@@ -72,6 +81,7 @@ func (b *Batch) Seal(now Stamp) []byte {
 type Sealed struct {
 	Stamp   Stamp
 	Session []byte
+	Outage  time.Duration
 
 	messages wire.Reader
 }
@@ -81,9 +91,15 @@ func Open(record []byte) (Sealed, error) {
 	if len(record) < headerSize {
 		return Sealed{}, wire.ErrDamaged
 	}
-	body, size := record[headerSize:], uint64(binary.BigEndian.Uint32(record[stampSize:]))
+	field := binary.BigEndian.Uint32(record[stampSize:])
+	body, size := record[headerSize:], uint64(field&^outageBit)
 	if size > uint64(len(body)) {
 		return Sealed{}, wire.ErrDamaged
+	}
+	var outage time.Duration
+	rest := wire.NewReader(body[size:])
+	if field&outageBit != 0 {
+		outage = time.Duration(rest.Uint())
 	}
 	return Sealed{
 		Stamp: Stamp{
@@ -91,9 +107,10 @@ func Open(record []byte) (Sealed, error) {
 			Steady:    int64(binary.BigEndian.Uint64(record[8:])),
 			Listening: int64(binary.BigEndian.Uint64(record[16:])),
 		},
-		Session:  body[size:],
+		Session:  rest.Rest(),
+		Outage:   outage,
 		messages: wire.NewReader(body[:size]),
-	}, nil
+	}, rest.Err()
 }
 
 // Next sets m to the next message, and reports whether there was one.
@@ -102,6 +119,9 @@ func (s *Sealed) Next(m *Message) bool {
 		return false
 	}
 	m.Read(&s.messages)
+	if m.Resumed {
+		m.Queued = s.Outage
+	}
 	return s.messages.Err() == nil
 }
 

@@ -7,6 +7,7 @@
 package message
 
 import (
+	"time"
 	"unicode/utf8"
 
 	"sluice/internal/wire"
@@ -24,6 +25,13 @@ type Message struct {
 	QoS       byte
 	Retained  bool
 	Duplicate bool
+	// Resumed means that it came on a session that its sender had kept over a
+	// disconnection, and so may have been queued there.
+	Resumed bool
+	// Queued is how long before its arrival it may have been sent: the time since
+	// the disconnection, if it came before the resumed session's first lull. It is
+	// stored once for a journal record, and Sealed.Next sets it.
+	Queued time.Duration
 }
 
 const (
@@ -32,6 +40,7 @@ const (
 	duplicateBit = 0x08
 	propsBit     = 0x10
 	sizeBit      = 0x20
+	resumedBit   = 0x40
 )
 
 // Append adds the stored form of m to dst.
@@ -42,6 +51,9 @@ func (m *Message) Append(dst []byte) []byte {
 	}
 	if m.Duplicate {
 		flags |= duplicateBit
+	}
+	if m.Resumed {
+		flags |= resumedBit
 	}
 	if len(m.Props) > 0 {
 		flags |= propsBit
@@ -67,6 +79,7 @@ func (m *Message) Read(r *wire.Reader) {
 	m.QoS = flags & qosBits
 	m.Retained = flags&retainedBit != 0
 	m.Duplicate = flags&duplicateBit != 0
+	m.Resumed, m.Queued = flags&resumedBit != 0, 0
 	m.Topic = r.String()
 	m.Payload = r.Bytes()
 	m.Props, m.Size = nil, 0

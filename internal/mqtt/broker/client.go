@@ -42,7 +42,9 @@ type client struct {
 	maxPacket int
 	// terse means that it wants no reason strings in acknowledgements.
 	terse bool
-	label string
+	// resumed means that it found its session, and may send what it queued while away.
+	resumed bool
+	label   string
 
 	who identity
 	// session is nil before CONNECT and once closing.

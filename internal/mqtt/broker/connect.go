@@ -142,7 +142,7 @@ func (c *client) accept(connect *mqtt.Connect, who identity) *mqtt.Error {
 	if connack.SessionPresent = s != nil; s == nil {
 		s = b.newSession(id, who.user, label)
 	}
-	c.session, s.will = s, connect.Will
+	c.session, c.resumed, s.will = s, connack.SessionPresent, connect.Will
 	b.attach(s, c)
 	c.negotiate(connect, &connack)
 	if s.lends = !s.persistent(); who.proof == byKey {

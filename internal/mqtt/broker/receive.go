@@ -74,6 +74,7 @@ func (c *client) handle(frame mqtt.Frame, p *publication) error {
 		if err := p.Decode(frame, c.version); err != nil {
 			return err
 		}
+		p.Resumed = c.resumed
 		return c.published(p)
 	case mqtt.PUBACK, mqtt.PUBREC, mqtt.PUBREL, mqtt.PUBCOMP:
 		var ack mqtt.Ack

@@ -37,6 +37,8 @@ type intake struct {
 	committing bool
 	work, room chan struct{}
 	stalled    atomic.Bool
+	// silence is set by the watchdog when it gives the link up.
+	silence time.Duration
 	// deaf passes over messages without acknowledging them.
 	deaf bool
 	// announced means that the log has told of this link.
@@ -164,6 +166,7 @@ func (in *intake) receive(f mqtt.Frame) error {
 		}
 		in.s.warnOnce("a message has a property that MQTT forbids, and is taken without it; mend its publisher", "error", err)
 	}
+	p.Resumed = in.link.resumed()
 	if p.QoS == 2 {
 		in.leftovers.published(p)
 	}
@@ -268,6 +271,9 @@ func (in *intake) commit(ctx context.Context) error {
 	s.mu.Lock()
 	in.due = in.due[:0]
 	for _, m := range s.members {
+		if in.size > 0 && m.filling.Len() == 0 {
+			m.to.SessionBusy()
+		}
 		if !m.touched {
 			continue
 		}

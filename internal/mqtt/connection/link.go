@@ -28,6 +28,8 @@ type link struct {
 	// keepAlive is ours, or the broker's if it named one.
 	keepAlive time.Duration
 	began     time.Time
+	// unreported means that the broker does not say whether it has kept the session.
+	unreported bool
 
 	// alive ends with the link, and its cause says why.
 	alive  context.Context
@@ -87,7 +89,13 @@ func (l *link) disconnect() {
 	l.end(io.EOF)
 }
 
+// resumed reports whether the broker may have queued messages for the link.
+func (l *link) resumed() bool { return l.connack.SessionPresent || l.unreported }
+
 func (l *link) steady() bool { return time.Since(l.began) > steady }
+
+// pingEvery is the time between pings.
+func (l *link) pingEvery() time.Duration { return l.keepAlive * 3 / 4 }
 
 // offers reports whether the broker has a feature that MQTT 5 lets it lack.
 func (l *link) offers(feature mqtt.Property) bool { return l.connack.Props.UintOr(feature, 1) == 1 }

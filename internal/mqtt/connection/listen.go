@@ -57,4 +57,5 @@ func (l *listener) Append(_ context.Context, b *message.Batch) error {
 
 func (l *listener) Session() []byte          { return l.session }
 func (l *listener) SetSource(journal.Source) {}
+func (l *listener) SessionBusy()             {}
 func (l *listener) Full() error              { return nil }

@@ -17,6 +17,7 @@ type receiver interface {
 	Append(ctx context.Context, b *message.Batch) error
 	Session() []byte
 	SetSource(journal.Source)
+	SessionBusy()
 	Full() error
 }
 

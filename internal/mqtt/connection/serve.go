@@ -143,6 +143,7 @@ func (s *session) detach(in *intake, why error, brief bool) (expected bool, err 
 		end.asking = in.asking[slices.Min(slices.Collect(maps.Keys(in.asking)))].via
 	}
 	s.in, s.problem = nil, explainLoss(why, in.link.address, s.clientID, end)
+	s.silence = in.silence
 	if fault := s.out.detach(why, s.problem); fault != nil {
 		s.problem, expected = errors.New(fault.Error()), true // To all others it is an outage.
 	}
@@ -179,7 +180,7 @@ func ping(l *link, due <-chan struct{}) {
 // the reader waits for room it hears nothing, which is not the broker's silence.
 func (s *session) watch(ctx context.Context, in *intake, pings chan struct{}) error {
 	l := in.link
-	interval := l.keepAlive * 3 / 4
+	interval := l.pingEvery()
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for silent := time.Duration(0); ; {
@@ -198,6 +199,7 @@ func (s *session) watch(ctx context.Context, in *intake, pings chan struct{}) er
 			silent = 0
 		}
 		if silent >= max(2*interval, leastSilence) {
+			in.silence = silent
 			l.end(errSilent)
 		} else if err := in.tick(interval, held || silent > 0); err != nil {
 			l.end(err)

@@ -46,6 +46,8 @@ type session struct {
 	in       *intake
 	problem  error
 	stopping bool
+	// silence is how long the last link had been dead when it was given up.
+	silence time.Duration
 	// leaving holds the subscriptions of triggers that have left.
 	leaving []string
 	counts  Counts
@@ -187,7 +189,7 @@ func (s *session) report() {
 	for _, m := range s.members {
 		source := journal.Source{SessionsLost: m.lost}
 		if s.in == nil {
-			source.Error = s.problem.Error()
+			source.Error, source.Silence = s.problem.Error(), s.silence
 		} else {
 			s.describe(m, &source)
 		}

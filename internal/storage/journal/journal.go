@@ -35,6 +35,7 @@ type Journal struct {
 
 	mu      sync.Mutex
 	clock   clock
+	outage  outage
 	session []byte
 	source  Source
 	failure error
@@ -52,7 +53,11 @@ func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the journal: %w", err)
 	}
-	return &Journal{log: l, quota: quota, clock: newClock(sealed.Stamp), session: sealed.Session}, nil
+	j := &Journal{log: l, quota: quota, clock: newClock(sealed.Stamp), session: sealed.Session}
+	if last.Seq > 0 {
+		j.outage.begin(sealed.Stamp, sealed.Outage)
+	}
+	return j, nil
 }
 
 // Log is where the records are.
@@ -135,13 +140,24 @@ type Sealed struct {
 // calls done. It does not ask for room.
 func (j *Journal) Seal(b *message.Batch) (entry log.Entry, done func(committed bool)) {
 	j.writing.Lock()
-	entry = log.Entry{Items: b.Len(), Urgent: true}
-	entry.Data = b.Seal(j.now())
+	return j.seal(b)
+}
+
+// seal is Seal for a caller that holds writing, which done releases.
+func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed bool)) {
+	j.mu.Lock()
+	now, messages := j.clock.now(), b.Len()
+	b.Outage = j.outage.age(now)
+	j.mu.Unlock()
+	entry = log.Entry{Data: b.Seal(now), Items: messages, Urgent: true}
 	session := entry.Data[len(entry.Data)-len(b.Session):]
 	return entry, func(committed bool) {
 		if committed {
 			j.mu.Lock()
 			j.session = append([]byte(nil), session...)
+			if j.outage.began != 0 {
+				j.outage.committed(now.Listening, j.clock.now().Listening, messages)
+			}
 			j.mu.Unlock()
 			j.roomy.Store(false)
 		}
@@ -150,12 +166,14 @@ func (j *Journal) Seal(b *message.Batch) (entry log.Entry, done func(committed b
 }
 
 // Tick commits a record with no messages, which tells the time to readers on
-// other nodes.
+// other nodes, and to the next start.
 func (j *Journal) Tick(ctx context.Context) error {
 	j.writing.Lock()
-	defer j.writing.Unlock()
-	b := message.Batch{Session: j.Session()}
-	return log.Insist(ctx, j.log, log.Entry{Data: b.Seal(j.now())}, j.setFailure)
+	entry, done := j.seal(&message.Batch{Session: j.Session()})
+	entry.Urgent = false
+	err := log.Insist(ctx, j.log, entry, j.setFailure)
+	done(err == nil)
+	return err
 }
 
 // Quiet gives the present time, and whether a reader that is to read record

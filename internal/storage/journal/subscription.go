@@ -1,5 +1,7 @@
 package journal
 
+import "time"
+
 // Subscription is what a trigger asks of a connection or the embedded broker.
 type Subscription struct {
 	// Trigger is the trigger's name.
@@ -31,12 +33,19 @@ type Source struct {
 	GrantedQoS byte
 	// SessionsLost counts the times that the broker had forgotten the session.
 	SessionsLost uint64
+	// Notice says what the source cannot promise, though it works.
+	Notice string
+	// Silence is how long a link had been dead before the source noticed.
+	Silence time.Duration
 }
 
 // SetSource is called by the source whenever its state changes.
 func (j *Journal) SetSource(s Source) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.source.Listening && !s.Listening {
+		j.outage.begin(j.clock.now(), s.Silence)
+	}
 	j.source = s
 	j.clock.listen(s.Listening && j.waiting == 0)
 }
