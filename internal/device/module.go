@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/health"
 	"sluice/internal/input/event"
 	"sluice/internal/plant/point"
 	"sluice/internal/value"
@@ -100,7 +101,7 @@ func (r *Registry) Point(name, module string) (point.Status, error) {
 	}
 	now := d.modules.reading(number)
 	return point.Status{
-		State: now.Quality == point.Good, Error: now.Error, Value: now.Value, Quality: now.Quality,
+		Health: health.Health{State: now.Quality == point.Good, Error: now.Error}, Value: now.Value, Quality: now.Quality,
 		UpdateTime: moment(now.UpdateTime), ChangeTime: moment(now.ChangeTime),
 	}, nil
 }

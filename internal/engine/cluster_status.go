@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"sluice/internal/cluster"
+	"sluice/internal/health"
 )
 
 // report is what a node tells another that is asked for the status.
@@ -83,23 +84,20 @@ func (c *clusterSide) withOthers(all []streamStatus) []streamStatus {
 
 // ClusterStatus says which nodes there are, and who holds what.
 type ClusterStatus struct {
-	Health
+	health.Health
 	Nodes map[string]NodeStatus `json:"nodes"`
 }
 
 // NodeStatus describes one node of a cluster.
 type NodeStatus struct {
-	Health
+	health.Health
 	Live          bool     `json:"live"`
 	ConfigDiffers bool     `json:"config_differs" doc:"Whether it runs another config than the node that was asked."`
 	Holds         []string `json:"holds" doc:"Its leases: plant, or a trigger and which part of it."`
 }
 
 func (c *clusterSide) status(a *assembly) *ClusterStatus {
-	s := &ClusterStatus{Health: health(""), Nodes: map[string]NodeStatus{}}
-	if err := c.trouble(); err != nil {
-		s.Health = health(err.Error())
-	}
+	s := &ClusterStatus{Health: health.OfError(c.trouble()).Blocks(), Nodes: map[string]NodeStatus{}}
 	c.mu.Lock()
 	problems := maps.Clone(c.problems)
 	c.mu.Unlock()
@@ -109,11 +107,11 @@ func (c *clusterSide) status(a *assembly) *ClusterStatus {
 		if node.Retired {
 			continue
 		}
-		n := NodeStatus{Health: health(problems[name]), Live: node.Live, Holds: append([]string{}, node.Holds...)}
+		n := NodeStatus{Health: health.Of(problems[name]), Live: node.Live, Holds: append([]string{}, node.Holds...)}
 		if !node.Live {
-			n.Health = health("it has stopped, or is cut off from NATS")
+			n.Health = health.Of("it has stopped, or is cut off from NATS")
 		} else if n.ConfigDiffers = name != a.config.Node && node.Config != a.config.SharedFingerprint(); n.ConfigDiffers && n.State {
-			n.Health = health(fmt.Sprintf("its config differs from that of %s; give all nodes the same one, and reload", a.config.Node))
+			n.Health = health.Of(fmt.Sprintf("its config differs from that of %s; give all nodes the same one, and reload", a.config.Node))
 		}
 		s.Nodes[name] = n
 	}

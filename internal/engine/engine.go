@@ -61,6 +61,7 @@ type Engine struct {
 	devices *device.Registry
 	room    room
 	memory  memory.Budget
+	stalls  stalls
 
 	// current is replaced whole by each change, so readers need no lock.
 	current atomic.Pointer[assembly]
@@ -119,6 +120,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.tasks = tasks
 	e.start(e.current.Load())
 	plant, devices := tasks.start(e.plant.run), tasks.start(e.devices.Run)
+	stalls := tasks.start(e.watchStalls)
 	var member, keeper *task
 	if e.cluster != nil {
 		member, keeper = tasks.start(e.cluster.member.Run), tasks.start(e.cluster.keepUp)
@@ -134,7 +136,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	if e.cluster != nil {
 		defer time.AfterFunc(hangUpAfter, e.cluster.HangUp).Stop()
 	}
-	stop(keeper)
+	stop(keeper, stalls)
 	e.changing.Lock()
 	a := e.current.Load()
 	for deadline := time.Now().Add(lastCalls); a.busy() && time.Now().Before(deadline); {

@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/health"
 	"sluice/internal/storage/journal"
 	"sluice/internal/trigger/runner"
 )
 
 // TriggerStatus describes a trigger.
 type TriggerStatus struct {
-	Health
+	health.Health
 	Mode       Mode     `json:"mode" enum:"enabled,disabled,suspended,orphaned"`
 	Nodes      []string `json:"nodes" doc:"The nodes that run it."`
 	Connection string   `json:"connection" doc:"Empty for a trigger that runs on events."`
@@ -25,6 +27,16 @@ type TriggerStatus struct {
 	Notice       string                     `json:"notice,omitempty" doc:"Something to know, though it works."`
 	Missing      []expression.MissingField  `json:"missing,omitempty" doc:"Fields that its expressions read and that messages keep lacking."`
 	Services     map[string]runner.Delivery `json:"services"`
+	// off is set if the trigger is disabled, or runs on another lone node.
+	off bool
+}
+
+// Fault leaves out a trigger that is not meant to run.
+func (s TriggerStatus) Fault() health.Health {
+	if s.off {
+		return health.Of("")
+	}
+	return s.Health
 }
 
 // streamStatus is what the node that runs a stream says of it.
@@ -33,13 +45,25 @@ type streamStatus struct {
 	Trigger, Stream, Node, Work string
 	Source                      journal.Source
 	Runner                      runner.Status
+	// Paused is set while its backlog is meant to wait.
+	Paused bool
+	// Stall says so if its backlog is not moving.
+	Stall health.Health
 }
 
 func (e *Engine) ownStreams() []streamStatus {
 	a := e.current.Load()
 	all := make([]streamStatus, 0, len(a.streams))
+	now := time.Now()
 	for name, s := range a.streams {
-		all = append(all, streamStatus{s.trigger.name, name, a.config.Node, s.work, s.runner.Journal().Source(), s.runner.Status()})
+		t := a.triggers[s.trigger.name]
+		status := streamStatus{
+			Trigger: s.trigger.name, Stream: name, Node: a.config.Node, Work: s.work,
+			Source: s.runner.Journal().Source(), Runner: s.runner.Status(),
+			Paused: t == nil || t.mode == Suspended || t.mode == Disabled,
+		}
+		e.stalls.mark(&status, now)
+		all = append(all, status)
 	}
 	return all
 }
@@ -95,11 +119,15 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 		Mode: t.mode, Nodes: []string{}, Connection: t.record.Connection, Topics: append([]string{}, t.record.Filters...),
 		Services: map[string]runner.Delivery{},
 	}
-	failure := ""
+	failure, stall := "", health.Of("")
 	for _, p := range t.parts {
 		if stream, runs := streams[p.name]; runs {
 			s.add(&stream)
-			if failure = cmp.Or(failure, stream.Runner.Failure); p.feeds {
+			failure = cmp.Or(failure, stream.Runner.Failure)
+			if stream.Stall.Blocking {
+				stall = stream.Stall
+			}
+			if p.feeds {
 				s.GrantedQoS = stream.Source.GrantedQoS
 			}
 		}
@@ -113,25 +141,40 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 		} else if d.Pending > 0 && d.Error != "" && s.Notice == "" {
 			s.Notice = fmt.Sprintf("calls wait for service %s: %s", name, d.Error)
 		}
+		// A service in the config shows its own problem.
+		if d := s.Services[name]; d.Blocking && a.services[name] == nil {
+			stall = stall.Or(health.Of(fmt.Sprintf("calls wait for service %s: %s", name, d.Error)).Blocks())
+		}
 	}
 	s.Notice = cmp.Or(s.Notice, a.abandonedNotice(t))
 
+	s.off = t.mode == Disabled || t.mode != Orphaned && !t.awaited()
+	s.Health = health.Of(t.whyNotRunning(a.config.Node))
+	if !s.off {
+		why := failure
+		if t.awaited() {
+			why = cmp.Or(failure, e.unsubscribed(t, streams))
+		}
+		s.Health = health.Of(why).Blocks().Or(stall).Or(s.Health)
+	}
+	return s
+}
+
+// whyNotRunning says how the trigger's mode or its node keeps it from running, or is empty.
+func (t *triggerElement) whyNotRunning(node string) string {
 	switch {
 	case t.mode == Orphaned:
-		s.Error = "it has left the config, and its session and data are kept; put it back, or end them with sluice trigger forget " + t.name
+		return "it has left the config, and its session and data are kept; put it back, or end them with sluice trigger forget " + t.name
 	case t.mode == Disabled && t.record.Mode == "":
-		s.Error = "it has enabled: false in the config"
+		return "it has enabled: false in the config"
 	case t.mode == Disabled:
-		s.Error = "it is disabled; start it with sluice trigger enable " + t.name
+		return "it is disabled; start it with sluice trigger enable " + t.name
 	case !t.awaited():
-		s.Error = fmt.Sprintf("it runs only on node %s, and this is %s", t.elsewhere, a.config.Node)
-	default:
-		if s.Error = cmp.Or(failure, e.unsubscribed(t, streams)); s.Error == "" && t.mode == Suspended {
-			s.Error = "it is suspended, and keeps its messages; go on with sluice trigger resume " + t.name
-		}
+		return fmt.Sprintf("it runs only on node %s, and this is %s", t.elsewhere, node)
+	case t.mode == Suspended:
+		return "it is suspended, and keeps its messages; go on with sluice trigger resume " + t.name
 	}
-	s.State = s.Error == ""
-	return s
+	return ""
 }
 
 func (s *TriggerStatus) add(stream *streamStatus) {
@@ -152,9 +195,11 @@ func (s *TriggerStatus) add(stream *streamStatus) {
 		s.Missing = r.Missing
 	}
 	for name, more := range r.Services {
-		d := s.Services[name]
-		d.Error, d.Age = cmp.Or(d.Error, more.Error), max(d.Age, more.Age)
-		d.State = d.Error == ""
+		d, known := s.Services[name]
+		if !known {
+			d.Health = health.Of("")
+		}
+		d.Health, d.Age = d.Or(more.Health), max(d.Age, more.Age)
 		d.Calls += more.Calls
 		d.Delivered += more.Delivered
 		d.Pending += more.Pending

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"sluice/internal/health"
 	"sluice/internal/plant/pipeline"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
@@ -157,10 +158,10 @@ func (n *Node) Status() Status {
 	if err != nil {
 		s = Status{Topics: map[string]topic.Status{}, Pipelines: map[string]pipeline.Status{}}
 		for _, name := range config.Topics.Names() {
-			s.Topics[name] = topic.Status{Attributes: topic.Attributes{Name: name, Error: err.Error()}}
+			s.Topics[name] = topic.Status{Attributes: topic.Attributes{Name: name, Health: health.OfError(err)}}
 		}
 		for _, name := range config.Pipelines.Names() {
-			s.Pipelines[name] = pipeline.Status{Error: err.Error()}
+			s.Pipelines[name] = pipeline.Status{Health: health.OfError(err)}
 		}
 	}
 	s.Points = points

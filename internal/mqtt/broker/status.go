@@ -1,11 +1,11 @@
 package broker
 
+import "sluice/internal/health"
+
 // Status is the broker's entry in `status`.
 type Status struct {
-	// State means that it is serving, and Error is why not, or why some
-	// publishers are being made to wait.
-	State  bool     `json:"state"`
-	Error  string   `json:"error"`
+	// Health says why it is not serving, or why some publishers are made to wait.
+	health.Health
 	Listen []string `json:"listen"`
 
 	Connections int `json:"connections"`
@@ -36,23 +36,23 @@ func (b *Broker) Status() Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	status := Status{
-		State: b.running() && b.failure == nil, Listen: listen, Counts: b.counts,
+		Health: health.Of(""), Listen: listen, Counts: b.counts,
 		Connections: len(b.clients), Sessions: len(b.sessions), Retained: b.retained.tree.Len(), Waiting: len(b.stalled),
 	}
 	for _, s := range b.sessions {
 		status.Queued += s.stored
 	}
 	for c := range b.stalled {
-		status.Error = "publishers are waiting: " + c.stall.Error()
+		status.Health = health.Of("publishers are waiting: " + c.stall.Error()).Blocks()
 		break
 	}
 	switch {
 	case b.stopping:
-		status.Error = errStopped.Error()
+		status.Health = health.Of(errStopped.Error()).Blocks()
 	case !b.begun:
-		status.Error = "the embedded broker has not started yet"
+		status.Health = health.Of("the embedded broker has not started yet").Blocks()
 	case b.failure != nil:
-		status.Error = b.failure.Error()
+		status.Health = health.Of(b.failure.Error()).Blocks()
 	}
 	return status
 }

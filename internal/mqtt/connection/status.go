@@ -1,13 +1,16 @@
 package connection
 
-import "errors"
+import (
+	"errors"
+
+	"sluice/internal/health"
+)
 
 // Status is what `sluice status` shows of a connection.
 type Status struct {
 	// State is true while every session that is needed is connected. The first try
 	// of a new one, as when a trigger is enabled, is no failure beside those that are.
-	State bool   `json:"state"`
-	Error string `json:"error"`
+	health.Health
 	// Notice says so if no session is needed, since State then proves nothing.
 	Notice string `json:"notice,omitempty"`
 	// URL is the broker in use, or else the first, without credentials.

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 
+	"sluice/internal/health"
 	"sluice/internal/input/event"
 	"sluice/internal/schedule"
 	"sluice/internal/setting"
@@ -36,8 +37,7 @@ type Table struct {
 // Status is what `sluice status` shows of a pipeline.
 type Status struct {
 	// State means that every task of the last run worked.
-	State bool   `json:"state"`
-	Error string `json:"error"`
+	health.Health
 	// Runs counts those that have ended.
 	Runs uint64 `json:"runs"`
 	// Overruns counts the times that it fell due while it was still running.
@@ -81,9 +81,9 @@ func (t *Table) Load(configs setting.Map[Config]) {
 		if p != nil && p.config.Fingerprint() == c.Fingerprint() {
 			delete(old, name)
 		} else {
-			p = &pipeline{name: name, table: t, config: c, status: Status{State: true}}
+			p = &pipeline{name: name, table: t, config: c, status: Status{Health: health.Of("")}}
 			if p.timers = t.timers.Start(&c.Schedule, p.start); c.Schedule.Empty() {
-				p.status = Status{Error: unscheduled}
+				p.status = Status{Health: health.Of(unscheduled)}
 			}
 		}
 		t.order[i] = p
@@ -182,7 +182,7 @@ func (p *pipeline) note(task event.Element, err error) {
 
 func (p *pipeline) end() {
 	was, again := p.status.State, p.again
-	p.status.State, p.status.Error = p.failure == "", p.failure
+	p.status.Health = health.Of(p.failure)
 	p.status.Runs++
 	p.running, p.again, p.next, p.failure = false, false, 0, ""
 	if was != p.status.State {

@@ -3,10 +3,12 @@ package point
 import (
 	"fmt"
 	"math"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/health"
 	"sluice/internal/input/event"
 	"sluice/internal/schedule"
 	"sluice/internal/value"
@@ -205,8 +207,7 @@ func moment(unixNano int64) value.Value {
 // Status is what `sluice status` and `sluice point get` show of a point.
 type Status struct {
 	// State means that the quality is good.
-	State      bool        `json:"state"`
-	Error      string      `json:"error"`
+	health.Health
 	Value      value.Value `json:"value"`
 	Quality    string      `json:"quality"`
 	Unit       string      `json:"unit"`
@@ -218,10 +219,19 @@ type Status struct {
 	Overruns uint64 `json:"overruns"`
 }
 
+// Fault leaves out a point that only waits for its first value.
+func (s Status) Fault() health.Health {
+	if strings.HasSuffix(s.Error, noValue) {
+		return health.Of("")
+	}
+	return s.Health
+}
+
 func (p *Point) status() Status {
 	r := p.reading.Load()
 	s := Status{
-		State: r.Quality == Good, Error: r.Error, Value: r.Value, Quality: r.Quality, Unit: r.Unit,
+		Health: health.Health{State: r.Quality == Good, Error: r.Error},
+		Value:  r.Value, Quality: r.Quality, Unit: r.Unit,
 		Settable: p.config.Settable(), Overruns: p.overruns,
 	}
 	if r.UpdateTime != 0 {

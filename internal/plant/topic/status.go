@@ -3,6 +3,7 @@ package topic
 import (
 	"time"
 
+	"sluice/internal/health"
 	"sluice/internal/input/event"
 	"sluice/internal/value"
 )
@@ -20,8 +21,7 @@ type Attributes struct {
 	Topic         string `json:"topic"`
 	QoS           int    `json:"qos"`
 	Retained      bool   `json:"retained"`
-	State         bool   `json:"state"`
-	Error         string `json:"error"`
+	health.Health
 }
 
 // Status is a topic's attributes and counts.
@@ -42,7 +42,7 @@ func (t *Topic) attributes() Attributes {
 		Key: event.Element{Kind: event.Topics, Name: t.name}.String(), Name: t.name, UUID: t.uuid,
 		Type: "MQTT Topic", Category: "transaction",
 		BrokerAddress: peer.Address, PortNumber: peer.Port, ClientID: peer.ClientID,
-		Topic: t.config.Topic, QoS: t.config.QoS, Retained: t.config.Retain, State: why == "", Error: why,
+		Topic: t.config.Topic, QoS: t.config.QoS, Retained: t.config.Retain, Health: health.Of(why),
 	}
 }
 

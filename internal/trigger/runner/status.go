@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/health"
 	"sluice/internal/trigger"
 )
 
@@ -22,8 +23,7 @@ type Counts struct {
 
 // Delivery says what became of a trigger's calls for one service.
 type Delivery struct {
-	State     bool    `json:"state"`
-	Error     string  `json:"error"`
+	health.Health
 	Calls     uint64  `json:"calls" doc:"The sum of delivered, pending, dead and discarded."`
 	Delivered uint64  `json:"delivered"`
 	Pending   uint64  `json:"pending"`
@@ -73,7 +73,7 @@ func (r *Runner) Status() Status {
 		// A delivery can be through a record before the mark shows it.
 		ahead := max(d.Finished(), account.Queued) - account.Queued
 		out := Delivery{
-			State: d.Error == "", Error: d.Error, Calls: account.Calls,
+			Health: health.Of(d.Error), Calls: account.Calls,
 			Delivered: d.Delivered - min(ahead, d.Delivered), Pending: account.Queued + ahead - d.Finished(), Discarded: d.Discarded,
 			Waited: d.Waited.Seconds(), Timed: d.Timed,
 		}
