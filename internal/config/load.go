@@ -58,8 +58,8 @@ func Parse(path string, src []byte, o Options) (*Config, error) {
 	}
 	c.Files, c.Warnings = files, k.Warnings()
 	for _, s := range c.Services {
-		if s.Value.File != nil {
-			s.Value.File.Spare(append([]string{c.DataDir}, files...)...)
+		if writer, ok := s.Value.Kind().(interface{ Spare(...string) }); ok {
+			writer.Spare(append([]string{c.DataDir}, files...)...)
 		}
 	}
 	return c, nil

@@ -166,8 +166,9 @@ func (c *Config) Publishing() map[string]bool {
 	}
 	replies := map[string]bool{}
 	for _, e := range c.Services {
-		if replies[e.Name] = e.Value.Reply != ""; e.Value.MQTT != nil {
-			names[e.Value.MQTT.Connection] = true
+		replies[e.Name] = e.Value.Reply != ""
+		if p := e.Value.Traits().Publishes; p != nil {
+			names[p.Connection] = true
 		}
 	}
 	for i := range c.Triggers {

@@ -55,7 +55,7 @@ func (c *Config) checkCluster(k *setting.Checker) {
 		}
 		for j, name := range t.Service {
 			s, _ := c.Services.Get(name)
-			if local := s.File != nil || s.SQL != nil && s.SQL.Local(); local && c.Clustered(t) && t.RunOn == "" {
+			if s.Traits().Local && c.Clustered(t) && t.RunOn == "" {
 				k.Errorf(t.AtItem("service", j), "service %s writes to a local file, which would be scattered over the nodes; add run_on: NODE to this trigger", name)
 			}
 		}

@@ -11,8 +11,8 @@ import (
 
 func (c *Config) checkCommands(k *setting.Checker) {
 	for _, e := range c.Services {
-		if e.Value.Command != nil && c.Broker == nil {
-			k.Warnf(e.Value.At("command"), "the commands of service %s would all expire, since boards connect to the embedded broker; add a broker section", e.Name)
+		if e.Value.Traits().Device != "" && c.Broker == nil {
+			k.Warnf(e.Value.At(e.Value.KindName()), "the commands of service %s would all expire, since boards connect to the embedded broker; add a broker section", e.Name)
 		}
 	}
 }
@@ -36,7 +36,7 @@ func (c *Config) checkLocalDevices(k *setting.Checker, t *trigger.Config) {
 		k.Errorf(t.AtItem("on", at), "in a cluster a device's events stay on its node, and the others move; give the devices' events a trigger of their own")
 	}
 	for i, name := range t.Service {
-		if s, _ := c.Services.Get(name); s.Command != nil && t.RunOn == "" {
+		if s, _ := c.Services.Get(name); s.Traits().Device != "" && t.RunOn == "" {
 			k.Errorf(t.AtItem("service", i), "service %s commands a device, which only one node has; add run_on: NODE to this trigger", name)
 		}
 	}
@@ -56,7 +56,7 @@ func (c *Config) checkPlantDevices(k *setting.Checker) {
 // topic names this device.
 func (c *Config) NamesDevice(name string) bool {
 	for _, e := range c.Services {
-		if e.Value.Command != nil && e.Value.Command.Device == name {
+		if e.Value.Traits().Device == name {
 			return true
 		}
 	}

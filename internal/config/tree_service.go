@@ -10,6 +10,7 @@ import (
 	"sluice/internal/service/delivery"
 	execservice "sluice/internal/service/exec"
 	fileservice "sluice/internal/service/file"
+	"sluice/internal/service/function"
 	httpservice "sluice/internal/service/http"
 	kafkaservice "sluice/internal/service/kafka"
 	logservice "sluice/internal/service/log"
@@ -20,9 +21,8 @@ import (
 	"sluice/internal/trigger"
 )
 
-// Service is an element of `services`: one kind, and the keys that all share.
-type Service struct {
-	setting.Place
+// ServiceKinds is the table of the kinds of service. Each is a service.Kind.
+type ServiceKinds struct {
 	File    *fileservice.Config    `yaml:"file" doc:"Append to a file, exactly once."`
 	Log     *logservice.Config     `yaml:"log" doc:"Print a line for each call."`
 	HTTP    *httpservice.Config    `yaml:"http" doc:"Send an HTTP request."`
@@ -32,77 +32,63 @@ type Service struct {
 	Kafka   *kafkaservice.Config   `yaml:"kafka" doc:"Produce to Kafka."`
 	Point   *pointservice.Config   `yaml:"point" doc:"Set data points."`
 	Command *commandservice.Config `yaml:"command" doc:"Send commands to an actuator."`
-	Go      *Go                    `yaml:"go" doc:"Call the Go function that the embedding program registered under this service's name."`
-
-	Delivery delivery.Config `yaml:",inline"`
-	Reply    string          `yaml:"reply" doc:"A topic filter. The response of http or exec, or an error, goes to the message's response topic if that matches."`
-
-	kind Kind
+	Go      *function.Config       `yaml:"go" doc:"Call the Go function that the embedding program registered under this service's name."`
 }
 
-// Kind is the config of one kind of service.
-type Kind interface {
-	Check(k *setting.Checker)
-	// Placeholders are the expressions that a trigger evaluates for each call.
-	Placeholders() []*expression.Program
-	Traits() service.Traits
+// Service is an element of `services`: one kind, and the keys that all share.
+type Service struct {
+	setting.Place
+	ServiceKinds `yaml:",inline"`
+	Delivery     delivery.Config `yaml:",inline"`
+	Reply        string          `yaml:"reply" doc:"A topic filter. The response of http or exec, or an error, goes to the message's response topic if that matches."`
+
+	kind setting.Entry[service.Kind]
 }
 
 // Kind is the config of the service's kind, or nil if Check found none.
-func (s *Service) Kind() Kind { return s.kind }
-
-// kinds lists every kind by its key, with the config that the service has for it.
-func (s *Service) kinds() setting.Map[Kind] {
-	return setting.Map[Kind]{
-		given("file", s.File), given("log", s.Log), given("http", s.HTTP), given("exec", s.Exec), given("sql", s.SQL),
-		given("mqtt", s.MQTT), given("kafka", s.Kafka), given("point", s.Point), given("command", s.Command), given("go", s.Go),
-	}
-}
-
-func given[T any, P interface {
-	*T
-	Kind
-}](key string, config P) setting.Entry[Kind] {
-	if config == nil {
-		return setting.Entry[Kind]{Name: key}
-	}
-	return setting.Entry[Kind]{Name: key, Value: config}
-}
+func (s *Service) Kind() service.Kind { return s.kind.Value }
 
 // KindName is the key of the service's kind, such as "file".
-func (s *Service) KindName() string {
-	for _, kind := range s.kinds() {
-		if kind.Value != nil {
-			return kind.Name
-		}
+func (s *Service) KindName() string { return s.kind.Name }
+
+// Traits are those of the service's kind. A service that has no kind has none.
+func (s *Service) Traits() service.Traits {
+	if s.Kind() == nil {
+		return service.Traits{}
 	}
-	return ""
+	return s.Kind().Traits()
 }
 
 func (s *Service) check(k *setting.Checker) {
-	for _, kind := range s.kinds() {
-		switch {
-		case kind.Value == nil:
-		case s.kind != nil:
-			k.Errorf(s.At(kind.Name), "a service is of one kind, and this one is already %s; make a second service for %s", s.KindName(), kind.Name)
-		default:
-			s.kind = kind.Value
-			s.kind.Check(k)
-			s.Delivery.Check(k, &s.Place, s.kind.Traits())
-		}
+	kinds := setting.Kinds[service.Kind](&s.ServiceKinds)
+	if len(kinds) == 0 {
+		k.Errorf(s.Pos(), "this service has no kind; give it one of %s", strings.Join(setting.KindNames[ServiceKinds](), ", "))
+		return
 	}
-	if s.kind == nil {
-		k.Errorf(s.Pos(), "this service has no kind; give it one of %s", strings.Join(s.kinds().Names(), ", "))
+	s.kind = kinds[0]
+	for _, other := range kinds[1:] {
+		k.Errorf(s.At(other.Name), "a service is of one kind, and this one is already %s; make a second service for %s",
+			s.KindName(), other.Name)
 	}
+	s.Kind().Check(k)
+	s.Delivery.Check(k, &s.Place, s.Traits())
 	if s.Reply == "" {
 		return
 	}
 	if err := mqtt.ValidFilter(s.Reply); err != nil {
 		k.Errorf(s.At("reply"), "%v", err)
-	} else if s.kind != nil && s.HTTP == nil && s.Exec == nil {
-		k.Errorf(s.At("reply"), "a %s service has no response; remove reply, or use http or exec", s.KindName())
-	} else if s.kind != nil && s.kind.Traits().Whole {
-		k.Errorf(s.At("reply"), "a batch has one response for many messages; remove reply, or batch")
+	}
+	s.checkReplies(k, s.At("reply"), "reply")
+}
+
+// checkReplies refuses what, which stands at pos, if the service's calls have no response.
+func (s *Service) checkReplies(k *setting.Checker, pos setting.Pos, what string) {
+	switch traits := s.Traits(); {
+	case traits.Replies || s.Kind() == nil:
+	case traits.Whole:
+		k.Errorf(pos, "a batch has one response for many messages; remove %s, or batch", what)
+	default:
+		k.Errorf(pos, "a %s service has no response; remove %s, or use http or exec", s.KindName(), what)
 	}
 }
 
@@ -110,21 +96,9 @@ func (s *Service) check(k *setting.Checker) {
 func (c *Config) Placeholders(t *trigger.Config) []*expression.Program {
 	var placeholders []*expression.Program
 	for _, name := range t.Service {
-		if s, ok := c.Services.Get(name); ok && s.kind != nil {
-			placeholders = append(placeholders, s.kind.Placeholders()...)
+		if s, ok := c.Services.Get(name); ok && s.Kind() != nil {
+			placeholders = append(placeholders, s.Kind().Placeholders()...)
 		}
 	}
 	return placeholders
 }
-
-// Go is the kind of service that a program embedding Sluice provides.
-type Go struct{}
-
-// Check has nothing to check: the engine looks for the function when it starts.
-func (*Go) Check(*setting.Checker) {}
-
-// Placeholders gives none.
-func (*Go) Placeholders() []*expression.Program { return nil }
-
-// Traits gives the function one call at a time, each with its own time-out.
-func (*Go) Traits() service.Traits { return service.Traits{Batch: 1} }

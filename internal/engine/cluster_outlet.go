@@ -30,10 +30,11 @@ func (e *Engine) planOutlets(ctx context.Context, s *stream, a *assembly) error 
 	}
 	for _, service := range slices.Sorted(maps.Keys(s.services)) {
 		c, _ := a.config.Services.Get(service)
-		if c.MQTT == nil || c.MQTT.QoS != 2 {
+		publishes := c.Traits().Publishes
+		if publishes == nil || publishes.QoS != 2 {
 			continue
 		}
-		name := c.MQTT.Connection
+		name := publishes.Connection
 		through := a.endpoints[name]
 		if through.connection == nil || s.outlets[name] != nil {
 			continue

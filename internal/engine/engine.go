@@ -17,7 +17,6 @@ import (
 	"sluice/internal/device"
 	"sluice/internal/memory"
 	"sluice/internal/service"
-	fileservice "sluice/internal/service/file"
 	"sluice/internal/storage/sqlite"
 )
 
@@ -44,7 +43,7 @@ type Options struct {
 	// Services are those of kind `go`, by name.
 	Services map[string]service.Service
 	// Disk is what `file` services write to. The default is the real one.
-	Disk fileservice.Disk
+	Disk service.Disk
 	// OwnsProcess lets limits.memory steer the garbage collector, which a program
 	// that embeds Sluice decides for itself.
 	OwnsProcess bool
@@ -80,7 +79,6 @@ type Engine struct {
 func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Stdout = cmp.Or(o.Stdout, io.Discard)
-	o.Disk = cmp.Or[fileservice.Disk](o.Disk, fileservice.OS{})
 	s, err := sqlite.Open(ctx, cfg.DataDir)
 	if err != nil {
 		return nil, err

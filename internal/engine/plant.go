@@ -14,7 +14,7 @@ import (
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
-	pointservice "sluice/internal/service/point"
+	"sluice/internal/service"
 	"sluice/internal/sleep"
 	"sluice/internal/storage/journal"
 	"sluice/internal/value"
@@ -22,7 +22,7 @@ import (
 
 // anyPlant is a plant.Plant, or in a cluster a plant.Node.
 type anyPlant interface {
-	pointservice.Plant
+	service.Points
 	Run(ctx context.Context) error
 	Reload(config *plant.Config)
 	Subscribe(subs []journal.Subscription)
@@ -72,8 +72,8 @@ func newPlantSide(ctx context.Context, e *Engine, cfg *config.Config) (*plantSid
 	return s, nil
 }
 
-func (s *plantSide) points() expression.Points  { return s.reader }
-func (s *plantSide) setter() pointservice.Plant { return s.plant }
+func (s *plantSide) points() expression.Points { return s.reader }
+func (s *plantSide) setter() service.Points    { return s.plant }
 
 func (s *plantSide) status() plant.Status {
 	s.describe()

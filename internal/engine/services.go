@@ -6,16 +6,8 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/service"
-	commandservice "sluice/internal/service/command"
 	"sluice/internal/service/delivery"
-	execservice "sluice/internal/service/exec"
-	fileservice "sluice/internal/service/file"
-	httpservice "sluice/internal/service/http"
-	kafkaservice "sluice/internal/service/kafka"
-	logservice "sluice/internal/service/log"
-	mqttservice "sluice/internal/service/mqtt"
-	pointservice "sluice/internal/service/point"
-	sqlservice "sluice/internal/service/sql"
+	"sluice/internal/storage/log"
 )
 
 type serviceElement struct {
@@ -29,23 +21,22 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 	for i, entry := range next.config.Services {
 		name, c := entry.Name, &next.config.Services[i].Value
 		s := &serviceElement{kind: c.KindName(), fingerprint: c.Fingerprint()}
-		if c.MQTT != nil {
+		traits := c.Traits()
+		env := e.environment(name, c)
+		if p := traits.Publishes; p != nil {
 			// The name is filled in, and so not in the fingerprint, if there is only one.
-			s.fingerprint += c.MQTT.Connection
+			s.fingerprint += p.Connection
+			env.Publisher = publisher{e, p.Connection}
 		}
 		if was := old.services[name]; was != nil && was.fingerprint == s.fingerprint {
 			next.services[name] = was
 			continue
 		}
-		var reply service.Reply
-		if c.Reply != "" {
-			reply = replier{e, c.Reply}.respond
-		}
-		kind, err := e.newService(ctx, name, c, reply)
+		kind, err := c.Kind().Open(ctx, env)
 		if err != nil {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
-		s.Service = delivery.NewService(name, c.Delivery, c.Kind().Traits(), kind, e.logger)
+		s.Service = delivery.NewService(name, c.Delivery, traits, kind, e.logger)
 		if c.Reply != "" {
 			s.OnDead = replier{e, c.Reply}.refuse
 		}
@@ -54,33 +45,16 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 	return nil
 }
 
-func (e *Engine) newService(ctx context.Context, name string, c *config.Service, reply service.Reply) (service.Service, error) {
-	switch kind := c.Kind().(type) {
-	case *fileservice.Config:
-		state, err := e.store.Log(ctx, "service/"+name+"/file")
-		if err != nil {
-			return nil, err
-		}
-		return fileservice.New(e.options.Disk, kind, state), nil
-	case *logservice.Config:
-		return logservice.New(kind, name, e.options.Stdout), nil
-	case *httpservice.Config:
-		return httpservice.New(kind, c.Delivery.Concurrency, reply), nil
-	case *execservice.Config:
-		return execservice.New(kind, reply), nil
-	case *sqlservice.Config:
-		return sqlservice.New(kind, name), nil
-	case *kafkaservice.Config:
-		return kafkaservice.New(kind), nil
-	case *mqttservice.Config:
-		return mqttservice.New(kind, name, publisher{e, kind.Connection}), nil
-	case *commandservice.Config:
-		return commandservice.New(kind, name, e.devices), nil
-	case *pointservice.Config:
-		return pointservice.New(kind, e.plant.setter()), nil
+func (e *Engine) environment(name string, c *config.Service) service.Environment {
+	env := service.Environment{
+		Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
+		Stdout: e.options.Stdout, Disk: e.options.Disk, Function: e.options.Services[name],
+		State: func(ctx context.Context, part string) (log.Log, error) {
+			return e.store.Log(ctx, "service/"+name+"/"+part)
+		},
 	}
-	if function := e.options.Services[name]; function != nil {
-		return function, nil
+	if c.Reply != "" {
+		env.Reply = replier{e, c.Reply}.respond
 	}
-	return nil, fmt.Errorf("%s: it is of kind go, but no function is registered under its name; run this config from the Go program that provides it", c.Pos())
+	return env
 }

@@ -8,6 +8,7 @@ import (
 	"sluice/internal/config/testcase"
 	"sluice/internal/expression"
 	"sluice/internal/phrase"
+	"sluice/internal/service"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )
@@ -41,15 +42,15 @@ func (w *world) expectCall(e *testcase.Expect) error {
 		report += compare("value", expression.Literal(e.Value), d.value)
 	}
 	for _, want := range e.Filled {
-		at := slices.IndexFunc(d.filled, func(f Filled) bool { return f.Key == want.Name })
+		at := slices.IndexFunc(d.Filled, func(f service.Filled) bool { return f.Key == want.Name })
 		if at < 0 {
 			var keys []string
-			for _, f := range d.filled {
+			for _, f := range d.Filled {
 				keys = append(keys, f.Key)
 			}
 			return unknown("template of "+e.Service, want.Name, keys)
 		}
-		if got := d.filled[at]; got.whole != want.Value {
+		if got := d.Filled[at]; got.Whole != want.Value {
 			report += fmt.Sprintf("\n  %s: the text at %s is not what was filled in, %q", want.Name, want.Pos, got.Text)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"sluice/internal/phrase"
+	"sluice/internal/service"
 	"sluice/internal/trigger"
 	"sluice/internal/value"
 )
@@ -27,7 +28,7 @@ type Trace struct {
 type Line struct {
 	Trigger string `json:"trigger"`
 	trigger.Step
-	Filled []Filled `json:"filled,omitempty"`
+	Filled []service.Filled `json:"filled,omitempty"`
 	// After is the time since the message arrived, if any has passed.
 	After string `json:"after,omitempty"`
 }
@@ -41,7 +42,7 @@ func (t *running) add(l Line) {
 		return
 	}
 	l.Trigger = t.name
-	l.Filled = slices.DeleteFunc(slices.Clone(l.Filled), func(f Filled) bool { return f.Text == elided })
+	l.Filled = slices.DeleteFunc(slices.Clone(l.Filled), func(f service.Filled) bool { return f.Text == service.Elided })
 	if w.now > w.traced {
 		l.After = time.Duration(w.now - w.traced).String()
 	}

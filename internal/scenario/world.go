@@ -15,6 +15,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/plant"
+	"sluice/internal/service"
 	"sluice/internal/trigger"
 	"sluice/internal/value"
 )
@@ -50,6 +51,26 @@ type world struct {
 	// traced is the time at which the trace began, and room what it may hold.
 	traced int64
 	room   int
+}
+
+// delivery is a call as a service would take it.
+type delivery struct {
+	service.Prepared
+	call  message.Call
+	value value.Value
+}
+
+// prepare copies c, whose memory the trigger reuses, and has the service prepare it.
+func prepare(kind service.Kind, c *message.Call) (*delivery, error) {
+	d := new(delivery)
+	err := d.call.Unmarshal(c.Marshal())
+	if err == nil {
+		d.value, err = value.FromDatum(d.call.Value)
+	}
+	if err == nil {
+		d.Prepared, err = kind.Prepare(&d.call)
+	}
+	return d, err
 }
 
 // letter is a dead letter, and the step in which it was made.
@@ -142,24 +163,20 @@ func (t *running) Call(c *message.Call) {
 	t.calls++
 	for _, name := range t.config.Service {
 		service, _ := w.config.Services.Get(name)
-		d, err := deliver(service.Kind(), c)
+		d, err := prepare(service.Kind(), c)
 		if err != nil {
 			t.reject(name, err)
 			continue
 		}
-		t.add(Line{Step: trigger.Step{Stage: "service", Name: name, Value: &d.value}, Filled: d.filled})
+		t.add(Line{Step: trigger.Step{Stage: "service", Name: name, Value: &d.value}, Filled: d.Filled})
 		kept := d
 		if len(w.calls[name]) > w.steps {
 			kept = nil // no step is left to look at it, so it is only counted
 		}
 		w.calls[name] = append(w.calls[name], kept)
-		if service.Point != nil && w.plant != nil {
+		if len(d.Points) > 0 && w.plant != nil {
 			w.chores = append(w.chores, func() {
-				values, err := service.Point.Assigner().Assignments(&d.call)
-				if err == nil {
-					err = w.plant.Set(values)
-				}
-				if err != nil {
+				if err := w.plant.Set(d.Points); err != nil {
 					t.reject(name, err)
 				}
 			})

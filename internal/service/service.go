@@ -57,21 +57,3 @@ func Against(at message.CallID, calls []message.Call) Stretch {
 	}
 	return Stretch{Calls: n, Taken: true}
 }
-
-// Traits is what delivery must know about a configured service.
-type Traits struct {
-	// Batch is the most calls for one Deliver, or 0 for any number.
-	Batch int
-	// Whole means that the calls of one Deliver fail together, as in one HTTP
-	// request. Delivery halves a failed batch to find the call to blame.
-	Whole bool
-	// Ordered means that the service keeps a cursor or pipelines its calls, so
-	// a stream must reach it in order, and concurrency above 1 is refused.
-	Ordered bool
-	// Bulk means that each Deliver has a high fixed cost, such as a transaction, so
-	// that a backlog is worth handing over in larger parts.
-	Bulk bool
-	// Merging means that the service gains from being handed the calls of many
-	// streams at once, and lines them up itself.
-	Merging bool
-}

@@ -2,6 +2,7 @@
 package command
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -68,21 +69,28 @@ func (c *Config) Placeholders() []*expression.Program {
 }
 
 // Traits says that calls are taken in order, many at a time.
-func (*Config) Traits() service.Traits { return service.Traits{Batch: maxCalls, Ordered: true} }
+func (c *Config) Traits() service.Traits {
+	return service.Traits{Batch: maxCalls, Ordered: true, ExactlyOnce: true, Acts: true, IgnoresNull: true, Device: c.Device}
+}
 
-// Describe gives the device and each module's value, which is empty if a call
+// Prepare gives the device and each module's value, which is empty if the call
 // does not set it.
-func (c *Config) Describe(call *message.Call) (setting.Map[string], error) {
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	o, err := c.Order(call)
-	fields := setting.Map[string]{{Name: "device", Value: o.Device}}
+	filled := []service.Filled{{Key: "device", Text: o.Device, Whole: o.Device}}
 	for _, t := range c.targets {
-		field := setting.Entry[string]{Name: fmt.Sprint(device.Short, t.module)}
+		var text string
 		if at := slices.IndexFunc(o.Settings, func(s device.Setting) bool { return s.Module == t.module }); at >= 0 {
-			field.Value = o.Settings[at].Text
+			text = o.Settings[at].Text
 		}
-		fields = append(fields, field)
+		filled = append(filled, service.Filled{Key: fmt.Sprint(device.Short, t.module), Text: text, Whole: text})
 	}
-	return fields, err
+	return service.Prepared{Filled: filled}, err
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Name, env.Devices), nil
 }
 
 // Order gives what a call asks for. It has no settings if all values are null.

@@ -1,11 +1,13 @@
 package exec
 
 import (
+	"context"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
 )
@@ -95,4 +97,16 @@ func (c *Config) Templates() service.Templates {
 func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits gives each call a time-out of its own. One process takes one call at a time.
-func (c *Config) Traits() service.Traits { return service.Traits{Batch: 1, Ordered: c.Persistent} }
+func (c *Config) Traits() service.Traits {
+	return service.Traits{Batch: 1, Ordered: c.Persistent, Replies: true}
+}
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	return service.Describe(c.Templates(), call, nil)
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Reply), nil
+}

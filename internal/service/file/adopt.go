@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"syscall"
+
+	"sluice/internal/service"
 )
 
 // adopt takes up a stored tail of path. It finds the file, wherever that has gone,
@@ -55,7 +57,7 @@ func (s *Service) harden(t *tail, path string) error {
 
 // finder follows files that another program renamed within their folder.
 type finder struct {
-	disk Disk
+	disk service.Disk
 	// folders has the paths in each folder that was searched, by fileID.
 	folders map[string]map[uint64]string
 }

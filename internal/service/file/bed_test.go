@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"sluice/internal/service"
 	"sluice/internal/service/servicetest"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/sqlite"
@@ -31,7 +32,7 @@ type machine struct {
 	// synced is the durable size of each file, and unnamed has those whose name is not durable.
 	synced  map[string]int64
 	unnamed map[string]bool
-	handles []Handle
+	handles []service.Handle
 
 	writes, syncs, commits int
 }
@@ -157,7 +158,7 @@ type disk struct {
 	m *machine
 }
 
-func (d disk) Append(path string) (Handle, error) {
+func (d disk) Append(path string) (service.Handle, error) {
 	if begins, _ := d.m.step(); !begins {
 		return nil, errDead
 	}
@@ -191,7 +192,7 @@ func (d disk) Rename(from, to string) error {
 }
 
 type handle struct {
-	Handle
+	service.Handle
 	m    *machine
 	path string
 }

@@ -1,6 +1,8 @@
 package file
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -110,16 +112,31 @@ func (c *Config) Templates() service.Templates {
 // Placeholders lists the expressions in the templates.
 func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
-// Traits says that the service keeps a cursor, and lines up the streams itself.
-func (c *Config) Traits() service.Traits { return service.Traits{Ordered: true, Merging: true} }
-
-// Target is the one file that the service needs for itself. It is empty for a
-// templated path, and for what services may share, such as /dev/stdout.
-func (c *Config) Target() string {
-	if standardStream(c.fixed) != nil || c.fixed == os.DevNull {
-		return ""
+// Traits says that the service keeps a cursor, and puts the streams in order itself.
+func (c *Config) Traits() service.Traits {
+	t := service.Traits{Ordered: true, Merging: true, ExactlyOnce: true, Local: true}
+	if standardStream(c.fixed) == nil && c.fixed != os.DevNull { // services may share these
+		t.OwnFile = c.fixed
 	}
-	return c.fixed
+	return t
+}
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	name, err := c.path.Fill(nil, call)
+	if err == nil && c.fixed == "" {
+		err = c.vet(c.resolve(string(name)))
+	}
+	return service.Describe(c.Templates(), call, err)
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(ctx context.Context, env service.Environment) (service.Service, error) {
+	state, err := env.State(ctx, "file")
+	if err != nil {
+		return nil, err
+	}
+	return New(cmp.Or[service.Disk](env.Disk, OS{}), c, state), nil
 }
 
 func (c *Config) resolve(path string) string {
@@ -139,3 +156,6 @@ func (c *Config) delimiter() []byte {
 	}
 	return []byte{'\n'}
 }
+
+// Target is Traits.OwnFile.
+func (c *Config) Target() string { return c.Traits().OwnFile }

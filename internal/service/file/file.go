@@ -33,7 +33,7 @@ const maxUnsynced = 512 << 10
 // Service appends calls to the files of one config.
 type Service struct {
 	config    *Config
-	disk      Disk
+	disk      service.Disk
 	state     log.Log
 	delimiter []byte
 	now       func() time.Time
@@ -80,7 +80,7 @@ type Service struct {
 
 // New makes the service. It reads state when it first delivers, so an earlier
 // service with the same state must be closed by then.
-func New(disk Disk, c *Config, state log.Log) *Service {
+func New(disk service.Disk, c *Config, state log.Log) *Service {
 	return &Service{
 		config: c, disk: disk, state: state, delimiter: c.delimiter(), now: time.Now,
 		outputs: map[string]*output{}, newDirs: map[string]bool{}, paths: map[string]string{},

@@ -157,8 +157,8 @@ func TestTwoServicesCannotShareAFile(t *testing.T) {
 	servicetest.Deliver(t, second, calls)
 	must(t, second.Close())
 	m.expect("out", "1\n2\n")
-	if first.config.Target() != m.path("out") {
-		t.Error(first.config.Target())
+	if first.config.Traits().OwnFile != m.path("out") {
+		t.Error(first.config.Traits().OwnFile)
 	}
 }
 

@@ -7,12 +7,14 @@ import (
 	"io/fs"
 	"slices"
 	"time"
+
+	"sluice/internal/service"
 )
 
 // output is an open file.
 type output struct {
 	path   string
-	handle Handle
+	handle service.Handle
 	id     uint64
 	// pipe is set for all but regular files: there is no sync and no mark.
 	pipe bool

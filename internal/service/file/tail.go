@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sluice/internal/message"
+	"sluice/internal/service"
 )
 
 const (
@@ -146,7 +147,7 @@ func survives(got, record []byte) bool {
 }
 
 // read gives n bytes of the file from offset, or as many as there are.
-func (t *tail) read(disk Disk, path string, offset int64, n int) ([]byte, error) {
+func (t *tail) read(disk service.Disk, path string, offset int64, n int) ([]byte, error) {
 	if offset < t.windowAt || offset+int64(n) > t.windowAt+int64(len(t.window)) {
 		window := make([]byte, max(n, int(min(t.to-offset, readAhead))))
 		got, err := disk.ReadAt(path, window, offset)

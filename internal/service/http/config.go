@@ -1,6 +1,7 @@
 package http
 
 import (
+	"context"
 	"encoding/base64"
 	"net/http"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
 )
@@ -181,5 +183,16 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 
 // Traits gives each request a Deliver, and so a time-out, of its own.
 func (c *Config) Traits() service.Traits {
-	return service.Traits{Batch: max(c.Batch, 1), Whole: c.Batch > 0}
+	return service.Traits{Batch: max(c.Batch, 1), Whole: c.Batch > 0, Replies: c.Batch == 0}
+}
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	_, _, err := c.request([]message.Call{*call})
+	return service.Describe(c.Templates(), call, err)
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Concurrency, env.Reply), nil
 }

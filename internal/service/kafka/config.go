@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"context"
 	"net"
 	"regexp"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
 )
@@ -98,6 +100,17 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 
 // Traits says that calls are pipelined.
 func (c *Config) Traits() service.Traits { return service.Traits{Batch: maxCalls, Ordered: true} }
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	err := c.fill(new(kgo.Record), call)
+	return service.Describe(c.Templates(), call, err)
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, _ service.Environment) (service.Service, error) {
+	return New(c), nil
+}
 
 // options reads the TLS files. The client's defaults are an idempotent producer
 // that waits for all in-sync replicas, and Java's partitioning of keys.

@@ -45,6 +45,16 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 // Traits keeps a write to the screen small.
 func (c *Config) Traits() service.Traits { return service.Traits{Batch: 1024} }
 
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	return service.Describe(c.Templates(), call, nil)
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Name, env.Stdout), nil
+}
+
 // Service writes a line for each call: the time, the service, the topic and the value.
 type Service struct {
 	config *Config

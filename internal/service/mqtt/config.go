@@ -1,11 +1,13 @@
 package mqtt
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/service"
 	"sluice/internal/setting"
@@ -92,7 +94,25 @@ func (c *Config) Templates() (templates service.Templates) {
 func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
 
 // Traits says that calls are pipelined.
-func (c *Config) Traits() service.Traits { return service.Traits{Ordered: true} }
+func (c *Config) Traits() service.Traits {
+	publishes := &service.Publishing{Place: &c.Place, Connection: c.Connection, QoS: c.QoS, Needs5: c.Needs5()}
+	publishes.Reaches = func(filter string, own []string) (can, always bool) {
+		_, plain := mqtt.SplitShare(filter)
+		return c.Reaches(filter, own), c.topic == nil || mqtt.Match(plain, c.topic.Sample("?"))
+	}
+	return service.Traits{Ordered: true, ExactlyOnce: c.QoS == 2, Publishes: publishes}
+}
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	err := new(draft).fill(new(message.Publication), c, call, call.Time)
+	return service.Describe(c.Templates(), call, err)
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Name, env.Publisher), nil
+}
 
 // Reaches reports whether what the service publishes can match filter. own holds
 // the filters of the trigger that calls it, which bound the message's own topic.

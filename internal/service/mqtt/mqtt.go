@@ -16,23 +16,15 @@ import (
 	"sluice/internal/service"
 )
 
-// Publisher is a connection, or the embedded broker.
-type Publisher interface {
-	// Publish keeps no part of the publications once it has returned.
-	Publish(ctx context.Context, pubs []message.Publication) message.Report
-	// Cursor gives the last call of a stream that was taken up at QoS 2.
-	Cursor(ctx context.Context, stream string) (message.CallID, error)
-}
-
 // Service is the `mqtt` service.
 type Service struct {
 	config    *Config
 	name      string
-	publisher Publisher
+	publisher service.Publisher
 	drafts    sync.Pool
 }
 
-// draft is the room in which one Deliver makes its publications.
+// draft is the scratch memory in which one Deliver makes its publications.
 type draft struct {
 	pubs []message.Publication
 	// text holds their topics and properties, and value one property at a time.
@@ -40,7 +32,7 @@ type draft struct {
 }
 
 // New makes the service with this name from a checked config.
-func New(config *Config, name string, publisher Publisher) *Service {
+func New(config *Config, name string, publisher service.Publisher) *Service {
 	return &Service{config: config, name: name, publisher: publisher}
 }
 

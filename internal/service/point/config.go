@@ -2,6 +2,7 @@
 package point
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -76,8 +77,19 @@ func (c *Config) Placeholders() []*expression.Program {
 }
 
 // Traits says that calls are taken in order, many at a time.
-func (*Config) Traits() service.Traits {
-	return service.Traits{Batch: maxCalls, Ordered: true, Bulk: true}
+func (c *Config) Traits() service.Traits {
+	return service.Traits{Batch: maxCalls, Ordered: true, Bulk: true, IgnoresNull: true, Points: c.Set.Names()}
+}
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	values, err := c.Assigner().Assignments(call)
+	return service.Prepared{Points: values}, err
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Points), nil
 }
 
 // Assigner finds what calls set. It reuses its memory, so it belongs to one

@@ -5,18 +5,12 @@ import (
 
 	"sluice/internal/message"
 	"sluice/internal/plant/point"
+	"sluice/internal/service"
 )
-
-// Plant is where the points are.
-type Plant interface {
-	// Change lets steps set points, and gives a function that returns nil once
-	// the values and their events are on disk.
-	Change(ctx context.Context, steps func(set func([]point.Assignment) error)) (wait func(context.Context) error)
-}
 
 // Service sets points. Its traits keep two deliveries from running at once.
 type Service struct {
-	plant    Plant
+	plant    service.Points
 	assigner *Assigner
 	// unsaved has, for a stream, the calls that have taken effect but are not on
 	// disk. Their retry waits for that, and does not set them again.
@@ -30,7 +24,7 @@ type delivery struct {
 }
 
 // New makes the service from a checked config.
-func New(c *Config, plant Plant) *Service {
+func New(c *Config, plant service.Points) *Service {
 	return &Service{plant: plant, assigner: c.Assigner(), unsaved: map[string]*delivery{}}
 }
 

@@ -1,14 +1,18 @@
 package sql
 
 import (
+	"context"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
+	"sluice/internal/value"
 )
 
 // Config is the `sql` key of a service.
@@ -152,4 +156,21 @@ func (c *Config) Placeholders() []*expression.Program {
 }
 
 // Traits says that the service keeps a cursor.
-func (c *Config) Traits() service.Traits { return service.Traits{Ordered: true, Bulk: true} }
+func (c *Config) Traits() service.Traits {
+	return service.Traits{Ordered: true, Bulk: true, ExactlyOnce: true, Local: c.Local()}
+}
+
+// Prepare implements service.Kind.
+func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	for i, a := range c.args {
+		if _, err := a.value(call, new(value.Decoder)); err != nil {
+			return service.Prepared{}, fmt.Errorf("argument %d: %w", i+1, err)
+		}
+	}
+	return service.Prepared{}, nil
+}
+
+// Open implements service.Kind.
+func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	return New(c, env.Name), nil
+}

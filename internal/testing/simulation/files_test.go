@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"sluice/internal/service/file"
+	"sluice/internal/service"
 )
 
 // outputSector is far below a real one, so that a few short lines are torn as
@@ -31,7 +31,7 @@ func unless(alive bool) error {
 // files is the model disk as the file services of one life see it.
 type files struct{ *life }
 
-func (f files) Append(name string) (file.Handle, error) {
+func (f files) Append(name string) (service.Handle, error) {
 	h := &handle{life: f.life}
 	return h, unless(f.step(fileName, func() { h.inode = f.disk.open(name, outputSector) }))
 }
