@@ -50,8 +50,11 @@ func (ps Problems) Error() string {
 type Checker struct {
 	// Env looks up a ${VAR}. NewChecker sets it to os.LookupEnv.
 	Env func(name string) (string, bool)
+	// MessageLimit is limits.message, at which decompression stops.
+	MessageLimit int
 
 	dir      string
+	files    []string // those that ReadFile was asked for
 	names    map[string][]string
 	declared map[[2]string]bool
 	errors   Problems
@@ -67,6 +70,7 @@ type Checker struct {
 func NewChecker(dir string) *Checker {
 	return &Checker{
 		Env:      os.LookupEnv,
+		MessageLimit: 16 << 20,
 		dir:      dir,
 		names:    map[string][]string{},
 		declared: map[[2]string]bool{},

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 )
 
 // Pos is a position in a config file. Lines and columns start at 1.
@@ -57,6 +58,7 @@ type Node struct {
 	Pos    Pos
 
 	written     string // Text before its variables were substituted, if it had any
+	depends     string // the digests of what else the node's meaning depends on
 	broken      bool   // a problem has been reported, and more would only be noise
 	loneAnchor  bool   // it follows an &anchor that no alias uses, which may be its start
 	hashFollows bool   // " #x" follows: a comment, or the rest of the value
@@ -99,6 +101,18 @@ func (n *Node) Fingerprint() string {
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
+// DependOn makes the fingerprint of n, and of every node around it, also cover
+// something outside the config, such as a file's content. The node may be nil.
+func (n *Node) DependOn(content string) {
+	if n == nil {
+		return
+	}
+	sum := sha256.Sum256([]byte(content))
+	if digest := hex.EncodeToString(sum[:16]); !strings.Contains(n.depends, digest) {
+		n.depends += digest
+	}
+}
+
 func (n *Node) digest(w io.Writer) {
 	if n == nil || n.Kind == Null {
 		fmt.Fprint(w, "~")
@@ -108,7 +122,7 @@ func (n *Node) digest(w io.Writer) {
 	_, notNumber := strconv.ParseFloat(n.Text, 64)
 	_, notBool := strconv.ParseBool(n.Text)
 	quoted := n.Quoted && (notNumber == nil || notBool == nil)
-	fmt.Fprintf(w, "%d%t%q(", n.Kind, quoted, n.Text)
+	fmt.Fprintf(w, "%d%t%q%s(", n.Kind, quoted, n.Text, n.depends)
 	for _, item := range n.Items {
 		item.digest(w)
 	}

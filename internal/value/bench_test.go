@@ -1,11 +1,8 @@
 package value
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
-	"github.com/fxamacker/cbor/v2"
 	"github.com/tidwall/gjson"
 	"github.com/valyala/fastjson"
 )
@@ -17,9 +14,9 @@ func BenchmarkJSON(b *testing.B) {
 	payload := []byte(telemetry)
 	for name, read := range map[string]func() bool{
 		"scanner": func() func() bool {
-			d := NewDecoder("json", false)
+			d := new(Decoder)
 			return func() bool {
-				v, err := d.Decode(payload)
+				v, err := d.JSON(payload)
 				device, _ := v.Get("device")
 				seq, _ := v.Get("seq")
 				temp, _ := v.Get("temp")
@@ -49,44 +46,3 @@ func BenchmarkJSON(b *testing.B) {
 	}
 }
 
-// BenchmarkDecode shows by its MB/s that no shape or size costs more than its bytes.
-func BenchmarkDecode(b *testing.B) {
-	wide := func(n int) string {
-		fields := make([]string, n)
-		for i := range fields {
-			fields[i] = fmt.Sprintf(`"sensor%d":%d.5`, i, i)
-		}
-		return "{" + strings.Join(fields, ",") + "}"
-	}
-	repeated := func(item string, size int) string {
-		return "[" + strings.Repeat(item+",", size/(len(item)+1)) + item + "]"
-	}
-	parsed, _ := ParseJSON([]byte(telemetry))
-	binary, err := cbor.Marshal(parsed.Any())
-	if err != nil {
-		b.Fatal(err)
-	}
-	for _, c := range [][3]string{
-		{"small", "json", telemetry},
-		{"wide 4KiB", "json", wide(230)},
-		{"wide 1MiB", "json", wide(48_000)},
-		{"list 1MiB", "json", repeated(telemetry, 1<<20)},
-		{"list 10MiB", "json", repeated(telemetry, 10<<20)},
-		{"deep 1MiB", "json", repeated(strings.Repeat(`{"a":`, 100)+"1"+strings.Repeat("}", 100), 1<<20)},
-		{"escaped 1MiB", "json", repeated(`"Außen \"21 °C\"\n"`, 1<<20)},
-		{"small", "cbor", string(binary)},
-		{"small", "form", "m1=10&m2=20&t=1770798400"},
-		{"small", "number", "24.59"},
-	} {
-		b.Run(c[1]+" "+c[0], func(b *testing.B) {
-			d, payload := NewDecoder(c[1], false), []byte(c[2])
-			b.SetBytes(int64(len(payload)))
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, err := d.Decode(payload); err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
-}

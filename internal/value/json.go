@@ -1,6 +1,7 @@
 package value
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 	"unsafe"
 )
 
-// scanner checks a JSON document and builds its Value in one pass, in room that
+// scanner checks a JSON document and builds its Value in one pass, in memory that
 // it reuses. Strings and numbers point into the document.
 //
 // It is ours because neither gjson nor fastjson both validates and reads in one
@@ -29,7 +30,7 @@ type scanner struct {
 	// The members of the lists and objects still open.
 	openItems  []Value
 	openFields []Field
-	// The room for those that are closed, and for unescaped strings.
+	// The memory for those that are closed, and for unescaped strings.
 	items  []Value
 	fields []Field
 	text   []byte
@@ -40,24 +41,47 @@ const failed = -1
 
 var errEndsEarly = errors.New("the JSON ends too early; the sender may have cut it off")
 
-// The room that a largeDocument took is given back when a smaller one follows.
-const largeDocument = 1 << 16
+// ErrMoreJSON is in the error for a document that something else follows.
+var ErrMoreJSON = errors.New("the end of the document")
 
-func (s *scanner) parse(data []byte) (Value, error) {
-	if len(s.data) > largeDocument && len(data) <= largeDocument {
-		*s = scanner{maxDepth: s.maxDepth, maxItems: s.maxItems}
-	}
+func (s *scanner) begin(data []byte) {
 	s.data, s.count = data, 0
 	s.openItems, s.openFields = s.openItems[:0], s.openFields[:0]
 	s.items, s.fields, s.text = s.items[:0], s.fields[:0], s.text[:0]
+}
+
+func (s *scanner) parse(data []byte) (Value, error) {
+	s.begin(data)
 	v, i := s.value(0, 0)
-	if i != failed {
-		if i = skipSpace(data, i); i == len(data) {
-			return v, nil
-		}
-		s.expected(i, "the end of the document")
+	if i == failed {
+		return Value{}, s.err
 	}
-	return Value{}, s.err
+	if i = skipSpace(data, i); i < len(data) {
+		found, _ := utf8.DecodeRune(data[i:])
+		return Value{}, fmt.Errorf("the JSON has %q at byte %d, where %w should be", found, i+1, ErrMoreJSON)
+	}
+	return v, nil
+}
+
+// parseLines reads documents up to the end of data. One that is not a list, an
+// object or a string must end its line, or "1 2" and "2026-02-11" would pass.
+func (s *scanner) parseLines(data []byte) (Value, error) {
+	s.begin(data)
+	for start := skipSpace(data, 0); start < len(data); {
+		v, end := s.value(start, 1)
+		next := skipSpace(data, max(end, 0))
+		if s.count++; end != failed && s.count > s.maxItems {
+			_, end = s.tooMany()
+		}
+		if end != failed && v.kind < KindString && next < len(data) && !bytes.ContainsAny(data[end:next], "\r\n") {
+			_, end = s.expected(next, "the end of the line")
+		}
+		if end == failed {
+			return Value{}, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:start], []byte("\n")), s.err)
+		}
+		s.openItems, start = append(s.openItems, v), next
+	}
+	return List(s.openItems), nil
 }
 
 func (s *scanner) fail(err error) (Value, int) {
@@ -195,19 +219,19 @@ func (s *scanner) list(i, depth int) (Value, int) {
 	}
 }
 
-// settle moves the members from first on out of open and into room. Those of
+// settle moves the members from first on out of open and into closed. Those of
 // the outermost value stay, since nothing comes after them.
-func settle[T any](open *[]T, first int, room *[]T, depth int) []T {
+func settle[T any](open *[]T, first int, closed *[]T, depth int) []T {
 	members := (*open)[first:]
 	if depth == 1 {
 		return members
 	}
 	*open = (*open)[:first]
-	if cap(*room)-len(*room) < len(members) {
-		*room = make([]T, 0, max(2*cap(*room), len(members), 16))
+	if cap(*closed)-len(*closed) < len(members) {
+		*closed = make([]T, 0, max(2*cap(*closed), len(members), 16))
 	}
-	*room = append(*room, members...)
-	return (*room)[len(*room)-len(members):]
+	*closed = append(*closed, members...)
+	return (*closed)[len(*closed)-len(members):]
 }
 
 // skipPlain finds the first byte from i on that is a quote, a backslash, a
@@ -237,7 +261,7 @@ func (s *scanner) string(start int) (Value, int) {
 	return Value{ptr: unsafe.Pointer(&data[start]), n: uint64(i - start), tag: tag{KindString, plain}}, i + 1
 }
 
-// unescape replaces what is not Unicode with U+FFFD.
+// unescape refuses bytes that are not UTF-8, and reads half a surrogate pair as U+FFFD.
 func (s *scanner) unescape(i int) (Value, int) {
 	data, first := s.data, len(s.text)
 	for {
@@ -253,6 +277,8 @@ func (s *scanner) unescape(i int) (Value, int) {
 			}
 		case r < ' ' || size == 0:
 			return s.expected(end, "an escape or the closing quote")
+		case r == utf8.RuneError && size == 1:
+			return s.fail(ErrNotUTF8)
 		}
 		s.text, i = utf8.AppendRune(s.text, r), end+size
 	}

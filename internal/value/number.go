@@ -11,7 +11,7 @@ import (
 // zero does not mean octal, and nothing, nan and inf are null. With comma, the
 // decimal mark is a comma and a point is refused, since it would group digits.
 func ParseNumber(text string, comma bool) (Value, error) {
-	text = strings.TrimSpace(trimText(text))
+	text = strings.TrimSpace(TrimText(text))
 	if text == "" || notFinite(text) {
 		return Value{}, nil
 	}
@@ -22,14 +22,14 @@ func ParseNumber(text string, comma bool) (Value, error) {
 	v, ok := decimal(pointed)
 	switch {
 	case ok && comma && strings.Contains(text, "."):
-		return Value{}, fmt.Errorf(`%s has a point, but the trigger has decimal: ","; remove that setting if the point is the decimal mark`, excerpt(text))
+		return Value{}, fmt.Errorf(`%s has a point, but the trigger has decimal: ","; remove that setting if the point is the decimal mark`, Excerpt(text))
 	case ok:
 		return v, nil
 	}
 	if _, ok := decimal(strings.Replace(text, ",", ".", 1)); ok {
-		return Value{}, fmt.Errorf(`%s has a comma; if that is the decimal mark, set decimal: "," on the trigger`, excerpt(text))
+		return Value{}, fmt.Errorf(`%s has a comma; if that is the decimal mark, set decimal: "," on the trigger`, Excerpt(text))
 	}
-	return Value{}, fmt.Errorf("%s is not a number", excerpt(text))
+	return Value{}, fmt.Errorf("%s is not a number", Excerpt(text))
 }
 
 // decimal gives an integer where text is one that 64 bits hold.
@@ -64,8 +64,8 @@ func notFinite(word string) bool {
 	return strings.EqualFold(word, "nan") || strings.EqualFold(word, "inf") || strings.EqualFold(word, "infinity")
 }
 
-// excerpt quotes the start of text for an error message.
-func excerpt(text string) string {
+// Excerpt quotes the start of text for an error message.
+func Excerpt(text string) string {
 	const most = 40
 	if len(text) > most {
 		return strconv.Quote(text[:most]) + "…"

@@ -20,7 +20,7 @@ func LoadZone(name string) (*time.Location, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "" || name == "Local" {
-		return nil, fmt.Errorf(`%s is not a time zone; use a name such as "Europe/Berlin", or an offset such as "+01:00"`, excerpt(name))
+		return nil, fmt.Errorf(`%s is not a time zone; use a name such as "Europe/Berlin", or an offset such as "+01:00"`, Excerpt(name))
 	}
 	return zone, nil
 }
@@ -57,7 +57,7 @@ func ToTimeIn(v Value, zone *time.Location) (time.Time, error) {
 			return t, ambiguous(t, text, zone)
 		}
 	}
-	return time.Time{}, fmt.Errorf("%s is not a time that Sluice knows; give date() its layout", excerpt(text))
+	return time.Time{}, fmt.Errorf("%s is not a time that Sluice knows; give date() its layout", Excerpt(text))
 }
 
 // layouts also take a fraction after the seconds. Those that put the day or the
@@ -74,7 +74,7 @@ var layouts = [...]string{
 func ParseTime(layout, text string, zone *time.Location) (time.Time, error) {
 	t, err := time.ParseInLocation(layout, text, zone)
 	if err != nil {
-		return t, fmt.Errorf("%s does not fit the layout %q, which must spell the time 2006-01-02 15:04:05", excerpt(text), layout)
+		return t, fmt.Errorf("%s does not fit the layout %q, which must spell the time 2006-01-02 15:04:05", Excerpt(text), layout)
 	}
 	return t, ambiguous(t, text, zone)
 }
@@ -82,7 +82,7 @@ func ParseTime(layout, text string, zone *time.Location) (time.Time, error) {
 // ambiguous refuses an abbreviation that zone does not have, which Go takes as UTC.
 func ambiguous(t time.Time, text string, zone *time.Location) error {
 	if name, offset := t.Zone(); t.Location() != zone && offset == 0 && name != "" && name != "UTC" && name != "GMT" {
-		return fmt.Errorf(`the zone %s in %s is ambiguous; give date() a zone such as "Europe/Berlin"`, name, excerpt(text))
+		return fmt.Errorf(`the zone %s in %s is ambiguous; give date() a zone such as "Europe/Berlin"`, name, Excerpt(text))
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func FromEpoch(n Value, unit string) (time.Time, error) {
 	case unit == "ns" || guess:
 		perSecond = 1e9
 	default:
-		return time.Time{}, fmt.Errorf("%s is not a unit of time; use s, ms, us or ns", excerpt(unit))
+		return time.Time{}, fmt.Errorf("%s is not a unit of time; use s, ms, us or ns", Excerpt(unit))
 	}
 	const year0, year10000 = -62167219200, 253402300800 // what RFC 3339 can write
 	if seconds := n.Float() / float64(perSecond); seconds < year0 || seconds >= year10000 || math.Abs(n.Float()) >= 1<<63 {

@@ -1,0 +1,114 @@
+// Package codec is what a kind of format implements, and the helpers that the
+// kinds share. The table of kinds is in package format.
+package codec
+
+import (
+	"sluice/internal/message"
+	"sluice/internal/setting"
+	"sluice/internal/value"
+	"sluice/internal/wire"
+)
+
+// Format is the config of one kind of format.
+type Format interface {
+	Traits() Traits
+	// NewDecoder gives a decoder for one goroutine.
+	NewDecoder(o Options) Decoder
+}
+
+// Checked is a Format whose options need more checks than their tags give, or
+// that reads files.
+type Checked interface {
+	Check(k *setting.Checker, use Use)
+}
+
+// Use says in which direction a format is used.
+type Use uint8
+
+// The directions.
+const (
+	Decoding Use = iota
+	Encoding
+)
+
+// Encodable is a Format that also works for `encode`.
+type Encodable interface {
+	// NewEncoder gives an encoder for one goroutine.
+	NewEncoder(o Options) Encoder
+}
+
+// Traits is what other packages may know of a kind.
+type Traits struct {
+	// Gives is the kind of every decoded value, or KindNull if that is up to the payload.
+	Gives value.Kind
+	// Text means that payloads are text, so `charset` applies.
+	Text bool
+	// Lines means that a list is encoded as a line for each item, so that a batch
+	// of values can be encoded as one list.
+	Lines bool
+	// Stateful means that the decoder is a State and needs the message's topic, so
+	// only a trigger can use it.
+	Stateful bool
+	// ContentType is the media type of an encoded payload.
+	ContentType string
+}
+
+// Options are the settings around a format that bear on it.
+type Options struct {
+	// DecimalComma is a trigger's `decimal: ","`.
+	DecimalComma bool
+	// Charset is the element's `charset`, or empty. A kind still reads and writes
+	// UTF-8, which package format converts.
+	Charset string
+}
+
+// Input is one payload to decode. A stateless kind reads only Payload.
+type Input struct {
+	// Payload is not empty. It is decompressed, and converted from its charset.
+	Payload []byte
+	Topic   string
+	// Arrival is when the message came, in Unix nanoseconds.
+	Arrival int64
+	// Replay is set for a dead letter, which comes again and out of order.
+	Replay bool
+	// Publish takes messages that the decoder wants published on the trigger's
+	// connection, such as a request for a rebirth. It may append even if it fails.
+	Publish []message.Publication
+}
+
+// Decoder turns payloads into values.
+type Decoder interface {
+	// Decode gives a value that may point into the payload and the decoder, and
+	// holds until the next Decode.
+	Decode(in *Input) (value.Value, error)
+}
+
+// State is a Decoder that remembers earlier messages. The trigger stores it
+// together with its position.
+type State interface {
+	Decoder
+	// Dirty reports whether the state has changed since Append.
+	Dirty() bool
+	// Append adds the whole state to dst, or the changes since the last Append.
+	Append(dst []byte, whole bool) []byte
+	// Read applies what Append wrote. A whole state is read into a new decoder.
+	Read(r *wire.Reader)
+}
+
+// Encoder turns values into payloads.
+type Encoder interface {
+	// Append adds v's payload to dst, or says why this format cannot hold v.
+	Append(dst []byte, v value.Value) ([]byte, error)
+}
+
+// EncoderFunc is an Encoder with no memory of its own.
+type EncoderFunc func(dst []byte, v value.Value) ([]byte, error)
+
+// Append calls f.
+func (f EncoderFunc) Append(dst []byte, v value.Value) ([]byte, error) { return f(dst, v) }
+
+// DecoderFunc is a Decoder with no memory of its own.
+type DecoderFunc func(payload []byte) (value.Value, error)
+
+// Decode calls f.
+func (f DecoderFunc) Decode(in *Input) (value.Value, error) { return f(in.Payload) }

@@ -1,0 +1,36 @@
+package codec
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"sluice/internal/value"
+)
+
+// ErrBinary is the error for bytes that a format of text cannot hold.
+var ErrBinary = errors.New("the value has bytes that are not UTF-8 text; write them with toBase64() or hex() in map")
+
+// Text gives a payload as text, without a byte order mark or the NULs that end
+// a C string. It points into the payload. Its error is value.ErrNotUTF8, to which
+// package format adds the remedy.
+func Text(payload []byte) (string, error) {
+	if !utf8.Valid(payload) {
+		return "", value.ErrNotUTF8
+	}
+	return value.TrimText(value.Bytes(payload).Str()), nil
+}
+
+// KeyName writes a key of a binary format's map as text. A list or a map is
+// named by its kind alone: as JSON, keys inside keys would double their
+// backslashes at each level.
+func KeyName(key value.Value) string {
+	switch {
+	case key.Kind().IsText():
+		// Two names that are not UTF-8 would otherwise be written as one name twice.
+		return strings.ToValidUTF8(key.Str(), "\ufffd")
+	case key.Kind() >= value.KindList:
+		return key.Kind().String()
+	}
+	return string(key.AppendText(nil))
+}
