@@ -25,6 +25,9 @@ func (a *app) evalCommand() *cobra.Command {
 			if len(args) > 1 || (len(args) == 1) == (expr != "") {
 				return errors.New("give either one trigger's name or --expr")
 			}
+			if expr == "" && in.Decode+in.Charset+in.Compression != "" {
+				return errors.New("a trigger decodes as its config says; use --decode, --charset and --compression only with --expr")
+			}
 			in.Pins, err = scenario.ParsePins(pins)
 			return err
 		},
@@ -47,7 +50,9 @@ func (a *app) evalCommand() *cobra.Command {
 	flags.StringVar(&in.Topic, "topic", "", "the message's `TOPIC` (default: one that the trigger listens to)")
 	flags.StringArrayVar(&pins, "pin", nil, "fix a step's result, as `STEP=VALUE`; may be repeated")
 	flags.StringVar(&expr, "expr", "", "evaluate this `EXPRESSION`, which needs no config")
-	flags.StringVar(&in.Decode, "decode", "", "with --expr, the payload's `FORMAT` (default json)")
+	flags.StringVar(&in.Decode, "decode", "", "with --expr, the payload's `FORMAT`, as in a config (default json)")
+	flags.StringVar(&in.Charset, "charset", "", "with --expr, the payload's `CHARSET` (default utf-8)")
+	flags.StringVar(&in.Compression, "compression", "", "with --expr, the payload's compression: gzip, zlib or zstd")
 	return jsonFlag(cmd, &asJSON)
 }
 

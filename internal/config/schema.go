@@ -58,6 +58,9 @@ func valueSchema(t reflect.Type, key setting.Key) *schema {
 	element, named := setting.MapValue(t)
 	switch custom := decodesItself(t); {
 	case custom && t.Kind() == reflect.Struct && len(setting.Keys(t)) > 0:
+		if short, ok := reflect.New(t).Interface().(setting.Worded); ok {
+			key.Choices = short.Words()
+		}
 		return &schema{AnyOf: []*schema{structSchema(t), scalarSchema(reflect.TypeFor[string](), key)}}
 	case custom || t == reflect.TypeFor[setting.Node]():
 		return &schema{}

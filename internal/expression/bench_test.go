@@ -9,6 +9,7 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/vm"
 
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -30,7 +31,7 @@ func hot(i int) float64 { return 20.01 + float64(i*37%1000)/100 }
 func router(t testing.TB) func(payload []byte) []byte {
 	where := mustYAML(t, "x: value.temp > 20")
 	shape := mustYAML(t, "x: {device: value.device, seq: value.seq, temp: value.temp}")
-	decoder, s := value.NewDecoder("json", false), &Scope{Missing: &Missing{}}
+	decoder, s := format.NewDecoder("json"), &Scope{Missing: &Missing{}}
 	var out []byte
 	return func(payload []byte) []byte {
 		var err error
@@ -75,7 +76,7 @@ func BenchmarkRoute(b *testing.B) {
 			b.Fatal(err)
 		}
 		var machine vm.VM
-		decoder, env := value.NewDecoder("json", false), map[string]any{}
+		decoder, env := format.NewDecoder("json"), map[string]any{}
 		b.ReportAllocs()
 		for i := 0; b.Loop(); i++ {
 			v, _ := decoder.Decode(payloads[i%len(payloads)])

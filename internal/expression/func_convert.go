@@ -3,8 +3,10 @@ package expression
 import (
 	"fmt"
 	"math"
+	"sync"
 	"unicode/utf8"
 
+	"sluice/internal/format"
 	"sluice/internal/value"
 )
 
@@ -85,11 +87,13 @@ func toJSON(s *Scope, args []value.Value) (value.Value, error) {
 	return s.built(args[0].AppendJSON(nil)), nil
 }
 
+var jsonDecoding = sync.OnceValue(func() *format.Decoding { return &format.Decoding{Decode: format.Named("json")} })
+
 func fromJSON(s *Scope, args []value.Value) (value.Value, error) {
 	if !s.spend(args[0].Len() * 2) { // An item takes at least two bytes.
 		return value.Null(), nil
 	}
-	return value.NewDecoder("json", false).Decode(args[0].Bytes())
+	return jsonDecoding().NewDecoder(false).Decode(args[0].Bytes())
 }
 
 func typeName(_ *Scope, args []value.Value) (value.Value, error) {

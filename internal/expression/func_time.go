@@ -38,7 +38,7 @@ func timeMethods() []function {
 		{"time.UnixMilli()", number, part(time.Time.UnixMilli), "Milliseconds since 1970.", `date(7).UnixMilli() → 7000`},
 		{"time.UnixMicro()", number, part(time.Time.UnixMicro), "Microseconds since 1970.", `date(7).UnixMicro() → 7000000`},
 		{"time.UnixNano()", number, part(time.Time.UnixNano), "Nanoseconds since 1970.", `date(7).UnixNano() → 7000000000`},
-		{"time.Format(layout)", value.KindString, format, "As text, by a Go layout: how you would write 2006-01-02 15:04:05.", noon + `.Format("02.01. 15:04") → "11.02. 12:30"`},
+		{"time.Format(layout)", value.KindString, formatTime, "As text, by a Go layout: how you would write 2006-01-02 15:04:05.", noon + `.Format("02.01. 15:04") → "11.02. 12:30"`},
 		{"time.In(zone)", value.KindTime, inZone, "The same moment in another zone.", noon + `.In("Asia/Tokyo").Hour() → 21`},
 		{"time.UTC()", value.KindTime, onTime(func(t time.Time) value.Value { return value.Time(t.UTC()) }), "The same moment in UTC.", `date("2026-02-11T12:00:00+02:00").UTC().Hour() → 10`},
 		{"time.Location()", value.KindZone, onTime(func(t time.Time) value.Value { return value.Zone(t.Location()) }), "The time's zone.", `date(0).Location() → "UTC"`},
@@ -102,20 +102,20 @@ func namesZone(v value.Value) bool {
 
 func date(s *Scope, args []value.Value) (value.Value, error) {
 	const stepsToParse = 64
-	x, format, place := args[0], optional(args, 1), optional(args, 2)
+	x, pattern, place := args[0], optional(args, 1), optional(args, 2)
 	if x.Kind() == value.KindZone { // expr's own order, for timezone(…) | date(…)
-		x, format, place = format, place, x
-	} else if len(args) == 2 && namesZone(format) {
-		format, place = value.Null(), format
+		x, pattern, place = pattern, place, x
+	} else if len(args) == 2 && namesZone(pattern) {
+		pattern, place = value.Null(), pattern
 	}
 	zone, err := s.zone(place)
-	if err != nil || x.IsNull() || !s.spend(stepsToParse+x.Len()+format.Len()) {
+	if err != nil || x.IsNull() || !s.spend(stepsToParse+x.Len()+pattern.Len()) {
 		return value.Null(), err
 	}
 	var t time.Time
-	switch layout := format.Str(); {
-	case !format.IsNull() && !format.Kind().IsText():
-		err = fmt.Errorf("the format of date() is text, not %s", format.Kind())
+	switch layout := pattern.Str(); {
+	case !pattern.IsNull() && !pattern.Kind().IsText():
+		err = fmt.Errorf("the format of date() is text, not %s", pattern.Kind())
 	case layout == "":
 		t, err = value.ToTimeIn(x, zone)
 	case x.Kind().IsText() && len(layout) > len("µs"):
@@ -168,7 +168,7 @@ func onBoth(op func(a, b value.Value) (value.Value, error)) runner {
 	return func(_ *Scope, args []value.Value) (value.Value, error) { return op(args[0], args[1]) }
 }
 
-func format(s *Scope, args []value.Value) (value.Value, error) {
+func formatTime(s *Scope, args []value.Value) (value.Value, error) {
 	return s.built(args[0].Time().AppendFormat(nil, args[1].Str())), nil
 }
 

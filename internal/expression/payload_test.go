@@ -1,10 +1,11 @@
 package expression
 
 import (
+	"cmp"
 	"testing"
 
+	"sluice/internal/format"
 	"sluice/internal/message"
-	"sluice/internal/value"
 )
 
 // TestPayloadsOfCommonDevices has made-up messages in the formats of common firmware.
@@ -208,7 +209,7 @@ func TestPayloadsOfCommonDevices(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			m := &message.Message{Topic: c.topic, Payload: []byte(c.payload)}
-			v, err := value.NewDecoder(c.decode, false).Decode(m.Payload)
+			v, err := format.NewDecoder(cmp.Or(c.decode, "bytes")).Decode(m.Payload)
 			if err == nil {
 				v, err = run(c.expression, &Scope{Message: m, Value: v})
 			}

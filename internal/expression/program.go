@@ -23,7 +23,7 @@ type Options struct {
 	Vars Vars
 	// Own names the caller's own variables, whose values are in Scope.Own.
 	Own []string
-	// Value is the kind of `value` where that is known, as by value.Decoded.
+	// Value is the kind of `value` where that is known, as from its format.
 	Value value.Kind
 	// Want refuses an expression that evidently gives something else.
 	Want Want

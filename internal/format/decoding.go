@@ -13,7 +13,7 @@ import (
 
 // Decoding is the settings that say how a payload is read. An element inlines it.
 type Decoding struct {
-	Element setting.Place
+	Element     setting.Place
 	Decode      Choice `yaml:"decode" doc:"How the payload becomes value: a format's name, or a mapping from it to its options. Default: bytes; json for events and HTTP points."`
 	Charset     string `yaml:"charset" doc:"The character set of text, such as latin1, windows-1252, shift_jis or utf-16. Default: utf-8."`
 	Compression string `yaml:"compression" choice:"gzip,zlib,zstd" doc:"How the payload is compressed, if it is."`
@@ -42,6 +42,24 @@ func (d *Decoding) CheckStateless(k *setting.Checker, preset string) {
 	if d.Decode.Traits().Stateful {
 		k.Errorf(d.Element.At("decode"), "%s depends on earlier messages, so only a trigger can decode it", d.Decode.name)
 	}
+}
+
+// ParseDecoding reads the settings from a command's flags, each written as in a
+// config. An empty one is left out, and the format is then json.
+func ParseDecoding(decode, charset, compression string) (*Decoding, error) {
+	k, n := setting.NewChecker("."), &setting.Node{Kind: setting.Mapping}
+	for _, flag := range [][2]string{{"decode", decode}, {"charset", charset}, {"compression", compression}} {
+		if given := setting.Parse("", []byte(flag[1]), k); given != nil && flag[1] != "" {
+			n.Fields = append(n.Fields, setting.Field{Name: flag[0], Value: given})
+		}
+	}
+	d := new(Decoding)
+	setting.Decode(n, d, k)
+	d.CheckDecoding(k, "json")
+	if problems, ok := errors.AsType[setting.Problems](k.Err()); ok {
+		return nil, errors.New(problems[0].Message)
+	}
+	return d, nil
 }
 
 // Gives is the kind of every decoded value, or KindNull if that is up to the payload.

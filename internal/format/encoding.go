@@ -13,7 +13,7 @@ import (
 
 // Encoding is the settings that say how a value is written. An element inlines it.
 type Encoding struct {
-	Element setting.Place
+	Element     setting.Place
 	Encode      Choice `yaml:"encode" doc:"How the value becomes the payload: a format's name, or a mapping from it to its options. Default: text and bytes as they are, and the rest as JSON."`
 	Charset     string `yaml:"charset" doc:"With encode, the character set of text, such as latin1. Default: utf-8."`
 	Compression string `yaml:"compression" choice:"gzip,zlib,zstd" doc:"With encode, how the payload is compressed."`

@@ -26,7 +26,7 @@ type Kinds struct {
 	Integer *number.Integer `yaml:"integer" doc:"A whole number in decimal digits."`
 	Number  *number.Format  `yaml:"number" doc:"A number in decimal digits."`
 	JSON    *json.Format    `yaml:"json" doc:"One JSON document."`
-	JSONL *jsonl.Format `yaml:"jsonl" doc:"A JSON document on each line. The value is their list."`
+	JSONL   *jsonl.Format   `yaml:"jsonl" doc:"A JSON document on each line. The value is their list."`
 	Form    *form.Format    `yaml:"form" doc:"A form such as a=1&b=2."`
 	CBOR    *cbor.Format    `yaml:"cbor" doc:"CBOR."`
 }

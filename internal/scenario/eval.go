@@ -12,6 +12,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/phrase"
@@ -30,9 +31,10 @@ type Input struct {
 	// Props holds MQTT 5 properties in wire form.
 	Props []byte
 	Pins  map[string]value.Value
-	// Decode is for EvalExpression, whose default is json.
-	Decode string
-	Now    time.Time
+	// These are for EvalExpression, and are written as in a config. Decode's default is json.
+	Decode, Charset, Compression string
+
+	Now time.Time
 }
 
 // Evaluation is what a trigger made of one message.
@@ -145,11 +147,14 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 	if len(in.Pins) > 0 {
 		return value.Null(), errors.New("an expression has no steps to pin; name a trigger with a chain")
 	}
+	decoding, err := format.ParseDecoding(in.Decode, in.Charset, in.Compression)
+	if err != nil {
+		return value.Null(), err
+	}
 	now := in.Now.UnixNano()
 	scope := expression.Scope{Message: &message.Message{Topic: in.Topic, Payload: in.Payload}, Now: now, Time: now}
 	if p.Uses("value") {
-		var err error
-		if scope.Value, err = value.NewDecoder(cmp.Or(in.Decode, "json"), false).Decode(in.Payload); err != nil {
+		if scope.Value, err = decoding.NewDecoder(false).DecodeMessage(scope.Message, now, false); err != nil {
 			return value.Null(), fmt.Errorf("decode: %w", err)
 		}
 	}

@@ -69,13 +69,13 @@ type Checker struct {
 // NewChecker returns a checker for a config whose relative paths start at dir.
 func NewChecker(dir string) *Checker {
 	return &Checker{
-		Env:      os.LookupEnv,
+		Env:          os.LookupEnv,
 		MessageLimit: 16 << 20,
-		dir:      dir,
-		names:    map[string][]string{},
-		declared: map[[2]string]bool{},
-		settled:  map[Pos]bool{},
-		shapes:   map[reflect.Type]shape{},
+		dir:          dir,
+		names:        map[string][]string{},
+		declared:     map[[2]string]bool{},
+		settled:      map[Pos]bool{},
+		shapes:       map[reflect.Type]shape{},
 	}
 }
 

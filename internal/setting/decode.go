@@ -13,6 +13,11 @@ type Decoder interface {
 	Decode(n *Node, k *Checker)
 }
 
+// Worded is a Decoder that takes a mapping, or one of a few words in its place.
+type Worded interface {
+	Words() []string
+}
+
 // Decode fills the value that target points to from a node, and reports what
 // does not fit. Absent keys get their defaults; with a nil node, all do. It
 // does not call target's own Decode method, so that method may call it.

@@ -4,12 +4,12 @@ import (
 	"slices"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/mqtt"
 	"sluice/internal/setting"
 	"sluice/internal/trigger/stage/buffer"
 	"sluice/internal/trigger/stage/dedupe"
 	"sluice/internal/trigger/stage/watch"
-	"sluice/internal/value"
 )
 
 // Config is one element of `triggers`.
@@ -21,7 +21,8 @@ type Config struct {
 	QoS        int      `yaml:"qos" default:"1" min:"0" max:"2" doc:"The quality of service to subscribe with."`
 	Retained   string   `yaml:"retained" default:"new" choice:"new,always,ignore" doc:"When retained messages arrive: when the subscription is new, at each connect, or never."`
 
-	Decode  string         `yaml:"decode" default:"bytes" choice:"bytes,string,integer,number,json,form,cbor" doc:"How the payload becomes value. With on, the default is json."`
+	format.Decoding `yaml:",inline"`
+
 	Decimal string         `yaml:"decimal" default:"." doc:"The decimal mark of numbers in text: a point or a comma."`
 	Each    *setting.Node  `yaml:"each" doc:"An expression that gives a list; each item goes on as a message."`
 	Time    *setting.Node  `yaml:"time" doc:"An expression for the message's own time. Default: its arrival."`
@@ -88,11 +89,10 @@ func (c *Config) checkSource(k *setting.Checker) {
 				k.Errorf(c.At(key), "a trigger with `on` runs on events and subscribes to nothing; remove %s, or on", key)
 			}
 		}
-		if !c.Has("decode") {
-			c.Decode = "json"
-		}
+		c.CheckStateless(k, "json")
 		return
 	}
+	c.CheckDecoding(k, "bytes")
 	if c.Enabled || c.Connection != "" || len(k.Names("connection")) == 1 {
 		k.Connection(&c.Connection, c.At("connection"))
 	}
@@ -107,7 +107,7 @@ func (c *Config) checkSource(k *setting.Checker) {
 
 // checkStages compiles each stage with the variables that exist by then.
 func (c *Config) checkStages(k *setting.Checker) {
-	o := expression.Options{Vars: expression.MessageVars, Value: value.Decoded(c.Decode)}
+	o := expression.Options{Vars: expression.MessageVars, Value: c.Gives()}
 	compile := func(node *setting.Node, want expression.Want) *expression.Program {
 		return expression.Compile(node, expression.Options{Vars: o.Vars, Value: o.Value, Want: want}, k)
 	}

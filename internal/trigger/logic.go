@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/trigger/keyed"
 	"sluice/internal/trigger/stage/buffer"
@@ -58,7 +59,7 @@ type LogicOptions struct {
 type Logic struct {
 	config  *Config
 	options LogicOptions
-	decoder *value.Decoder
+	decoder *format.Decoder
 	missing expression.Missing
 
 	dedupe *dedupe.Stage
@@ -98,7 +99,7 @@ func NewLogic(cfg *Config, o LogicOptions) *Logic {
 	o.Holes = slices.CompactFunc(
 		slices.SortedFunc(slices.Values(o.Holes), func(a, b *expression.Program) int { return strings.Compare(a.Source(), b.Source()) }),
 		func(a, b *expression.Program) bool { return a.Source() == b.Source() })
-	l := &Logic{config: cfg, options: o, decoder: value.NewDecoder(cfg.Decode, cfg.Decimal == ",")}
+	l := &Logic{config: cfg, options: o, decoder: cfg.NewDecoder(cfg.Decimal == ",")}
 	topics, _ := o.Points.(expression.Topics)
 	for _, f := range []*frame{&l.arrived, &l.closed, &l.changed} {
 		f.Scope = expression.Scope{DecimalComma: cfg.Decimal == ",", Points: o.Points, Topics: topics, Pins: o.Pins, Missing: &l.missing}

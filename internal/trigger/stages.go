@@ -16,7 +16,7 @@ func (l *Logic) Handle(m *message.Message, out Output) {
 	l.out = out
 	f := &l.arrived
 	f.begin(m, l.now.Wall, l.now.Wall)
-	l.decode(f, wholeMessage)
+	l.decode(f, wholeMessage, false)
 }
 
 // Replay passes a dead letter through the present config, from where it failed.
@@ -50,7 +50,7 @@ func (l *Logic) Replay(c *message.Call, out Output) {
 	case f.detached:
 		l.pass(f)
 	default:
-		l.decode(f, item)
+		l.decode(f, item, true)
 	}
 }
 
@@ -66,7 +66,7 @@ func (l *Logic) lacks(f *frame) bool {
 }
 
 // decode starts a message on its way, or just one item of it.
-func (l *Logic) decode(f *frame, item int) {
+func (l *Logic) decode(f *frame, item int, replay bool) {
 	f.stage, f.item, f.Index = "decode", item != wholeMessage, max(item, 0)
 	m := f.Message
 	if m.Size > 0 {
@@ -74,7 +74,7 @@ func (l *Logic) decode(f *frame, item int) {
 		return
 	}
 	var err error
-	if f.Value, err = l.decoder.Decode(m.Payload); err != nil {
+	if f.Value, err = l.decoder.DecodeMessage(m, f.arrival, replay); err != nil {
 		l.fail(f, fromStart, err)
 		return
 	}
@@ -224,7 +224,7 @@ func (l *Logic) emit(f *frame) {
 		l.fail(f, fromMap, err)
 		return
 	}
-	c.Unchanged = l.config.mapping == nil && !f.item && !f.result
+	c.Unchanged = l.config.mapping == nil && !f.item && !f.result && !l.config.Converts()
 	f.stage = "service"
 	for _, p := range l.options.Holes {
 		data, form, err := p.AppendDatum(l.scratch, &f.Scope)

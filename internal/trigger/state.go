@@ -34,7 +34,7 @@ func (c *Config) heading() heading {
 		h.dedupe = c.Dedupe.By.Fingerprint()
 	}
 	if c.Buffer != nil {
-		h.buffer = c.Decode + c.Decimal
+		h.buffer = c.DecodingFingerprint() + c.Decimal
 		for _, stage := range []string{"each", "time", "where", "dedupe", "buffer", "watch", "map"} {
 			h.buffer += " " + c.Node().Get(stage).Fingerprint()
 		}

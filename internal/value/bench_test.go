@@ -45,4 +45,3 @@ func BenchmarkJSON(b *testing.B) {
 		})
 	}
 }
-

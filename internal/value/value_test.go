@@ -139,3 +139,8 @@ func TestToTime(t *testing.T) {
 		}
 	}
 }
+
+func fromBig(n *big.Int) Value {
+	v, _ := decimal(n.String())
+	return v
+}

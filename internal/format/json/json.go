@@ -16,7 +16,9 @@ import (
 type Format struct{}
 
 // Traits describes the format.
-func (*Format) Traits() codec.Traits { return codec.Traits{Text: true, ContentType: "application/json"} }
+func (*Format) Traits() codec.Traits {
+	return codec.Traits{Text: true, ContentType: "application/json"}
+}
 
 // NewDecoder gives a decoder.
 func (*Format) NewDecoder(codec.Options) codec.Decoder { return new(decoder) }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -36,8 +37,10 @@ type HTTP struct {
 	Body    string                      `yaml:"body" doc:"The request's body."`
 	TLS     *setting.TLS                `yaml:"tls" doc:"Certificates for https."`
 	Timeout time.Duration               `yaml:"timeout" default:"10s" min:"10ms" doc:"How long to wait for the whole answer."`
-	Decode  string                      `yaml:"decode" default:"json" choice:"bytes,string,integer,number,json,form,cbor" doc:"How the answer is read."`
-	Value   *setting.Node               `yaml:"value" doc:"An expression or chain that picks the point's value from the decoded answer, which is the default."`
+
+	format.Decoding `yaml:",inline"`
+
+	Value *setting.Node `yaml:"value" doc:"An expression or chain that picks the point's value from the decoded answer, which is the default."`
 
 	url   *url.URL
 	key   string // the same for the same request
@@ -55,7 +58,8 @@ func (h *HTTP) check(k *setting.Checker) {
 		}
 	}
 	h.TLS.Check(k)
-	h.value = expression.Compile(h.Value, expression.Options{Vars: expression.MessageVars, Value: value.Decoded(h.Decode)}, k)
+	h.CheckStateless(k, "json")
+	h.value = expression.Compile(h.Value, expression.Options{Vars: expression.MessageVars, Value: h.Gives()}, k)
 	for _, key := range []string{"url", "method", "headers", "body", "tls", "timeout"} {
 		h.key += h.Node().Get(key).Fingerprint()
 	}
@@ -106,16 +110,16 @@ func (s *httpServer) read(ctx context.Context, requests []*request) {
 	answer, failure := s.fetch(ctx)
 	now := time.Now().UnixNano()
 	scope := expression.Scope{Message: &message.Message{Payload: answer}, Now: now, Time: now}
-	var format string
+	var decodedAs string
 	var undecoded error
 	for _, r := range requests {
 		h, err := r.config.HTTP, failure
-		if err == nil && h.Decode != format {
-			format = h.Decode
-			scope.Value, undecoded = value.NewDecoder(format, false).Decode(answer)
+		if err == nil && h.DecodingFingerprint() != decodedAs {
+			decodedAs = h.DecodingFingerprint()
+			scope.Value, undecoded = h.NewDecoder(false).Decode(answer)
 		}
 		if err == nil && undecoded != nil {
-			err = fmt.Errorf("the answer is not %s; check decode: %w", format, undecoded)
+			err = fmt.Errorf("the answer is not %s; check decode: %w", h.Decode.Name(), undecoded)
 		}
 		if err == nil {
 			scope.Points, scope.Topics = r.point.table.scope.Points, r.point.table.scope.Topics
