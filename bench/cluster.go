@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"sluice/internal/cluster/natstest"
 	"sluice/internal/engine"
+	"sluice/internal/testing/natstest"
 )
 
 const (

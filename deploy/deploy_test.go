@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"sluice/internal/cluster/natstest"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 
-	"sluice/internal/cluster"
 	"sluice/internal/config/testcase"
 	"sluice/internal/device"
 	"sluice/internal/input/event"
@@ -16,6 +15,7 @@ import (
 	"sluice/internal/plant"
 	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
+	"sluice/internal/storage/jetstream"
 	"sluice/internal/trigger"
 )
 
@@ -37,7 +37,7 @@ type Config struct {
 	Triggers    setting.Map[trigger.Config] `yaml:"triggers" doc:"What to do with messages and events, by name."`
 	Services    setting.Map[Service]        `yaml:"services" doc:"What triggers call, by name."`
 	Plant       plant.Config                `yaml:",inline"`
-	Cluster     *cluster.Config             `yaml:"cluster" doc:"Share the work with other nodes, through NATS JetStream."`
+	Cluster     *jetstream.Config           `yaml:"cluster" doc:"Share the work with other nodes, through NATS JetStream."`
 	Tests       []testcase.Config           `yaml:"tests" doc:"Cases for sluice test."`
 
 	// Files are those that the config was read from, and Warnings what is

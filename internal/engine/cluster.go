@@ -10,9 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"sluice/internal/cluster"
 	"sluice/internal/config"
+	"sluice/internal/placement"
 	"sluice/internal/sleep"
+	"sluice/internal/storage/jetstream"
 	"sluice/internal/trigger/runner"
 )
 
@@ -28,9 +29,9 @@ const (
 
 // clusterSide makes the engine run the work that this node holds.
 type clusterSide struct {
-	*cluster.Cluster
+	*jetstream.Store
 	engine *Engine
-	member *cluster.Member
+	member *placement.Member
 	wake   chan struct{}
 
 	// These are guarded by the engine's changing. records is nil until NATS has
@@ -54,15 +55,21 @@ type clusterSide struct {
 func newClusterSide(e *Engine, cfg *config.Config) (*clusterSide, error) {
 	c := &clusterSide{engine: e, wake: make(chan struct{}, 1), counted: map[string]streamStatus{}, problems: map[string]string{}}
 	var err error
-	if c.Cluster, err = cluster.Connect(cfg.Cluster, cfg.Node, e.logger, c.fence); err != nil {
+	if c.Store, err = jetstream.Connect(cfg.Cluster, cfg.Node, e.logger, c.fence); err != nil {
 		return nil, err
 	}
-	c.member = c.Join()
+	c.member = placement.Join(c.Store, cfg.Node, e.logger)
 	if err := c.answer(); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
+}
+
+// Close ends the connection to NATS, and the answering of other nodes.
+func (c *clusterSide) Close() {
+	c.Store.Close()
+	c.member.Close()
 }
 
 func (c *clusterSide) fence(name string) {
@@ -164,7 +171,7 @@ func (c *clusterSide) relieve(a *assembly) {
 }
 
 func (c *clusterSide) load(ctx context.Context) error {
-	records, err := loadRecords(ctx, c.Cluster)
+	records, err := loadRecords(ctx, c.Store)
 	if err == nil {
 		c.records = records
 	}
@@ -188,11 +195,11 @@ func (c *clusterSide) agree(ctx context.Context) error {
 		return err
 	}
 	e.buildTriggers(a, local)
-	if err := saveRecords(ctx, c.Cluster, a.records(true), c.records); err != nil {
+	if err := saveRecords(ctx, c.Store, a.records(true), c.records); err != nil {
 		return err
 	}
 	c.records, c.saved = a.records(true), a.config
-	c.member.Nudge()
+	c.member.Notify()
 	return c.load(ctx)
 }
 
@@ -244,8 +251,8 @@ func (c *clusterSide) offer(a *assembly) {
 		sleep.Wake(c.wake)
 		return
 	}
-	var works []cluster.Work
-	plant := cluster.Work{Name: plantWork}
+	var works []placement.Work
+	plant := placement.Work{Name: plantWork}
 	for _, name := range slices.Sorted(maps.Keys(a.triggers)) {
 		t, first := a.triggers[name], len(works)
 		for _, p := range t.parts {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"sluice/internal/cluster"
+	"sluice/internal/placement"
 )
 
 // askTime bounds a question to another node that needs no work to answer.
@@ -23,9 +23,9 @@ const (
 func (c *clusterSide) answer() error {
 	e := c.engine
 	return errors.Join(
-		cluster.Answer(c.Cluster, streamsTopic, c.report), cluster.Answer(c.Cluster, positionTopic, e.position),
-		cluster.Answer(c.Cluster, recentTopic, e.recent),
-		cluster.Answer(c.Cluster, buffersTopic, e.openBuffers), cluster.Answer(c.Cluster, replayTopic, e.replay))
+		placement.Answer(c.member, streamsTopic, c.report), placement.Answer(c.member, positionTopic, e.position),
+		placement.Answer(c.member, recentTopic, e.recent),
+		placement.Answer(c.member, buffersTopic, e.openBuffers), placement.Answer(c.member, replayTopic, e.replay))
 }
 
 // ask has a question about a part answered by the node that holds it, which is
@@ -39,5 +39,5 @@ func ask[Q, A any](ctx context.Context, e *Engine, p part, topic string, q Q, he
 	if holder == "" || holder == e.Config().Node {
 		return here(ctx, q)
 	}
-	return cluster.Ask[Q, A](while, e.cluster.Cluster, holder, topic, q)
+	return placement.Ask[Q, A](while, e.cluster.member, holder, topic, q)
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"sluice/internal/cluster"
 	"sluice/internal/health"
+	"sluice/internal/placement"
 )
 
 // report is what a node tells another that is asked for the status.
@@ -54,7 +54,7 @@ func (c *clusterSide) withOthers(all []streamStatus) []streamStatus {
 			continue
 		}
 		asking.Go(func() {
-			theirs, err := cluster.Ask[struct{}, report](ctx, c.Cluster, name, streamsTopic, struct{}{})
+			theirs, err := placement.Ask[struct{}, report](ctx, c.member, name, streamsTopic, struct{}{})
 			if err != nil {
 				theirs.Problem = err.Error()
 			}
@@ -110,6 +110,8 @@ func (c *clusterSide) status(a *assembly) *ClusterStatus {
 		n := NodeStatus{Health: health.Of(problems[name]), Live: node.Live, Holds: append([]string{}, node.Holds...)}
 		if !node.Live {
 			n.Health = health.Of("it has stopped, or is cut off from NATS")
+		} else if node.Outdated {
+			n.Health = health.Of("it runs an older Sluice, and the upgraded nodes take no work until it has stopped; upgrade it")
 		} else if n.ConfigDiffers = name != a.config.Node && node.Config != a.config.SharedFingerprint(); n.ConfigDiffers && n.State {
 			n.Health = health.Of(fmt.Sprintf("its config differs from that of %s; give all nodes the same one, and reload", a.config.Node))
 		}

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"sluice/internal/cluster"
-	"sluice/internal/cluster/natstest"
 	"sluice/internal/engine"
+	"sluice/internal/storage/jetstream"
 	"sluice/internal/storage/log"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 
@@ -224,7 +224,7 @@ func TestTheTopicsKeepTheirPacketIDsInTheCluster(t *testing.T) {
 	a := newSite(t, f.broker.URL)
 	a.start(f.config("a", "") + "\ntopics: {tick: {topic: tick, qos: 2, text: x, every: 100ms}}")
 	f.broker.Sub(2, "-t", "tick")
-	rival, err := cluster.Connect(a.Config().Cluster, "b", slog.New(slog.DiscardHandler), func(string) {})
+	rival, err := jetstream.Connect(a.Config().Cluster, "b", slog.New(slog.DiscardHandler), func(string) {})
 	check(t, err)
 	defer rival.Close()
 	testbed.Eventually(t, "another node to write the ledger", func() bool {

@@ -59,7 +59,7 @@ func (e *Engine) Control(ctx context.Context, name, action string) error {
 // refresh applies the running config anew, after a change of the records.
 func (e *Engine) refresh(ctx context.Context, clustered bool) error {
 	if clustered {
-		e.cluster.member.Nudge()
+		e.cluster.member.Notify()
 		if err := e.cluster.load(ctx); err != nil {
 			return err
 		}

@@ -3,7 +3,7 @@ package engine
 import (
 	"fmt"
 
-	"sluice/internal/cluster"
+	"sluice/internal/placement"
 )
 
 // plantWork is the lease of the node that runs the points, topics and pipelines,
@@ -25,7 +25,7 @@ type part struct {
 	// work is the lease that it runs under, and offer what a node offers to get
 	// it. Both are empty for a part in this node's own store.
 	work  string
-	offer cluster.Work
+	offer placement.Work
 	// feeds means that it has the subscription, and evaluates that it makes calls.
 	feeds, evaluates bool
 	// last means that it only drains.
@@ -49,7 +49,7 @@ type part struct {
 func (l layout) parts(trigger string, nodes []string, present bool) []part {
 	one := func(suffix, group string) part {
 		name := trigger + "/" + suffix
-		return part{name: name, work: name, offer: cluster.Work{Name: name, Group: group}, feeds: present, evaluates: true, last: !present}
+		return part{name: name, work: name, offer: placement.Work{Name: name, Group: group}, feeds: present, evaluates: true, last: !present}
 	}
 	sole := func(suffix string) part {
 		p := one(suffix, "")
@@ -60,12 +60,12 @@ func (l layout) parts(trigger string, nodes []string, present bool) []part {
 	switch {
 	case l.Events:
 		p := one("events", "")
-		p.work, p.offer = plantWork, cluster.Work{}
+		p.work, p.offer = plantWork, placement.Work{}
 		parts = append(parts, p)
 	case l.Shared:
 		for _, node := range nodes {
 			p := one("shared", "")
-			p.name, p.home, p.offer.Each = cluster.At(p.name, node), node, true
+			p.name, p.home, p.offer.Each = placement.At(p.name, node), node, true
 			p.work = p.name
 			parts = append(parts, p)
 		}

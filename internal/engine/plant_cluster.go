@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"sluice/internal/cluster"
+	"sluice/internal/placement"
 	"sluice/internal/plant"
 	"sluice/internal/storage/journal"
 )
@@ -19,12 +19,12 @@ const (
 
 // join makes the plant one that the cluster shares.
 func (s *plantSide) join() error {
-	e, c := s.engine, s.engine.cluster.Cluster
-	s.node = plant.NewNode(&s.config.Plant, plant.Options{Backend: c, ID: "cluster " + s.config.Cluster.Name, Modules: e.devices, Logger: e.logger}, s)
+	e, c := s.engine, s.engine.cluster
+	s.node = plant.NewNode(&s.config.Plant, plant.Options{Backend: c.Store, ID: "cluster " + s.config.Cluster.Name, Modules: e.devices, Logger: e.logger}, s)
 	s.plant, s.reader = s.node, s.node
 	return errors.Join(
-		cluster.Answer(c, readingsTopic, s.node.AnswerReadings), cluster.Answer(c, setTopic, s.answerSet),
-		cluster.Answer(c, plantStatusTopic, s.answerStatus))
+		placement.Answer(c.member, readingsTopic, s.node.AnswerReadings), placement.Answer(c.member, setTopic, s.answerSet),
+		placement.Answer(c.member, plantStatusTopic, s.answerStatus))
 }
 
 // subscribeLocal takes the triggers that are kept in this node's own store, and

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"sluice/internal/cluster/natstest"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 	"sluice/internal/value"
 )

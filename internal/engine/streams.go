@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"sluice/internal/cluster"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/service/delivery"
+	"sluice/internal/storage/jetstream"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
 	"sluice/internal/trigger"
@@ -26,7 +26,7 @@ type stream struct {
 	part
 	trigger  *triggerElement
 	runner   *runner.Runner
-	follower *cluster.Follower
+	follower *jetstream.Follower
 	plan     runner.Plan
 	// relieved is set on one that lingers once the present layout is subscribed.
 	// Until then it keeps its subscription, or messages would find none.
@@ -41,7 +41,7 @@ type stream struct {
 
 func (e *Engine) backend(clustered bool) log.Backend {
 	if clustered {
-		return e.cluster.Cluster
+		return e.cluster.Store
 	}
 	return e.store
 }
@@ -50,7 +50,7 @@ func (e *Engine) backends() []log.Backend {
 	if e.cluster == nil {
 		return []log.Backend{e.store}
 	}
-	return []log.Backend{e.store, e.cluster.Cluster}
+	return []log.Backend{e.store, e.cluster.Store}
 }
 
 // stream finds one that this node runs.

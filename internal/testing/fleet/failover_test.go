@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"sluice/internal/cluster/natstest"
 	"sluice/internal/engine"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 

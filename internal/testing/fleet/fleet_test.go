@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"sluice/internal/cluster/natstest"
 	"sluice/internal/engine"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/internal/cluster/natstest"
 	"sluice/internal/engine"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 

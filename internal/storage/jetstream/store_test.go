@@ -1,4 +1,4 @@
-package cluster
+package jetstream
 
 import (
 	"context"
@@ -14,10 +14,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"sluice/internal/cluster/natstest"
 	"sluice/internal/setting"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/log/logtest"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 
@@ -28,7 +28,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func connect(t *testing.T, cfg Config, node string) *Cluster {
+func connect(t *testing.T, cfg Config, node string) *Store {
 	t.Helper()
 	cfg.Replicas = len(cfg.NATS)
 	c, err := Connect(&cfg, node, slog.New(slog.DiscardHandler), func(string) {})
@@ -39,7 +39,7 @@ func connect(t *testing.T, cfg Config, node string) *Cluster {
 
 func lone(t *testing.T) Config { return Config{NATS: natstest.Start(t, 1).URLs, Name: "test"} }
 
-func openLog(t *testing.T, c *Cluster) (l log.Log) {
+func openLog(t *testing.T, c *Store) (l log.Log) {
 	t.Helper()
 	testbed.Eventually(t, "the log to open", func() bool {
 		var err error
@@ -51,7 +51,7 @@ func openLog(t *testing.T, c *Cluster) (l log.Log) {
 
 // patient is a backend on a busy machine, where a request may time out.
 type patient struct {
-	*Cluster
+	*Store
 	t *testing.T
 }
 
@@ -59,7 +59,7 @@ type patientLog struct{ log.Log }
 
 func (p patient) Log(ctx context.Context, name string) (l log.Log, err error) {
 	testbed.Eventually(p.t, "the log to open", func() bool {
-		l, err = p.Cluster.Log(ctx, name)
+		l, err = p.Store.Log(ctx, name)
 		return err == nil
 	})
 	return patientLog{l}, nil
@@ -74,7 +74,7 @@ func TestBackend(t *testing.T) {
 	urls := natstest.Start(t, 3).URLs
 	logtest.Run(t, func(t *testing.T) func() log.Backend {
 		cfg := Config{NATS: urls, Name: "c" + rand.Text()}
-		var c *Cluster
+		var c *Store
 		return func() log.Backend {
 			if c != nil {
 				c.Close()
@@ -112,7 +112,7 @@ func TestAnAppendWhoseAnswerWasLostCommitsOnce(t *testing.T) {
 	check(t, l.Append(t.Context(), entry))
 
 	// The same goes for a writer that dies before it notes the letters as settled.
-	check(t, l.common.notes.Purge(t.Context(), jetstream.WithPurgeSubject(c.settledSubject(l.token))))
+	check(t, l.common.notes.Purge(t.Context(), jetstream.WithPurgeSubject(c.appliedSubject(l.token))))
 	reopened := openLog(t, c)
 	letters, err := c.Letters(t.Context(), log.Query{})
 	if check(t, err); reopened.Extent().Next != 2 || len(letters) != 1 || len(letters[0].Call) != 3*chunkBytes {
@@ -184,7 +184,11 @@ func TestThePermissionsThatAnErrorNamesAreEnough(t *testing.T) {
 		{user: mute, password: p, permissions: {publish: "other"}}]}`).URLs
 	c := connect(t, Config{NATS: urls, Name: "test", Username: "enough", Password: setting.Credential{Secret: "p"}}, "a")
 	check(t, patientLog{openLog(t, c)}.Append(t.Context(), log.Entry{Keep: []log.Letter{{Trigger: "hot"}}}))
-	holds(t, run(t, c, Work{Name: "w"}), "w")
+	_, err := c.SwapLeases(t.Context(), []byte("{}"), 0)
+	check(t, err)
+	if leases, err := c.ReadLeases(t.Context()); err != nil || string(leases.Data) != "{}" {
+		t.Fatalf("the leases are %+v, %v", leases, err)
+	}
 	mute := connect(t, Config{NATS: urls, Name: "test", Username: "mute", Password: setting.Credential{Secret: "p"}}, "b")
 	testbed.Eventually(t, "the remedy", func() bool {
 		_, err := mute.Log(t.Context(), "a")
@@ -197,7 +201,7 @@ func TestTLSWithAClientCertificate(t *testing.T) {
 	certificates := testbed.NewCertificates(t)
 	urls := natstest.Start(t, 1, fmt.Sprintf("tls {cert_file: %q, key_file: %q, ca_file: %q, verify: true, timeout: 30}",
 		certificates.ServerCert, certificates.ServerKey, certificates.CA)).URLs
-	with := func(ca string) *Cluster {
+	with := func(ca string) *Store {
 		return connect(t, Config{NATS: urls, Name: "test", TLS: &setting.TLS{CA: ca, Cert: certificates.ClientCert, Key: certificates.ClientKey}}, "a")
 	}
 	openLog(t, with(certificates.CA))
@@ -256,4 +260,80 @@ func TestADropThatFailsLeavesNoOutboxWithoutItsJournal(t *testing.T) {
 			t.Errorf("%s has %+v", name, l.Extent())
 		}
 	}
+}
+
+func TestAnOlderFormatIsReadAndMarkedAndANewerOneRefused(t *testing.T) {
+	t.Parallel()
+	c := connect(t, lone(t), "a")
+	l := openLog(t, c).(*Log)
+	check(t, patientLog{l}.Append(t.Context(), log.Entry{Data: []byte("kept")}))
+	reopenAs := func(format string) (log.Log, error) {
+		config := l.stream.CachedInfo().Config
+		config.Metadata = map[string]string{formatKey: format}
+		_, err := c.js.UpdateStream(t.Context(), config)
+		check(t, err)
+		return c.Log(t.Context(), "a/b")
+	}
+	older, err := reopenAs("1")
+	check(t, err)
+	last, err := log.Last(t.Context(), older)
+	check(t, err)
+	info, err := l.stream.Info(t.Context())
+	check(t, err)
+	if string(last.Data) != "kept" || info.Config.Metadata[formatKey] != fmt.Sprint(Format) {
+		t.Errorf("the last record is %q, and the metadata %v", last.Data, info.Config.Metadata)
+	}
+	if _, err := reopenAs("10"); err == nil || !strings.Contains(err.Error(), "run the newer Sluice") {
+		t.Errorf("a newer format gives %v", err)
+	}
+}
+
+func TestAnAccountThatRequiresStreamSizes(t *testing.T) {
+	t.Parallel()
+	urls := natstest.Start(t, 1, `accounts {A: {users: [{user: u, password: p}],
+		jetstream: {max_file: 64M, max_bytes_required: true}}}`).URLs
+	cfg := Config{NATS: urls, Name: "test", Username: "u", Password: setting.Credential{Secret: "p"}}
+	l := openLog(t, connect(t, cfg, "a"))
+	entry := log.Entry{Data: make([]byte, 400<<10)}
+	_, _ = rand.Read(entry.Data)
+	testbed.Eventually(t, "the stream to fill", func() bool {
+		err := l.Append(t.Context(), entry)
+		return err != nil && strings.Contains(err.Error(), "raise cluster.stream_size")
+	})
+	cfg.StreamSize = 4 << 20
+	larger := openLog(t, connect(t, cfg, "a"))
+	check(t, patientLog{larger}.Append(t.Context(), entry))
+	if extent := larger.Extent(); extent.First != 1 || extent.Next != l.Extent().Next+1 {
+		t.Errorf("the log has %+v, and had %+v", extent, l.Extent())
+	}
+}
+
+func TestConcurrentUpdatesOfOneValueAreAllKept(t *testing.T) {
+	t.Parallel()
+	cfg := lone(t)
+	a, b := connect(t, cfg, "a"), connect(t, cfg, "b")
+	openLog(t, a)
+	interrupt := sync.OnceFunc(func() { check(t, b.SetNote(t.Context(), "n", []byte("b"))) })
+	got, err := a.UpdateNote(t.Context(), "n", func(stored []byte) ([]byte, error) {
+		interrupt()
+		return append(slices.Clone(stored), 'a'), nil
+	})
+	if string(got) != "ba" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAFollowerThatCannotSubscribeSaysWhy(t *testing.T) {
+	t.Parallel()
+	c := connect(t, lone(t), "a")
+	openLog(t, c)
+	follower, err := c.Follow(t.Context(), "a/b")
+	check(t, err)
+	c.HangUp()
+	var running sync.WaitGroup
+	running.Go(func() { _ = follower.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	testbed.Eventually(t, "the reason", func() bool {
+		return strings.Contains(fmt.Sprint(follower.Failure()), "NATS cannot be reached")
+	})
 }

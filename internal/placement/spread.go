@@ -1,4 +1,4 @@
-package cluster
+package placement
 
 import (
 	"cmp"
@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-// Work is something that one node at a time does.
+// Work is something that one node at a time does, under a lease with its Name.
 type Work struct {
 	Name string `json:"name"`
-	// Group names works that are to be on different nodes if they can.
+	// Work with the same Group is put on different nodes where possible.
 	Group string `json:"group,omitempty"`
-	// Each makes it one work for every node that the cluster has had, named as
-	// At says. That node holds it while it lives, and another one if not.
+	// Each asks for one lease for every node that the cluster has had, named by At.
+	// That node holds it while it lives, and another node does otherwise.
 	Each bool `json:"each,omitempty"`
-	// Reluctant offers it only in case no node offers it outright.
+	// Reluctant means that this node takes it only if no other offers it outright.
 	Reluctant bool `json:"reluctant,omitempty"`
 }
 
@@ -38,18 +38,18 @@ type table struct {
 	Down map[string]int64 `json:"down,omitempty"`
 }
 
-// opening is a work, with the live nodes that can do it.
-type opening struct {
+// candidates is a piece of work, with the live nodes that offer to do it.
+type candidates struct {
 	Work
 	home  string
 	nodes []string
 }
 
-func openings(nodes []string, offers map[string][]Work) map[string]*opening {
-	all := map[string]*opening{}
+func candidatesOf(nodes []string, offers map[string][]Work) map[string]*candidates {
+	all := map[string]*candidates{}
 	add := func(node string, w Work, home string) {
 		if all[w.Name] == nil || all[w.Name].Reluctant && !w.Reluctant {
-			all[w.Name] = &opening{Work: w, home: home}
+			all[w.Name] = &candidates{Work: w, home: home}
 		}
 		if o := all[w.Name]; o.Reluctant == w.Reluctant {
 			o.nodes = append(o.nodes, node)
@@ -84,17 +84,17 @@ func spread(before table, offers map[string][]Work, dead func(node string) bool)
 			next.Down[node] = cmp.Or(before.Down[node], time.Now().Unix())
 		}
 	}
-	open := openings(next.Nodes, offers)
+	open := candidatesOf(next.Nodes, offers)
 
 	// load counts the works that each node is to have, in all and in each group.
 	type key struct{ node, group string }
 	load := map[key]int{}
-	count := func(node string, o *opening, n int) {
+	count := func(node string, o *candidates, n int) {
 		if load[key{node, ""}] += n; o.Group != "" {
 			load[key{node, o.Group}] += n
 		}
 	}
-	compare := func(o *opening, a, b string) int {
+	compare := func(o *candidates, a, b string) int {
 		return cmp.Or(cmp.Compare(load[key{a, o.Group}], load[key{b, o.Group}]), cmp.Compare(load[key{a, ""}], load[key{b, ""}]))
 	}
 	for name, l := range before.Leases {
@@ -109,7 +109,7 @@ func spread(before table, offers map[string][]Work, dead func(node string) bool)
 			next.Leases[name] = l
 		}
 	}
-	// Works that have a place go first, so that the others even out around them.
+	// Work that belongs on one node goes first, so that the rest evens out around it.
 	var placed, free []string
 	for _, name := range slices.Sorted(maps.Keys(open)) {
 		if open[name].home != "" && slices.Contains(open[name].nodes, open[name].home) {

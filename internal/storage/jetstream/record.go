@@ -1,4 +1,4 @@
-package cluster
+package jetstream
 
 import (
 	"context"
@@ -17,7 +17,7 @@ const chunkBytes = 512 << 10
 // chunk stream, so that a record is always one message of its log's stream, and
 // has that message's sequence number.
 type head struct {
-	// nonce tells an append's own record from a rival's after a lost answer.
+	// nonce tells an append's own record from another node's after a lost answer.
 	nonce uint64
 	// start is the stored size of all earlier records, and tail follows this one.
 	start int64
@@ -57,14 +57,14 @@ func (h *head) nextFloor() uint64 {
 	return h.floor
 }
 
-// spill puts a body inline, or else into the chunk stream under subject.
-func (c *Cluster) spill(ctx context.Context, h *head, subject string, body []byte) error {
+// putBody puts a body inline, or else into the chunk stream under subject.
+func (s *Store) putBody(ctx context.Context, h *head, subject string, body []byte) error {
 	if len(body) <= chunkBytes {
 		h.inline = body
 		return nil
 	}
 	for ; len(body) > 0; body = body[min(len(body), chunkBytes):] {
-		ack, err := c.js.Publish(ctx, subject, body[:min(len(body), chunkBytes)])
+		ack, err := s.js.Publish(ctx, subject, body[:min(len(body), chunkBytes)])
 		if err != nil {
 			return err
 		}
@@ -73,8 +73,8 @@ func (c *Cluster) spill(ctx context.Context, h *head, subject string, body []byt
 	return nil
 }
 
-// gather gives the body that spill took.
-func gather(ctx context.Context, chunks jetstream.Stream, h *head) ([]byte, error) {
+// getBody gives the body that putBody stored.
+func getBody(ctx context.Context, chunks jetstream.Stream, h *head) ([]byte, error) {
 	body := h.inline
 	for _, seq := range h.chunks {
 		chunk, err := chunks.GetMsg(ctx, seq)
@@ -86,7 +86,7 @@ func gather(ctx context.Context, chunks jetstream.Stream, h *head) ([]byte, erro
 	return body, nil
 }
 
-func (c *Cluster) marshalEntry(e *log.Entry) []byte {
+func (s *Store) marshalEntry(e *log.Entry) []byte {
 	body := wire.AppendUint(nil, uint64(len(e.Keep)))
 	for i := range e.Keep {
 		body = appendLetter(body, &e.Keep[i])
@@ -95,8 +95,8 @@ func (c *Cluster) marshalEntry(e *log.Entry) []byte {
 	for _, id := range e.Release {
 		body = wire.AppendUint(body, id)
 	}
-	packed := c.packer.Pack(e.Data)
-	defer c.packer.Release(packed)
+	packed := s.packer.Pack(e.Data)
+	defer s.packer.Release(packed)
 	return append(body, *packed...)
 }
 

@@ -1,4 +1,4 @@
-package cluster
+package jetstream
 
 import (
 	"context"
@@ -10,42 +10,42 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// tidyEvery is how often trimmed records are purged and dead letters counted.
-const tidyEvery = time.Second
+// purgeEvery is how often trimmed records are purged and dead letters counted.
+const purgeEvery = time.Second
 
 // Trim hides the records before seq at once, and purges them soon.
 func (l *Log) Trim(seq uint64) {
 	if freed, exact := l.Hide(seq); freed > 0 || !exact {
-		l.cluster.purgeSoon(l)
+		l.store.purgeSoon(l)
 	}
 }
 
-func (c *Cluster) purgeSoon(l *Log) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.trims[l] = struct{}{}
+func (s *Store) purgeSoon(l *Log) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.trims[l] = struct{}{}
 }
 
-func (c *Cluster) tidyLoop() {
-	ticker := time.NewTicker(tidyEvery)
+func (s *Store) purgeLoop() {
+	ticker := time.NewTicker(purgeEvery)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-c.ctx.Done():
+		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
 		}
 		// Other nodes add and remove dead letters too.
-		if _, err := c.LastLetter(c.ctx); err != nil {
+		if _, err := s.LastLetter(s.ctx); err != nil {
 			continue
 		}
-		c.mu.Lock()
-		logs := c.trims
-		c.trims = map[*Log]struct{}{}
-		c.mu.Unlock()
+		s.mu.Lock()
+		logs := s.trims
+		s.trims = map[*Log]struct{}{}
+		s.mu.Unlock()
 		for l := range logs {
-			if err := l.purge(c.ctx); err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) && !errors.Is(err, jetstream.ErrStreamNotFound) {
-				c.purgeSoon(l)
+			if err := l.purge(s.ctx); err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) && !errors.Is(err, jetstream.ErrStreamNotFound) {
+				s.purgeSoon(l)
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func (l *Log) purge(ctx context.Context) error {
 	if l.Correct(first, h.start); h.floor <= l.purged {
 		return nil
 	}
-	err = l.common.chunks.Purge(ctx, jetstream.WithPurgeSubject(l.cluster.subject("chunks", l.token)), jetstream.WithPurgeSequence(h.floor))
+	err = l.common.chunks.Purge(ctx, jetstream.WithPurgeSubject(l.store.subject("chunks", l.token)), jetstream.WithPurgeSequence(h.floor))
 	if err == nil {
 		l.purged = h.floor
 	}
@@ -75,42 +75,42 @@ func (l *Log) purge(ctx context.Context) error {
 // Drop removes every log and note whose name starts with prefix. That is no single
 // step here, so the newest log goes first: one that holds a position in another
 // was made after it, and would skip the records of a new one if it were left.
-func (c *Cluster) Drop(ctx context.Context, prefix string) error {
-	common, err := c.prepare(ctx)
+func (s *Store) Drop(ctx context.Context, prefix string) error {
+	common, err := s.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	tokens, err := c.newestFirst(ctx, prefix)
+	tokens, err := s.newestFirst(ctx, prefix)
 	for _, token := range tokens {
 		if err == nil {
-			err = c.js.DeleteStream(ctx, c.streamName("log-"+token))
+			err = s.js.DeleteStream(ctx, s.streamName("log-"+token))
 		}
 		if err == nil {
-			err = errors.Join(common.chunks.Purge(ctx, jetstream.WithPurgeSubject(c.subject("chunks", token))),
-				common.notes.Purge(ctx, jetstream.WithPurgeSubject(c.settledSubject(token))))
+			err = errors.Join(common.chunks.Purge(ctx, jetstream.WithPurgeSubject(s.subject("chunks", token))),
+				common.notes.Purge(ctx, jetstream.WithPurgeSubject(s.appliedSubject(token))))
 		}
 	}
 	if err != nil {
-		return c.explain(err)
+		return s.Explain(err)
 	}
-	notes, err := c.Notes(ctx, prefix)
+	notes, err := s.Notes(ctx, prefix)
 	for name := range notes {
-		err = errors.Join(err, c.SetNote(ctx, name, nil))
+		err = errors.Join(err, s.SetNote(ctx, name, nil))
 	}
 	return err
 }
 
 // newestFirst gives the tokens of the logs whose names start with prefix.
-func (c *Cluster) newestFirst(ctx context.Context, prefix string) (tokens []string, _ error) {
-	names := c.js.StreamNames(ctx, jetstream.WithStreamListSubject(c.subject("log", "*")))
+func (s *Store) newestFirst(ctx context.Context, prefix string) (tokens []string, _ error) {
+	names := s.js.StreamNames(ctx, jetstream.WithStreamListSubject(s.subject("log", "*")))
 	for name := range names.Name() {
-		if token := strings.TrimPrefix(name, c.streamName("log-")); strings.HasPrefix(token, c.token(prefix)) {
+		if token := strings.TrimPrefix(name, s.streamName("log-")); strings.HasPrefix(token, s.token(prefix)) {
 			tokens = append(tokens, token)
 		}
 	}
 	made := map[string]time.Time{}
 	for _, token := range tokens {
-		stream, err := c.js.Stream(ctx, c.streamName("log-"+token))
+		stream, err := s.js.Stream(ctx, s.streamName("log-"+token))
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-package cluster
+package jetstream
 
 import (
 	"context"
@@ -21,12 +21,12 @@ const readAhead = 32
 // Log is a log.Log in a stream of its own.
 type Log struct {
 	*log.View
-	cluster *Cluster
-	common  *common
-	name    string
-	token   string
-	stream  jetstream.Stream
-	fenced  atomic.Bool
+	store  *Store
+	common *common
+	name   string
+	token  string
+	stream jetstream.Stream
+	fenced atomic.Bool
 
 	// appending guards seed and floor.
 	appending sync.Mutex
@@ -38,8 +38,8 @@ type Log struct {
 
 // Log opens a log as it stands now. One that was opened earlier, here or on
 // another node, is fenced as soon as this one appends, and the other way round.
-func (c *Cluster) Log(ctx context.Context, name string) (log.Log, error) {
-	l, last, err := c.open(ctx, name)
+func (s *Store) Log(ctx context.Context, name string) (log.Log, error) {
+	l, last, err := s.open(ctx, name)
 	if err == nil && last != nil {
 		err = l.recover(ctx, last)
 	}
@@ -49,36 +49,36 @@ func (c *Cluster) Log(ctx context.Context, name string) (log.Log, error) {
 	return l, nil
 }
 
-func (c *Cluster) open(ctx context.Context, name string) (l *Log, last *head, err error) {
-	l = &Log{cluster: c, name: name, token: c.token(name), seed: maphash.MakeSeed()}
-	if l.common, err = c.prepare(ctx); err != nil {
+func (s *Store) open(ctx context.Context, name string) (l *Log, last *head, err error) {
+	l = &Log{store: s, name: name, token: s.token(name), seed: maphash.MakeSeed()}
+	if l.common, err = s.prepare(ctx); err != nil {
 		return nil, nil, err
 	}
-	if l.stream, err = c.stream(ctx, "log-"+l.token, l.subject(), jetstream.StreamConfig{
-		RePublish: &jetstream.RePublish{Source: l.subject(), Destination: l.newsSubject()},
+	if l.stream, err = s.stream(ctx, "log-"+l.token, l.subject(), jetstream.StreamConfig{
+		RePublish: &jetstream.RePublish{Source: l.subject(), Destination: l.committedSubject()},
 	}); err != nil {
-		return nil, nil, c.explain(err)
+		return nil, nil, s.Explain(err)
 	}
 	// The ends are read as messages, since during an election any replica may
 	// describe the stream, even one that lags.
 	first, err := headOf(l.stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(l.subject())))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		l.View = c.cache.View(1, 0, log.Tail{Next: 1})
+		l.View = s.cache.View(1, 0, log.Tail{Next: 1})
 		return l, nil, nil
 	} else if err == nil {
 		last, err = l.last(ctx)
 	}
 	if err != nil {
-		return nil, nil, c.explain(err)
+		return nil, nil, s.Explain(err)
 	}
-	l.View, l.floor = c.cache.View(first.tail.Next-1, first.start, last.tail), last.nextFloor()
+	l.View, l.floor = s.cache.View(first.tail.Next-1, first.start, last.tail), last.nextFloor()
 	return l, last, nil
 }
 
-func (l *Log) subject() string { return l.cluster.subject("log", l.token) }
+func (l *Log) subject() string { return l.store.subject("log", l.token) }
 
-// newsSubject is where the stream's leader repeats each record once it is committed.
-func (l *Log) newsSubject() string { return l.cluster.subject("news", l.token) }
+// committedSubject is where the stream's leader repeats each record once it is committed.
+func (l *Log) committedSubject() string { return l.store.subject("news", l.token) }
 
 func (l *Log) last(ctx context.Context) (*head, error) {
 	return headOf(l.stream.GetLastMsgForSubject(ctx, l.subject()))
@@ -97,44 +97,45 @@ func headOf(stored *jetstream.RawStreamMsg, err error) (*head, error) {
 }
 
 func (l *Log) entry(ctx context.Context, h *head) (log.Entry, error) {
-	body, err := gather(ctx, l.common.chunks, h)
+	body, err := getBody(ctx, l.common.chunks, h)
 	if err != nil {
 		return log.Entry{}, err
 	}
 	return parseEntry(body)
 }
 
-// recover settles the dead letters of the last record, if its writer died
-// before it had. Those of earlier records were settled before the next append.
+// recover applies the dead letters of the last record, if its writer died before it
+// had done so. Those of earlier records were applied before the next append.
 func (l *Log) recover(ctx context.Context, last *head) error {
 	e, err := l.entry(ctx, last)
 	if err != nil || len(e.Keep)+len(e.Release) == 0 {
-		return l.cluster.explain(err)
+		return l.store.Explain(err)
 	}
-	settled, err := l.common.notes.GetLastMsgForSubject(ctx, l.cluster.settledSubject(l.token))
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && string(settled.Data) != strconv.FormatUint(last.nonce, 10) {
-		err = l.settle(ctx, last.nonce, &e)
+	applied, err := l.common.notes.GetLastMsgForSubject(ctx, l.store.appliedSubject(l.token))
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && string(applied.Data) != strconv.FormatUint(last.nonce, 10) {
+		err = l.applyLetters(ctx, last.nonce, &e)
 	}
-	return l.cluster.explain(err)
+	return l.store.Explain(err)
 }
 
-// settledSubject has the nonce of a log's last record whose dead letters are settled.
-func (c *Cluster) settledSubject(token string) string { return c.subject("notes", "settled", token) }
+// appliedSubject has the nonce of a log's last record whose dead letters have been applied.
+func (s *Store) appliedSubject(token string) string { return s.subject("notes", "settled", token) }
 
-// settle copies out the dead letters that a committed record holds.
-func (l *Log) settle(ctx context.Context, nonce uint64, e *log.Entry) error {
+// applyLetters adds and removes the dead letters that a committed record names. They
+// are in a stream of their own, which cannot be written in the same step.
+func (l *Log) applyLetters(ctx context.Context, nonce uint64, e *log.Entry) error {
 	if len(e.Keep)+len(e.Release) == 0 {
 		return nil
 	}
-	err := l.cluster.keep(ctx, nonce, e.Keep)
+	err := l.store.keep(ctx, nonce, e.Keep)
 	if err == nil {
-		_, err = l.cluster.release(ctx, l.common, e.Release)
+		_, err = l.store.release(ctx, l.common, e.Release)
 	}
 	if err == nil {
-		_, err = l.cluster.js.Publish(ctx, l.cluster.settledSubject(l.token), strconv.AppendUint(nil, nonce, 10))
+		_, err = l.store.js.Publish(ctx, l.store.appliedSubject(l.token), strconv.AppendUint(nil, nonce, 10))
 	}
 	if err == nil {
-		_, err = l.cluster.count(ctx, l.common)
+		_, err = l.store.count(ctx, l.common)
 	}
 	return err
 }
@@ -148,20 +149,20 @@ func (l *Log) Append(ctx context.Context, e log.Entry) error {
 	}
 	// Each request has its own time limit, and the outcome is needed even at a stop.
 	ctx = context.WithoutCancel(ctx)
-	c, before, body := l.cluster, l.Tail(), l.cluster.marshalEntry(&e)
+	s, before, body := l.store, l.Tail(), l.store.marshalEntry(&e)
 	h := head{nonce: maphash.Bytes(l.seed, body) + before.Next, start: before.End, tail: before.After(e.Items, len(body)+messageOverhead), floor: l.floor}
-	err := c.spill(ctx, &h, c.subject("chunks", l.token), body)
+	err := s.putBody(ctx, &h, s.subject("chunks", l.token), body)
 	if err == nil {
-		_, err = c.js.Publish(ctx, l.subject(), h.marshal(), jetstream.WithExpectLastSequence(before.Next-1))
+		_, err = s.js.Publish(ctx, l.subject(), h.marshal(), jetstream.WithExpectLastSequence(before.Next-1))
 	}
-	if overtaken(err) {
-		err = l.claim(ctx, &h)
+	if conflicted(err) {
+		err = l.resolveConflict(ctx, &h)
 	}
 	if err == nil {
-		err = l.settle(ctx, h.nonce, &e)
+		err = l.applyLetters(ctx, h.nonce, &e)
 	}
 	if err != nil {
-		return c.explain(err)
+		return s.Explain(err)
 	}
 	l.floor = h.nextFloor()
 	l.Add(e.Data, h.tail)
@@ -171,18 +172,18 @@ func (l *Log) Append(ctx context.Context, e log.Entry) error {
 // messageOverhead is about what JetStream adds to a record.
 const messageOverhead = 128
 
-// claim finds out whose record has the place that h was meant for: that of an
-// earlier try whose answer was lost, or a rival's.
-func (l *Log) claim(ctx context.Context, h *head) error {
+// resolveConflict finds out which record has the sequence number that h was meant to
+// get: an earlier try of the same append whose answer was lost, or another node's.
+func (l *Log) resolveConflict(ctx context.Context, h *head) error {
 	there, err := l.head(ctx, h.tail.Next-1)
 	if err == nil && there.nonce == h.nonce {
 		*h = *there
 		return nil
 	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		// Either a rival has trimmed it, or it is not committed yet.
+		// Either another node has trimmed it, or it is not committed yet.
 		if there, err = l.last(ctx); errors.Is(err, jetstream.ErrMsgNotFound) && h.start == 0 || err == nil && (there.tail.Next == h.tail.Next-1 || there.nonce == h.nonce) {
-			return errUnderWay
+			return errReplicating
 		}
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -193,7 +194,7 @@ func (l *Log) claim(ctx context.Context, h *head) error {
 
 func (l *Log) fence() error {
 	if !l.fenced.Swap(true) {
-		l.cluster.fenced(l.name)
+		l.store.fenced(l.name)
 	}
 	return fmt.Errorf("log %s: %w", l.name, log.ErrFenced)
 }
@@ -214,7 +215,7 @@ func (l *Log) Read(ctx context.Context, from uint64, limit int) ([]log.Record, e
 			// Only a later owner trims what this one still needs.
 			return nil, l.fence()
 		} else if err != nil {
-			return nil, l.cluster.explain(err)
+			return nil, l.store.Explain(err)
 		}
 		for i := range more {
 			limit -= more[i].Size()

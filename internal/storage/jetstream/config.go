@@ -1,4 +1,4 @@
-package cluster
+package jetstream
 
 import (
 	"regexp"
@@ -12,6 +12,7 @@ type Config struct {
 	NATS        []string           `yaml:"nats" required:"true" doc:"The URLs of the NATS servers, which must have JetStream on."`
 	Name        string             `yaml:"name" default:"sluice" doc:"Nodes with the same name on the same NATS account are one cluster."`
 	Replicas    int                `yaml:"replicas" default:"3" min:"1" max:"5" doc:"How many NATS servers keep a copy. It applies to what is made from then on."`
+	StreamSize  setting.Size       `yaml:"stream_size" min:"4MiB" doc:"The size limit of each JetStream stream, which NATS reserves. By default there is none, unless the account requires one: then it is a 64th of the account's storage, up to 256MiB. Lowering it affects only empty and new streams."`
 	Username    string             `yaml:"username" doc:"The NATS user."`
 	Password    setting.Credential `yaml:"password" doc:"The NATS user's password."`
 	Token       setting.Credential `yaml:"token" doc:"A NATS token, in place of a user."`

@@ -1,9 +1,8 @@
-package cluster
+package placement
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -11,27 +10,24 @@ import (
 	"time"
 
 	"sluice/internal/sleep"
-
-	"github.com/nats-io/nats.go/jetstream"
+	"sluice/internal/storage/jetstream"
 )
 
-const tableKey = "table"
-
-// Held gives the work that this node is to do, and the version of the notes.
-// The node holds on to it, and to its earlier work, until Doing leaves it out.
-// One that is cut off has none: it would never hear that its leases have moved,
-// and would keep taking the MQTT sessions from their new holders.
-func (m *Member) Held() (works map[string]bool, notes uint64) {
+// Held gives the work that this node is to do, and the version of the store's
+// metadata. The node keeps those leases, and its earlier ones, until Doing leaves
+// them out. A node that is cut off gets no work: it would never hear that its leases
+// have moved, and would keep taking the MQTT sessions from their new holders.
+func (m *Member) Held() (works map[string]bool, metadata uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	works = map[string]bool{}
-	m.idle = m.cutOff() || m.clashing()
+	m.idle = m.mustIdle()
 	for name, l := range m.table.Leases {
 		if l.Holder == m.self.Node && l.To == "" && !m.idle {
 			works[name], m.working[name] = true, true
 		}
 	}
-	return works, m.notes
+	return works, m.metadata
 }
 
 // Doing says that all work but this has stopped, and may be handed over.
@@ -68,29 +64,33 @@ func (m *Member) WhileHeld(ctx context.Context, work string) (holder string, whi
 	}
 }
 
-// tenure lasts for as long as a work stays with one holder.
+// tenure is a context that lasts for as long as a lease stays with one holder.
 type tenure struct {
 	ctx context.Context
 	end func()
 }
 
-// cutOff reports whether others may have taken this node for dead. If its beats
-// come back and no leader answers, its NATS server is cut off from the others.
+// mustIdle reports whether this node must do no work, whatever leases it holds.
+func (m *Member) mustIdle() bool { return m.cutOff() || m.clashing() || m.waiting }
+
+// cutOff reports whether others may have taken this node for dead. If its heartbeats
+// come back but no leader answers, its NATS server is cut off from the others.
 func (m *Member) cutOff() bool {
 	return m.lapsed || time.Since(m.echoed) > lapseAfter || time.Since(m.led) > leaderlessAfter
 }
 
-// followNotes learns the version of the notes. That needs a leader, which reading
-// the leases does not, so it is kept apart from them.
-func (m *Member) followNotes(ctx context.Context) error {
-	_, version, err := m.cluster.readNotes(ctx, "")
+// followMetadata learns the version of the store's metadata. That needs a leader of
+// JetStream, which reading the leases does not, so it has its own goroutine.
+func (m *Member) followMetadata(ctx context.Context) error {
+	version, err := m.store.NotesVersion(ctx)
 	if err != nil {
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.led = time.Now(); version != m.notes {
-		m.notes = version
+	m.led = time.Now()
+	if version != m.metadata {
+		m.metadata = version
 		sleep.Wake(m.Changed)
 	}
 	return nil
@@ -98,47 +98,41 @@ func (m *Member) followNotes(ctx context.Context) error {
 
 func (m *Member) clashing() bool { return time.Since(m.clash) < deafAfter }
 
-// tend reads the leases, and writes what this node has to change in them.
-func (m *Member) tend(ctx context.Context) error {
-	c := m.cluster
-	common, err := c.prepare(ctx)
+// syncLeases reads the leases, and writes what this node has to change in them.
+func (m *Member) syncLeases(ctx context.Context) error {
+	read, err := m.store.ReadLeases(ctx)
 	if err != nil {
 		return err
 	}
 	// Only this goroutine changes the table, so it reads that without the lock.
-	var stored table
-	var revision uint64
-	entry, err := common.leases.Get(ctx, tableKey)
-	if err == nil && entry.Revision() == m.revision {
-		stored, revision = m.table, m.revision
-	} else if err == nil {
-		revision, err = entry.Revision(), json.Unmarshal(entry.Value(), &stored)
+	stored := m.table
+	if read.Revision > m.revision {
+		stored, m.written = table{}, read.Written
+		err = json.Unmarshal(read.Data, &stored)
 	}
-	if err != nil && !errors.Is(err, jetstream.ErrKeyNotFound) {
-		return c.explain(err)
+	if err != nil {
+		return fmt.Errorf("reading the leases: %w", err)
 	}
-	// A replica that lags has an older table. One that is younger and yet has a lower
-	// revision is from streams that were made anew, and all that this node knows is void.
-	if err == nil && revision > m.revision {
-		m.written = entry.Created()
+	// A replica that lags gives an older table. A table that was written later and yet
+	// has a lower revision is from new streams, so all that this node knows is void.
+	m.lost = m.lost || read.Written.After(m.written)
+	if m.lost || read.Revision == 0 && m.revision > 0 {
+		return jetstream.ErrLost
 	}
-	if m.lost = m.lost || err == nil && entry.Created().After(m.written); m.lost || err != nil && m.revision > 0 {
-		return errLost
-	}
-	next, err := m.adopt(stored, revision)
+	next, err := m.adopt(stored, read.Revision)
 	if next == nil {
 		return err
 	}
 	data, err := json.Marshal(next)
-	if err == nil {
-		_, err = common.leases.Update(ctx, tableKey, data, revision)
+	if err != nil {
+		return err
 	}
-	if overtaken(err) {
-		// Another node was first. Its nudge brings us here again.
-		return nil
+	// If another node wrote first, its Notify makes this one read again.
+	swapped, err := m.store.SwapLeases(ctx, data, read.Revision)
+	if swapped || err != nil {
+		m.Notify()
 	}
-	m.Nudge()
-	return c.explain(err)
+	return err
 }
 
 // adopt takes a table that was read, and gives the one to write, if any.
@@ -176,7 +170,7 @@ func (m *Member) adopt(stored table, revision uint64) (*table, error) {
 	informed := listened > 0
 	for node, b := range m.others {
 		if !dead(node) {
-			offers[node], informed = b.Offers, informed && !b.vague()
+			offers[node], informed = b.Offers, informed && !b.lacksOffers()
 		}
 	}
 	next := table{Leases: maps.Clone(stored.Leases), Nodes: stored.Nodes, Down: stored.Down}

@@ -1,9 +1,10 @@
-package cluster
+package placement
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -13,12 +14,32 @@ import (
 
 	"pgregory.net/rapid"
 
+	"sluice/internal/storage/jetstream"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 
-// run makes a node a member until the test ends.
-func run(t *testing.T, c *Cluster, works ...Work) *Member {
-	m := c.Join()
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func lone(t *testing.T) jetstream.Config {
+	return jetstream.Config{NATS: natstest.Start(t, 1).URLs, Name: "test", Replicas: 1}
+}
+
+func connect(t *testing.T, cfg jetstream.Config, node string) *Member {
+	t.Helper()
+	store, err := jetstream.Connect(&cfg, node, slog.New(slog.DiscardHandler), func(string) {})
+	check(t, err)
+	t.Cleanup(store.Close)
+	return Join(store, node, slog.New(slog.DiscardHandler))
+}
+
+// run keeps a member running until the test ends.
+func run(t *testing.T, m *Member, works ...Work) *Member {
 	m.Offer("config", works)
 	var running sync.WaitGroup
 	running.Go(func() { _ = m.Run(t.Context()) })
@@ -49,16 +70,18 @@ func TestANodeSaysSoWhenNATSHasLostTheStreams(t *testing.T) {
 	c := connect(t, cfg, "b")
 	m := run(t, c, Work{Name: "w"})
 	holds(t, m, "w")
-	for _, stream := range []string{"KV_" + c.streamName("leases"), c.streamName("notes")} {
-		check(t, c.js.DeleteStream(t.Context(), stream))
+	js, err := c.store.Conn().JetStream()
+	check(t, err)
+	for _, stream := range []string{"KV_sluice-test-leases", "sluice-test-notes"} {
+		check(t, js.DeleteStream(stream))
 	}
-	says := func() bool { _, err := m.Nodes(); return errors.Is(err, errLost) }
+	says := func() bool { _, err := m.Nodes(); return errors.Is(err, jetstream.ErrLost) }
 	testbed.Eventually(t, "the reason", says)
 	holds(t, run(t, connect(t, cfg, "a"), Work{Name: "other"}), "other")
 	testbed.Eventually(t, "the reason, with new streams there", func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return m.notesFailure == nil && errors.Is(m.leasesFailure, errLost)
+		return m.metadataFailure == nil && errors.Is(m.leasesFailure, jetstream.ErrLost)
 	})
 }
 
@@ -68,7 +91,7 @@ func TestWorkIsHandedOverWhenNodesComeAndGo(t *testing.T) {
 	var mu sync.Mutex
 	doing := map[string]map[string]bool{}
 	join := func(process, node string) (*Member, func()) {
-		m := connect(t, cfg, node).Join()
+		m := connect(t, cfg, node)
 		m.Offer("config", []Work{{Name: "w1"}, {Name: "w2"}})
 		do := func(works map[string]bool) {
 			mu.Lock()
@@ -131,7 +154,7 @@ func TestWorkIsHandedOverWhenNodesComeAndGo(t *testing.T) {
 
 func TestANodeThatIsDownForADayIsRetiredUntilItReturns(t *testing.T) {
 	t.Parallel()
-	m := (&Cluster{node: "a"}).Join()
+	m := Join(nil, "a", nil)
 	live := map[string][]Work{"a": nil}
 	dead := func(node string) bool { _, ok := live[node]; return !ok }
 	m.table = spread(table{Nodes: []string{"b", "c"}, Down: map[string]int64{"b": time.Now().Add(-25 * time.Hour).Unix()}}, live, dead)
@@ -194,4 +217,26 @@ func TestTheSpreadSettlesEvenlyAndThenStays(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestANodeTakesNoWorkWhileAnOlderFormatRuns(t *testing.T) {
+	t.Parallel()
+	cfg := lone(t)
+	a := run(t, connect(t, cfg, "a"), Work{Name: "w"})
+	holds(t, a, "w")
+	older := connect(t, cfg, "b")
+	older.self.Format = 0
+	older.Offer("config", []Work{{Name: "w"}})
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _ = older.Run(ctx) })
+	t.Cleanup(running.Wait)
+	testbed.Eventually(t, "the older node to have the work", func() bool {
+		held, _ := a.Held()
+		a.Doing(held)
+		nodes, _ := a.Nodes()
+		return len(held) == 0 && a.Holder("w") == "b" && nodes["b"].Outdated
+	})
+	stop()
+	holds(t, a, "w")
 }

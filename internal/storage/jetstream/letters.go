@@ -1,4 +1,4 @@
-package cluster
+package jetstream
 
 import (
 	"cmp"
@@ -23,15 +23,15 @@ const (
 	// FirstLetter is above the id of every dead letter in a node's own store, so
 	// that an id names one letter, and a list can go on from the one to the other.
 	FirstLetter = 1_000_000_000_000
-	// letterMemory is how long JetStream knows a dead letter that is copied out
+	// duplicateWindow is how long JetStream recognizes a dead letter that is added
 	// again after a crash. If no node takes over for longer, it is kept twice.
-	letterMemory = time.Hour
+	duplicateWindow = time.Hour
 	// inFlight is how many dead letters are added or removed at once.
 	inFlight = 64
 	// pageBytes ends a page of large dead letters early.
-	pageBytes     = 8 << 20
-	purgeStep     = 2000
-	purgePatience = 30 * time.Second
+	pageBytes    = 8 << 20
+	purgeStep    = 2000
+	purgeTimeout = 30 * time.Second
 )
 
 // The last token of a letter's subject. Those with no chunks can be purged unread.
@@ -41,23 +41,23 @@ const (
 )
 
 // letterSubject stands for all triggers if trigger is empty.
-func (c *Cluster) letterSubject(trigger, form string) string {
-	return c.subject("dead", cmp.Or(trigger, "*"), form)
+func (s *Store) letterSubject(trigger, form string) string {
+	return s.subject("dead", cmp.Or(trigger, "*"), form)
 }
 
 // keep adds letters in order. Doing it again with the same nonce adds nothing.
-func (c *Cluster) keep(ctx context.Context, nonce uint64, letters []log.Letter) error {
+func (s *Store) keep(ctx context.Context, nonce uint64, letters []log.Letter) error {
 	var acks []jetstream.PubAckFuture
 	for i := range letters {
 		var h head
-		if err := c.spill(ctx, &h, c.subject("chunks", "dead"), appendLetter(nil, &letters[i])); err != nil {
+		if err := s.putBody(ctx, &h, s.subject("chunks", "dead"), appendLetter(nil, &letters[i])); err != nil {
 			return err
 		}
-		subject := c.letterSubject(letters[i].Trigger, inline)
+		subject := s.letterSubject(letters[i].Trigger, inline)
 		if len(h.chunks) > 0 {
-			subject = c.letterSubject(letters[i].Trigger, chunked)
+			subject = s.letterSubject(letters[i].Trigger, chunked)
 		}
-		ack, err := c.js.PublishAsync(subject, h.marshal(), jetstream.WithMsgID(fmt.Sprintf("%x-%d", nonce, i)))
+		ack, err := s.js.PublishAsync(subject, h.marshal(), jetstream.WithMsgID(fmt.Sprintf("%x-%d", nonce, i)))
 		if err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func (c *Cluster) keep(ctx context.Context, nonce uint64, letters []log.Letter) 
 }
 
 // release removes the letters with these ids, and counts those that existed.
-func (c *Cluster) release(ctx context.Context, common *common, ids []uint64) (int64, error) {
+func (s *Store) release(ctx context.Context, common *common, ids []uint64) (int64, error) {
 	var removed atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(inFlight)
@@ -105,8 +105,8 @@ func (c *Cluster) release(ctx context.Context, common *common, ids []uint64) (in
 }
 
 // Letters lists dead letters, oldest first.
-func (c *Cluster) Letters(ctx context.Context, q log.Query) (letters []log.Letter, err error) {
-	common, err := c.prepare(ctx)
+func (s *Store) Letters(ctx context.Context, q log.Query) (letters []log.Letter, err error) {
+	common, err := s.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -114,17 +114,17 @@ func (c *Cluster) Letters(ctx context.Context, q log.Query) (letters []log.Lette
 		q.After, q.Until = max(q.After, q.ID-1), q.ID
 	}
 	text, size := strings.ToLower(q.Text), 0
-	for stored, err := range scan(ctx, common.letters, c.letterSubject(q.Trigger, "*"), max(q.After, FirstLetter)-FirstLetter+1) {
+	for stored, err := range scan(ctx, common.letters, s.letterSubject(q.Trigger, "*"), max(q.After, FirstLetter)-FirstLetter+1) {
 		if err == nil && q.Until != 0 && FirstLetter+stored.Sequence > q.Until {
 			break
 		}
 		h, err := headOf(stored, err)
 		var body []byte
 		if err == nil {
-			body, err = gather(ctx, common.chunks, h)
+			body, err = getBody(ctx, common.chunks, h)
 		}
 		if err != nil {
-			return nil, c.explain(err)
+			return nil, s.Explain(err)
 		}
 		r := wire.NewReader(body)
 		l := readLetter(&r)
@@ -164,87 +164,87 @@ func scan(ctx context.Context, stream jetstream.Stream, subject string, seq uint
 }
 
 // LastLetter is the highest id that a dead letter has had. It brings Tally up to date.
-func (c *Cluster) LastLetter(ctx context.Context) (uint64, error) {
-	common, err := c.prepare(ctx)
+func (s *Store) LastLetter(ctx context.Context) (uint64, error) {
+	common, err := s.prepare(ctx)
 	if err != nil {
 		return 0, err
 	}
-	last, err := c.count(ctx, common)
-	return last, c.explain(err)
+	last, err := s.count(ctx, common)
+	return last, s.Explain(err)
 }
 
 // Purge removes the dead letters that q picks. Those made meanwhile stay.
-func (c *Cluster) Purge(ctx context.Context, q log.Query) (total int64, err error) {
-	common, err := c.prepare(ctx)
+func (s *Store) Purge(ctx context.Context, q log.Query) (total int64, err error) {
+	common, err := s.prepare(ctx)
 	if err == nil && q.Until == 0 {
-		q.Until, err = c.LastLetter(ctx)
+		q.Until, err = s.LastLetter(ctx)
 	}
 	if err == nil && q.Until > FirstLetter && q == (log.Query{Trigger: q.Trigger, Until: q.Until, Limit: q.Limit}) {
-		total, err = c.purgeInline(ctx, q)
+		total, err = s.purgeInline(ctx, q)
 	}
 	for q.Limit = purgeStep; err == nil; {
 		var letters []log.Letter
-		if letters, err = c.Letters(ctx, q); len(letters) == 0 {
-			_, failure := c.count(ctx, common)
-			return total, errors.Join(err, c.explain(failure))
+		if letters, err = s.Letters(ctx, q); len(letters) == 0 {
+			_, failure := s.count(ctx, common)
+			return total, errors.Join(err, s.Explain(failure))
 		}
 		ids := make([]uint64, len(letters))
 		for i, l := range letters {
 			ids[i], q.After = l.ID, l.ID
 		}
-		removed, failure := c.release(ctx, common, ids)
-		total, err = total+removed, c.explain(failure)
+		removed, failure := s.release(ctx, common, ids)
+		total, err = total+removed, s.Explain(failure)
 	}
 	return total, err
 }
 
 // purgeInline is one request, made by hand because the client's drops the count.
-func (c *Cluster) purgeInline(ctx context.Context, q log.Query) (int64, error) {
-	request, err := json.Marshal(jetstream.StreamPurgeRequest{Subject: c.letterSubject(q.Trigger, inline), Sequence: q.Until - FirstLetter + 1})
+func (s *Store) purgeInline(ctx context.Context, q log.Query) (int64, error) {
+	request, err := json.Marshal(jetstream.StreamPurgeRequest{Subject: s.letterSubject(q.Trigger, inline), Sequence: q.Until - FirstLetter + 1})
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, purgePatience)
+	ctx, cancel := context.WithTimeout(ctx, purgeTimeout)
 	defer cancel()
 	var answer struct {
 		Purged int64               `json:"purged"`
 		Error  *jetstream.APIError `json:"error"`
 	}
-	msg, err := c.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.PURGE."+c.streamName("dead"), request)
+	msg, err := s.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.PURGE."+s.streamName("dead"), request)
 	if err == nil {
 		err = json.Unmarshal(msg.Data, &answer)
 	}
 	if answer.Error != nil {
 		err = answer.Error
 	}
-	return answer.Purged, c.explain(err)
+	return answer.Purged, s.Explain(err)
 }
 
 // Tally is at most a second old. JetStream counts messages by subject but not
 // bytes, so each trigger's letters are taken to be of the average size.
-func (c *Cluster) Tally(trigger string) log.Tally {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.tallies[trigger]
+func (s *Store) Tally(trigger string) log.Tally {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tallies[trigger]
 }
 
 // count renews the tallies, and gives the highest id.
-func (c *Cluster) count(ctx context.Context, common *common) (last uint64, err error) {
+func (s *Store) count(ctx context.Context, common *common) (last uint64, err error) {
 	// The order of the answers must be that of the tallies.
 	common.counting.Lock()
 	defer common.counting.Unlock()
-	info, err := common.counted.Info(ctx, jetstream.WithSubjectFilter(c.subject("dead", ">")))
+	info, err := common.counted.Info(ctx, jetstream.WithSubjectFilter(s.subject("dead", ">")))
 	if err != nil {
 		return 0, err
 	}
 	tallies := make(map[string]log.Tally, len(info.State.Subjects))
 	for subject, n := range info.State.Subjects {
-		trigger, _, _ := strings.Cut(strings.TrimPrefix(subject, c.subject("dead", "")), ".")
+		trigger, _, _ := strings.Cut(strings.TrimPrefix(subject, s.subject("dead", "")), ".")
 		count := tallies[trigger].Count + int64(n)
 		tallies[trigger] = log.Tally{Count: count, Bytes: count * int64(info.State.Bytes/max(info.State.Msgs, 1))}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.tallies = tallies
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tallies = tallies
 	return FirstLetter + info.State.LastSeq, nil
 }

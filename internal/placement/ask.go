@@ -1,4 +1,4 @@
-package cluster
+package placement
 
 import (
 	"context"
@@ -12,46 +12,47 @@ import (
 	"sluice/internal/storage/log"
 )
 
-// answering bounds the questions of one topic that a node works on at once. Each
+// mostAnswers bounds the questions of one topic that a node works on at once. Each
 // other node may keep one open.
-const answering = 256
+const mostAnswers = 256
 
 type envelope[T any] struct {
 	Value T      `json:"value"`
 	Error string `json:"error,omitempty"`
 }
 
-// Answer makes this node answer the questions of others on a topic, until the
-// cluster is closed.
-func Answer[Q, A any](c *Cluster, topic string, answer func(context.Context, Q) (A, error)) error {
+// Answer makes this node answer the requests of others on a topic, until Close.
+func Answer[Q, A any](m *Member, topic string, answer func(context.Context, Q) (A, error)) error {
 	questions := make(chan *nats.Msg, 1024)
-	if _, err := c.conn.ChanSubscribe(c.subject("ask", c.token(c.node), topic), questions); err != nil {
-		return c.explain(err)
+	_, err := m.store.Conn().ChanSubscribe(m.store.Subject("ask", m.node, topic), questions)
+	if err != nil {
+		return m.store.Explain(err)
 	}
 	respond := func(msg *nats.Msg) {
 		var question envelope[Q]
 		var reply envelope[A]
 		err := unmarshal(msg.Data, &question)
 		if err == nil {
-			reply.Value, err = answer(c.ctx, question.Value)
+			reply.Value, err = answer(m.open, question.Value)
 		}
 		if err != nil {
 			reply.Error = err.Error()
 		}
-		if err := msg.Respond(c.marshal(reply)); errors.Is(err, nats.ErrMaxPayload) {
-			_ = msg.Respond(c.marshal(envelope[A]{Error: "the answer is larger than the max_payload of NATS; raise that"}))
+		if err := msg.Respond(m.marshal(reply)); errors.Is(err, nats.ErrMaxPayload) {
+			_ = msg.Respond(m.marshal(envelope[A]{Error: "the answer is larger than the max_payload of NATS; raise that"}))
 		}
 	}
-	c.background.Go(func() {
+	m.answering.Go(func() {
 		var busy errgroup.Group
-		for busy.SetLimit(answering); c.ctx.Err() == nil; {
+		busy.SetLimit(mostAnswers)
+		for m.open.Err() == nil {
 			select {
 			case msg := <-questions:
 				busy.Go(func() error {
 					respond(msg)
 					return nil
 				})
-			case <-c.ctx.Done():
+			case <-m.open.Done():
 			}
 		}
 		_ = busy.Wait() // None gives an error.
@@ -60,9 +61,9 @@ func Answer[Q, A any](c *Cluster, topic string, answer func(context.Context, Q) 
 }
 
 // Ask puts a question to a node, and waits for as long as ctx allows.
-func Ask[Q, A any](ctx context.Context, c *Cluster, node, topic string, question Q) (A, error) {
+func Ask[Q, A any](ctx context.Context, m *Member, node, topic string, question Q) (A, error) {
 	var reply envelope[A]
-	msg, err := c.conn.RequestWithContext(ctx, c.subject("ask", c.token(node), topic), c.marshal(envelope[Q]{Value: question}))
+	msg, err := m.store.Conn().RequestWithContext(ctx, m.store.Subject("ask", node, topic), m.marshal(envelope[Q]{Value: question}))
 	if err != nil {
 		return reply.Value, fmt.Errorf("node %s does not answer: %w; try again once another has taken over", node, err)
 	}
@@ -72,13 +73,13 @@ func Ask[Q, A any](ctx context.Context, c *Cluster, node, topic string, question
 	return reply.Value, err
 }
 
-// marshal packs the JSON of an envelope, which fits far more into a message.
-func (c *Cluster) marshal(envelope any) []byte {
+// marshal compresses the JSON of an envelope, so that far more fits into a message.
+func (m *Member) marshal(envelope any) []byte {
 	data, err := json.Marshal(envelope)
 	if err != nil {
 		data, _ = json.Marshal(map[string]string{"error": err.Error()})
 	}
-	return *c.packer.Pack(data)
+	return *m.packer.Pack(data)
 }
 
 func unmarshal[T any](blob []byte, into *envelope[T]) error {
