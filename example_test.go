@@ -13,7 +13,6 @@ import (
 )
 
 const exampleConfig = `
-console: {listen: "127.0.0.1:0"}
 broker: {listen: ["mqtt://127.0.0.1:0"]}
 triggers:
   hot:

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -105,7 +106,11 @@ func (s *Server) readConfig(name string) (*onDisk, error) {
 	if !slices.Contains(files, f.path) {
 		return nil, huma.Error404NotFound(fmt.Sprintf("%q is not a file of the running config", name))
 	}
-	content, err := os.ReadFile(f.path)
+	content, inMemory := s.host.ConfigOptions().Drafts[f.path]
+	var err error
+	if !inMemory {
+		content, err = os.ReadFile(f.path)
+	}
 	if err != nil {
 		return nil, refusal(err)
 	}
@@ -128,6 +133,9 @@ func (s *Server) edited(r *draftRequest) (*onDisk, error) {
 	if !s.engine.Config().Console.Edit {
 		return nil, huma.Error403Forbidden("editing is off, since a config can start programs; set console.edit: true and restart to allow it")
 	}
+	if s.host.ConfigOptions().Drafts != nil {
+		return nil, huma.Error403Forbidden("the program around Sluice gave it this config from memory; change it in that program")
+	}
 	f, err := s.readConfig(r.File)
 	// A proxy that compresses makes an ETag weak.
 	if err == nil && strings.TrimPrefix(r.IfMatch, "W/") != f.etag {
@@ -145,7 +153,9 @@ func (s *Server) review(f *onDisk, draft string) (r Review, content []byte) {
 	if err == nil {
 		content = f.inItsForm(text)
 		o := s.host.ConfigOptions()
-		o.Drafts = map[string][]byte{f.path: content}
+		drafts := map[string][]byte{}
+		maps.Copy(drafts, o.Drafts)
+		drafts[f.path], o.Drafts = content, drafts
 		cfg, err = config.Load(s.engine.Config().Files[0], o)
 	}
 	if problems, ok := errors.AsType[setting.Problems](err); ok {
@@ -186,10 +196,11 @@ func (s *Server) saveConfig(ctx context.Context, r *draftRequest) (*tagged[Revie
 	if err := f.write(content); err != nil {
 		return nil, huma.Error409Conflict(fmt.Sprintf("the draft was not saved: %v; Sluice must be allowed to replace the file in its folder", err))
 	}
-	if _, err := s.host.Reload(ctx); err != nil {
+	// The review has run the draft's tests, and the old config must come back whatever its tests say.
+	if _, err := s.host.Reload(ctx, true); err != nil {
 		undone := f.write([]byte(f.content))
 		if undone == nil {
-			_, undone = s.host.Reload(ctx)
+			_, undone = s.host.Reload(ctx, true)
 		}
 		return nil, huma.Error409Conflict(fmt.Sprintf("the draft was not saved: %v", errors.Join(err, undone)))
 	}

@@ -40,8 +40,14 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		session, known := s.signedIn(r)
 		caller := session.Caller
 		switch {
-		case s.hasToken(r):
+		case bears(r, s.token):
 			caller = Caller{Admin: true}
+		case bears(r, s.readToken):
+			if r.URL.Path != "/metrics" && r.URL.Path != Prefix+"/status" {
+				refuse(w, http.StatusForbidden, readTokenFile+" reaches only /metrics and "+Prefix+"/status; use "+tokenFile)
+				return
+			}
+			caller = Caller{}
 		case !s.ownHost(r.Host):
 			refuse(w, http.StatusForbidden, "the console is not served under this name; use localhost or its address, or set console.behind_proxy")
 			return
@@ -65,9 +71,9 @@ func (s *Server) guard(next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) hasToken(r *http.Request) bool {
+func bears(r *http.Request, want string) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && sameSecret(strings.TrimSpace(token), s.token)
+	return strings.EqualFold(scheme, "Bearer") && sameSecret(strings.TrimSpace(token), want)
 }
 
 func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

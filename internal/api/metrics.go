@@ -41,9 +41,13 @@ func (s *Server) gather() []*dto.MetricFamily {
 
 func (m samples) status(s engine.Status) {
 	m.gauge("config_ok", "0 while the last reload was refused.", one(s.Config.State))
+	m.with("hash", s.Config.Hash).gauge("config_info", "Always 1; the label has the hash of the running config.", 1)
+	m.gauge("ready", "1 if messages are taken and acknowledged work is moving, as /readyz says.", one(s.Ready()))
+	m.gauge("problems", "How many things are wrong, as sluice status --check lists them.", float64(len(s.Problems)))
+	m.gauge("store_up", "1 if the store works and is not full.", one(s.Store.State))
 	m.gauge("store_used_bytes", "What backlogs, dead letters, broker queues and the devices' history take.", float64(s.Store.Used))
 	m.gauge("store_limit_bytes", "limits.disk.", float64(s.Store.Limit))
-	m.gauge("store_free_bytes", "The room left on the data directory's disk.", float64(s.Store.Free))
+	m.gauge("store_free_bytes", "The free space on the data directory's disk.", float64(s.Store.Free))
 	m.summary("store_commit_seconds", "The time that commits take.", uint64(s.Store.Commits), s.Store.CommitSeconds)
 	m.cluster(s.Cluster)
 	for name, connection := range inOrder(s.Connections) {

@@ -33,8 +33,8 @@ type Host interface {
 	Engine() *engine.Engine
 	// ConfigOptions says how the running config was read.
 	ConfigOptions() config.Options
-	// Reload reads the config again and changes to it.
-	Reload(ctx context.Context) (warnings setting.Problems, err error)
+	// Reload reads the config again and changes to it, if it passes its tests or force is set.
+	Reload(ctx context.Context, force bool) (warnings setting.Problems, err error)
 }
 
 // Server serves the API and the console's pages.
@@ -46,9 +46,11 @@ type Server struct {
 	listener net.Listener
 	address  Address
 	token    string
-	links    *passes
-	sessions *passes
-	attempts *attempts
+	// readToken reaches only the status and the metrics.
+	readToken string
+	links     *passes
+	sessions  *passes
+	attempts  *attempts
 	// saving is held from the check of a draft until it runs or is undone.
 	saving    sync.Mutex
 	backingUp sync.Mutex
@@ -62,7 +64,10 @@ func Listen(ctx context.Context, host Host, version string, logger *slog.Logger)
 	}
 	cfg := s.engine.Config()
 	var err error
-	s.token, err = ensureToken(cfg.DataDir)
+	s.token, err = ensureToken(cfg.DataDir, tokenFile)
+	if err == nil {
+		s.readToken, err = ensureToken(cfg.DataDir, readTokenFile)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (*Server) alive(w http.ResponseWriter, _ *http.Request) {
 // ready names no element, since anyone may ask.
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	if !s.engine.Ready() {
-		http.Error(w, "a trigger is not subscribed; sluice status says why", http.StatusServiceUnavailable)
+		http.Error(w, "messages are not taken, or acknowledged work is not moving; sluice status says why", http.StatusServiceUnavailable)
 		return
 	}
 	s.alive(w, r)

@@ -12,12 +12,14 @@ import (
 
 const (
 	tokenFile     = "admin.token"
+	readTokenFile = "read.token"
 	shortestToken = 16
 )
 
-// ReadToken reads the API's token from a data directory.
-func ReadToken(dataDir string) (string, error) {
-	path := filepath.Join(dataDir, tokenFile)
+// ReadToken reads the admin's token from a data directory.
+func ReadToken(dataDir string) (string, error) { return tokenIn(filepath.Join(dataDir, tokenFile)) }
+
+func tokenIn(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("%w; the token belongs to the user that runs Sluice", err)
@@ -29,11 +31,12 @@ func ReadToken(dataDir string) (string, error) {
 	return token, nil
 }
 
-func ensureToken(dataDir string) (string, error) {
-	token, err := ReadToken(dataDir)
+func ensureToken(dataDir, file string) (string, error) {
+	path := filepath.Join(dataDir, file)
+	token, err := tokenIn(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		token = rand.Text()
-		err = writePrivate(filepath.Join(dataDir, tokenFile), []byte(token))
+		err = writePrivate(path, []byte(token))
 	}
 	return token, err
 }

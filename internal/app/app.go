@@ -6,14 +6,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sluice/internal/api"
 	"sluice/internal/config"
 	"sluice/internal/engine"
 )
+
+const readyPoll = 10 * time.Millisecond
 
 // Options has what an App takes from the program around it.
 type Options struct {
@@ -39,6 +43,8 @@ type App struct {
 
 	// claimed is done by the first of Run and Close, which then releases everything.
 	claimed sync.Once
+	// running is set while Run runs the engine.
+	running atomic.Bool
 	// closing ends when Close is called, and closed once everything is released.
 	closing    context.Context
 	startClose context.CancelFunc
@@ -78,6 +84,8 @@ func (a *App) Run(ctx context.Context) error {
 		return errors.New("this Sluice has run or is closed; open a new one")
 	}
 	defer close(a.closed)
+	a.running.Store(true)
+	defer a.running.Store(false)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(a.closing, cancel)()
@@ -96,6 +104,31 @@ func (a *App) Run(ctx context.Context) error {
 	err := a.engine.Run(engineCtx)
 	cancel()
 	return errors.Join(err, <-served)
+}
+
+// Ready reports whether the engine runs, and nothing blocks it.
+func (a *App) Ready() bool { return a.running.Load() && a.engine.Ready() }
+
+// WaitReady waits until Ready. If it gives up, the error lists what blocks the engine.
+func (a *App) WaitReady(ctx context.Context) error {
+	tick := time.NewTicker(readyPoll)
+	defer tick.Stop()
+	for !a.Ready() {
+		select {
+		case <-tick.C:
+		case <-a.closed:
+			return errors.New("sluice has stopped")
+		case <-ctx.Done():
+			causes := []error{fmt.Errorf("sluice is not ready: %w", ctx.Err())}
+			for _, p := range a.engine.Status().Problems {
+				if p.Blocking {
+					causes = append(causes, errors.New(p.String()))
+				}
+			}
+			return errors.Join(causes...)
+		}
+	}
+	return nil
 }
 
 // Close ends Run if it was called, and returns once the ports and the data

@@ -79,7 +79,7 @@ func (a *app) client() (*client, error) {
 	case !strings.HasPrefix(c.url, "http://") && !strings.HasPrefix(c.url, "https://"):
 		return nil, errors.New("--url must start with http:// or https://")
 	case c.token == "":
-		return nil, errors.New("--url needs a token; set " + tokenVariable + " to the content of admin.token in that Sluice's data directory")
+		return nil, errors.New("--url needs a token; set " + tokenVariable + " to the content of admin.token, or for status read.token, in that Sluice's data directory")
 	}
 	return c, nil
 }

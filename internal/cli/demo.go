@@ -89,7 +89,7 @@ func demo(cmd *cobra.Command, path string) error {
 				logger.Warn("the simulated board has lost its connection", "error", err)
 			}
 		},
-		func(ctx context.Context) { watcher.Run(ctx, func() { _, _ = s.Reload(ctx) }) },
+		func(ctx context.Context) { watcher.Run(ctx, func() { _, _ = s.Reload(ctx, false) }) },
 	)
 }
 

@@ -10,13 +10,14 @@ import (
 )
 
 func (a *app) reloadCommand() *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	cmd := &cobra.Command{
 		Use:   "reload",
-		Short: "Have Sluice read its config again, and say whether it took it",
+		Short: "Have Sluice read its config again, test it, and say whether it took it",
 		Args:  asInUse,
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
 			var result api.Reloaded
-			if err := c.call(cmd.Context(), http.MethodPost, "/reload", nil, &result); err != nil {
+			if err := c.call(cmd.Context(), http.MethodPost, fmt.Sprint("/reload?force=", force), nil, &result); err != nil {
 				return err
 			}
 			for _, warning := range result.Warnings {
@@ -26,4 +27,6 @@ func (a *app) reloadCommand() *cobra.Command {
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&force, "force", false, "skip the config's tests")
+	return cmd
 }

@@ -38,7 +38,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run",
 		Short: "Run the config",
 		Long: "Run the config until SIGTERM or Ctrl-C, which stop Sluice within 10 s with nothing lost.\n" +
-			"SIGHUP, --watch and `sluice reload` read the config again; a bad one changes nothing.",
+			"SIGHUP, --watch and `sluice reload` read the config again; one with a mistake or a failing test changes nothing.",
 		Args: asInUse,
 		PreRunE: func(*cobra.Command, []string) error {
 			if f.format != "text" && f.format != "json" {
@@ -84,7 +84,8 @@ func (a *app) run(cmd *cobra.Command, f runFlags) error {
 	if err != nil {
 		return err
 	}
-	logger.Info("sluice is running", "version", buildVersion(), "pid", os.Getpid(), "console", s.API().URL(), "data_dir", cfg.DataDir)
+	logger.Info("sluice is running", "version", buildVersion(), "pid", os.Getpid(), "console", s.API().URL(), "data_dir", cfg.DataDir,
+		"config_hash", cfg.Hash())
 	// The link is a secret, and anywhere but on a terminal it would be kept in a log.
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "\nOpen the console with this link, which works once: %s\n\n", s.API().SignInLink())
@@ -94,7 +95,7 @@ func (a *app) run(cmd *cobra.Command, f runFlags) error {
 		for {
 			select {
 			case <-hangups:
-				_, _ = s.Reload(ctx) // which logs the outcome
+				_, _ = s.Reload(ctx, false) // which logs the outcome
 			case <-ctx.Done():
 				notify(context.WithoutCancel(ctx), logger, "STOPPING=1")
 				return
@@ -102,7 +103,7 @@ func (a *app) run(cmd *cobra.Command, f runFlags) error {
 		}
 	}, func(ctx context.Context) {
 		if watcher != nil {
-			watcher.Run(ctx, func() { _, _ = s.Reload(ctx) })
+			watcher.Run(ctx, func() { _, _ = s.Reload(ctx, false) })
 		}
 	})
 	if err == nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -21,8 +22,8 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	var asJSON bool
-	return jsonFlag(&cobra.Command{
+	var asJSON, check bool
+	cmd := jsonFlag(&cobra.Command{
 		Use:   "status",
 		Short: "Show every element, its state and why",
 		Args:  asInUse,
@@ -31,20 +32,35 @@ func (a *app) statusCommand() *cobra.Command {
 			if err := c.call(cmd.Context(), http.MethodGet, "/status", nil, &whole); err != nil {
 				return err
 			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), whole)
-			}
 			var status engine.Status
-			if err := json.Unmarshal(whole, &status); err != nil {
+			err := json.Unmarshal(whole, &status)
+			switch {
+			case err != nil:
+			case asJSON:
+				err = printJSON(cmd.OutOrStdout(), whole)
+			default:
+				err = printStatus(cmd.OutOrStdout(), &status)
+			}
+			if err != nil || !check || len(status.Problems) == 0 {
 				return err
 			}
-			return printStatus(cmd.OutOrStdout(), &status)
+			lines := []string{phrase.Count(len(status.Problems), "problem") + ":"}
+			for _, p := range status.Problems {
+				lines = append(lines, phrase.Printable(p.String()))
+			}
+			return errors.New(strings.Join(lines, "\n  "))
 		}),
 	}, &asJSON)
+	cmd.Flags().BoolVar(&check, "check", false, "list what is wrong on stderr, and exit with 1 if anything is")
+	return cmd
 }
 
 func printStatus(w io.Writer, s *engine.Status) error {
-	fmt.Fprintf(w, "node %s, with %s of %s on disk\n", s.Node, setting.Size(s.Store.Used), setting.Size(s.Store.Limit))
+	fmt.Fprintf(w, "node %s, with %s of %s on disk, runs config %s\n",
+		s.Node, setting.Size(s.Store.Used), setting.Size(s.Store.Limit), s.Config.Hash)
+	if !s.Store.State {
+		fmt.Fprintf(w, "\n%s\n", s.Store.Error)
+	}
 	if !s.Config.State {
 		fmt.Fprintf(w, "\nThe last reload was refused, and the config before it still runs:\n%s\n", s.Config.Error)
 	}

@@ -16,7 +16,8 @@ import { get, poll } from "./api.js";
 /** @typedef {Health & {runs: number, overruns: number}} Pipeline */
 /** @typedef {Health & {nodes: Record<string, Health & {live: boolean, config_differs: boolean, holds: string[]}>}} Cluster */
 /**
- * @typedef {{node: string, config: Health, store: {used_bytes: number, limit_bytes: number}, cluster?: Cluster,
+ * @typedef {{node: string, problems: {kind: string, name?: string, error: string, blocking: boolean}[],
+ *   config: Health & {hash: string}, store: Health & {used_bytes: number, limit_bytes: number}, cluster?: Cluster,
  *   connections: Record<string, Connection>, triggers: Record<string, Trigger>, services: Record<string, Service>,
  *   points: Record<string, Point>, topics: Record<string, Topic>, pipelines: Record<string, Pipeline>}} Status
  */

@@ -66,6 +66,7 @@ function problemsOf(status) {
     for (const [name, e] of Object.entries(elements ?? {})) if (!e.state && e.error) problems.push({ tone, kind, name, why: e.error, href });
   };
   failing("config", { reload: { ...status.config, error: `it was refused, and the old config still runs:\n${status.config.error}` } }, "bad", "#/edit");
+  failing("store", { "data directory": status.store }, "bad");
   failing("cluster", status.cluster && { NATS: status.cluster }, "bad");
   failing("node", status.cluster?.nodes, "bad");
   failing("connection", status.connections, "bad");
@@ -86,6 +87,11 @@ function problemsOf(status) {
   failing("point", status.points, "warn", "#/points");
   failing("topic", status.topics, "warn", "#/points");
   failing("pipeline", status.pipelines, "warn", "#/points");
+  // Any other kind of element shows as the server lists it.
+  const kinds = ["config", "store", "cluster", "node", "connection", "service", "trigger", "point", "topic", "pipeline"];
+  for (const p of status.problems.filter((p) => !kinds.includes(p.kind))) {
+    problems.push({ tone: p.blocking ? "bad" : "warn", kind: p.kind, name: p.name ?? "", why: p.error });
+  }
   return problems.sort((a, b) => Number(a.tone === "warn") - Number(b.tone === "warn"));
 }
 
