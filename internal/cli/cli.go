@@ -90,7 +90,7 @@ func newRoot() *cobra.Command {
 	add(groupConfig, "Work on a config:", a.checkCommand(), a.testCommand(), a.evalCommand(), schemaCommand())
 	running := []*cobra.Command{
 		a.statusCommand(), a.consoleCommand(), a.reloadCommand(), a.pubCommand(), a.subCommand(),
-		a.triggerCommand(), a.deadCommand(), a.pointCommand(), a.backupCommand(),
+		a.triggerCommand(), a.serviceCommand(), a.deadCommand(), a.pointCommand(), a.backupCommand(),
 		a.userCommand(), a.deviceCommand(), a.commandCommand(), a.sessionCommand(),
 	}
 	for _, c := range running {

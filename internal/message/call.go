@@ -2,6 +2,7 @@ package message
 
 import (
 	"strconv"
+	"time"
 
 	"sluice/internal/wire"
 )
@@ -63,6 +64,9 @@ type Call struct {
 	ID CallID
 	// Time is when the call's cause arrived or fell due, in Unix nanoseconds.
 	Time int64
+	// Age is how old the cause already was at Time, as when its message had waited
+	// in the broker. It matters only to a service that acts on equipment.
+	Age time.Duration
 	// Key is what order holds within: a buffer's key, or else the topic.
 	Key string
 	// Value is the result of the trigger's last stage.
@@ -73,10 +77,13 @@ type Call struct {
 	Placeholders []Placeholder
 	// Message is the one that caused the call, or a buffer's last.
 	Message Message
-	// Resume is the trigger's own note of how to make this call again from
+	// Resume is the trigger's own record of how to make this call again from
 	// Message when a dead letter is replayed.
 	Resume []byte
 }
+
+// Caused is the time from which a command's age counts, in Unix nanoseconds.
+func (c *Call) Caused() int64 { return c.Time - int64(c.Age) }
 
 // Body is what a service sends that takes bytes: the payload if no stage
 // reshaped it, else bytes and strings as they are and the rest as JSON.
@@ -138,7 +145,11 @@ func (c *Call) Append(dst []byte, base int64, again bool) []byte {
 		flags |= valueBit
 		dst = wire.AppendBytes(dst, c.Value.Data)
 	}
-	if len(c.Placeholders) > 0 {
+	if c.Age > 0 {
+		// The flags are all taken, so a count of no placeholders announces the age.
+		dst = wire.AppendUint(wire.AppendUint(dst, 0), uint64(c.Age))
+	}
+	if len(c.Placeholders) > 0 || c.Age > 0 {
 		flags |= placeholdersBit
 		dst = wire.AppendUint(dst, uint64(len(c.Placeholders)))
 		for _, h := range c.Placeholders {
@@ -154,7 +165,7 @@ func (c *Call) Append(dst []byte, base int64, again bool) []byte {
 }
 
 // Read sets all of c but its id from the stored form that is next in r, given
-// the message of the call before. It reuses the room of c.Placeholders.
+// the message of the call before. It reuses the memory of c.Placeholders.
 func (c *Call) Read(r *wire.Reader, base int64, before *Message) {
 	flags := r.Byte()
 	c.Unchanged = flags&unchangedBit != 0
@@ -172,9 +183,14 @@ func (c *Call) Read(r *wire.Reader, base int64, before *Message) {
 	if flags&valueBit != 0 {
 		c.Value.Data = r.Bytes()
 	}
-	c.Placeholders, c.Resume = c.Placeholders[:0], nil
+	c.Placeholders, c.Resume, c.Age = c.Placeholders[:0], nil, 0
 	if flags&placeholdersBit != 0 {
-		for range r.Count() {
+		count := r.Count()
+		if count == 0 {
+			c.Age = time.Duration(r.Uint())
+			count = r.Count()
+		}
+		for range count {
 			c.Placeholders = append(c.Placeholders, Placeholder{Source: r.String(), Datum: Datum{Form: Form(r.Byte()), Data: r.Bytes()}})
 		}
 	}

@@ -41,6 +41,9 @@ type Failure struct {
 	Err      error
 	// RetryAfter is the least wait that the far end asked for.
 	RetryAfter time.Duration
+	// Symptom is set on an outage that one call could have caused, such as "HTTP 403".
+	// Two tries with the same Symptom failed in the same way.
+	Symptom string
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }
@@ -55,7 +58,7 @@ func Rejection(err error) error { return &Failure{Severity: IsRejection, Err: er
 // Sort finds how err was marked.
 func Sort(err error) Failure {
 	if f, ok := errors.AsType[*Failure](err); ok {
-		return Failure{Severity: f.Severity, Err: err, RetryAfter: f.RetryAfter}
+		return Failure{Severity: f.Severity, Err: err, RetryAfter: f.RetryAfter, Symptom: f.Symptom}
 	}
 	return Failure{Err: err}
 }

@@ -20,6 +20,9 @@ type Traits struct {
 	// Merging means that the service gains from being handed the calls of many
 	// streams at once, and puts them in order itself.
 	Merging bool
+	// Isolated means that each try has a request or process of its own, so tries
+	// may overlap without harm to Sluice.
+	Isolated bool
 
 	// ExactlyOnce means that the service keeps a cursor with its effect, so a call
 	// that comes again does nothing.

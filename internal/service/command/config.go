@@ -23,7 +23,7 @@ type Config struct {
 	setting.Place
 	Device string                     `yaml:"device" required:"true" doc:"The name of the actuator; a template."`
 	Set    setting.Map[*setting.Node] `yaml:"set" required:"true" doc:"The modules to set, such as m1, each with an expression or chain for its value. A null value sends nothing."`
-	TTL    time.Duration              `yaml:"ttl" default:"1m" min:"1ms" max:"30d" doc:"How long a command may wait for its device, from the arrival of what caused it."`
+	TTL    time.Duration              `yaml:"ttl" default:"1m" min:"1ms" max:"30d" doc:"How long a command may wait for its device, from the time of what caused it."`
 
 	device  *expression.Template
 	targets []target
@@ -95,7 +95,7 @@ func (c *Config) Open(_ context.Context, env service.Environment) (service.Servi
 
 // Order gives what a call asks for. It has no settings if all values are null.
 func (c *Config) Order(call *message.Call) (device.Order, error) {
-	o := device.Order{Caused: time.Unix(0, call.Time), TTL: c.TTL}
+	o := device.Order{Caused: time.Unix(0, call.Caused()), TTL: c.TTL}
 	for _, t := range c.targets {
 		datum, ok := call.Placeholder(t.value.Source())
 		if !ok {

@@ -21,11 +21,11 @@ func (s *Service) screen(ctx context.Context, calls []message.Call, width int, f
 		return report, width
 	}
 	oldest := time.Now().Add(-s.config.MaxAge).UnixNano()
-	expired := calls[0].Time < oldest
+	expired := s.born(&calls[0]) < oldest
 	if !expired {
 		calls = calls[:width]
 	}
-	if i := slices.IndexFunc(calls, func(c message.Call) bool { return c.Time < oldest != expired }); i >= 0 {
+	if i := slices.IndexFunc(calls, func(c message.Call) bool { return s.born(&c) < oldest != expired }); i >= 0 {
 		calls = calls[:i]
 	}
 	if !expired {
@@ -49,6 +49,19 @@ func (s *Service) screen(ctx context.Context, calls []message.Call, width int, f
 	return report, 0
 }
 
+// born is the time from which max_age counts.
+func (s *Service) born(c *message.Call) int64 {
+	if s.traits.Acts {
+		return c.Caused()
+	}
+	return c.Time
+}
+
+func (s *Service) expired(c *message.Call) bool {
+	return s.config.MaxAge > 0 && time.Since(time.Unix(0, s.born(c))) > s.config.MaxAge
+}
+
+// recall asks a service that keeps a cursor which of calls it may have.
 func (s *Service) recall(ctx context.Context, calls []message.Call) (service.Stretch, error) {
 	keeper, ok := s.kind.(service.Keeper)
 	if !ok {

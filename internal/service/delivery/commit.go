@@ -17,8 +17,7 @@ const letterBytes = 1 << 20
 func (d *Delivery) rewind() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.progress = d.committed
-	d.progress.done = slices.Clone(d.committed.done)
+	d.progress = d.committed.clone()
 	d.letters, d.letterBytes, d.dirty, d.status.Oldest = nil, 0, false, time.Time{}
 }
 
@@ -37,16 +36,18 @@ func (r *round) enter(ctx context.Context, run uint64) error {
 	return r.commit(ctx)
 }
 
-// unfinished takes calls in hand, less those that an earlier try finished.
-func (d *Delivery) unfinished(calls []message.Call, interrupt context.CancelFunc) []message.Call {
+// acquire makes calls the current ones, less those that an earlier try finished.
+func (d *Delivery) acquire(calls []message.Call, interrupt, abort context.CancelFunc) []message.Call {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.interrupt = interrupt; d.floor > d.progress.next {
+	d.interrupt, d.abort = interrupt, abort
+	if d.floor > d.progress.next {
 		interrupt()
 	}
-	if len(d.progress.done) > 0 {
-		calls = slices.DeleteFunc(calls, func(c message.Call) bool { return d.progress.done.has(c.ID.N) })
+	if len(d.progress.done)+len(d.progress.early) > 0 {
+		calls = slices.DeleteFunc(calls, func(c message.Call) bool { return d.progress.finished(c.ID) })
 	}
+	d.current = calls
 	if len(calls) > 0 {
 		d.status.Oldest = time.Unix(0, calls[0].Time)
 	}
@@ -68,11 +69,6 @@ func (r *round) finish(calls []message.Call, refused []message.Refusal) (commitN
 			r.service.logger.Warn("a call is a dead letter; sluice dead list shows them all", "trigger", r.Trigger, "error", refusal.Err)
 		})
 	}
-	if n := len(refused); n > 0 && refused[n-1].Index == len(calls)-1 {
-		r.service.refusal.Store(new(letters[n-1].Error))
-	} else {
-		r.service.refusal.Store(nil)
-	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,6 +84,12 @@ func (r *round) finish(calls []message.Call, refused []message.Refusal) (commitN
 	r.progress.done = r.progress.done.with(adjacent)
 	r.progress.Delivered += uint64(len(calls) - len(refused))
 	r.progress.Dead += uint64(len(refused))
+	r.latestRefusal = nil
+	if n := len(refused); n > 0 && refused[n-1].Index == len(calls)-1 {
+		r.latestRefusal = new(letters[n-1].Error)
+	} else {
+		r.service.refusal.Store(nil)
+	}
 	r.status.Waited += time.Duration(waited)
 	r.status.Timed += uint64(len(calls))
 	for _, l := range letters {
@@ -97,6 +99,18 @@ func (r *round) finish(calls []message.Call, refused []message.Refusal) (commitN
 	r.dirty = true
 	sleep.Wake(r.changed)
 	return len(refused) > 0 && (r.service.traits.Ordered || r.letterBytes > letterBytes)
+}
+
+// finishEarly records that a probe has delivered c.
+func (d *Delivery) finishEarly(c *message.Call) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.progress.early = append(d.progress.early, place{c.ID.Run, c.ID.N})
+	d.progress.Delivered++
+	d.status.Waited += max(0, time.Since(time.Unix(0, c.Time)))
+	d.status.Timed++
+	d.dirty = true
+	sleep.Wake(d.changed)
 }
 
 // Letter makes the dead letter of a call. service is empty if the trigger failed.
@@ -113,6 +127,9 @@ func (d *Delivery) pass(next, last uint64, discarded int) {
 	if last > 0 {
 		d.progress.Discarded += uint64(discarded)
 		d.progress.done = slices.Delete(d.progress.done, 0, d.progress.done.find(last+1))
+		d.progress.early = slices.DeleteFunc(d.progress.early, func(p place) bool {
+			return p.run == d.progress.run && p.n <= last
+		})
 		d.dirty = true
 		sleep.Wake(d.changed)
 	}
@@ -143,8 +160,7 @@ func (r *round) commit(ctx context.Context) error {
 	r.committing.Lock()
 	defer r.committing.Unlock()
 	r.mu.Lock()
-	reached, letters, dirty := r.progress, r.letters, r.dirty
-	reached.done = slices.Clone(reached.done)
+	reached, letters, dirty := r.progress.clone(), r.letters, r.dirty
 	delivered := reached.Delivered > r.committed.Delivered
 	r.letters, r.letterBytes, r.dirty = nil, 0, false
 	r.mu.Unlock()
@@ -156,13 +172,16 @@ func (r *round) commit(ctx context.Context) error {
 	}
 	if r.broken == nil {
 		entry := log.Entry{Data: reached.marshal(), Keep: letters}
-		r.broken = log.Insist(ctx, r.Progress, entry, func(err error) { r.note(r.service, err) })
+		r.broken = log.Insist(ctx, r.Progress, entry, func(err error) { r.report(r.service, err) })
 	}
 	if r.broken != nil {
 		return r.broken
 	}
 	r.mu.Lock()
 	r.committed = reached
+	if r.latestRefusal != nil && len(letters) > 0 && len(r.letters) == 0 {
+		r.service.refusal.Store(r.latestRefusal)
+	}
 	r.mu.Unlock()
 	r.Progress.Trim(r.Progress.Extent().Next)
 	r.Moved()

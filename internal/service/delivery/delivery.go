@@ -54,11 +54,16 @@ type Delivery struct {
 	// letters are to commit with the next progress.
 	letters     []log.Letter
 	letterBytes int
+	// latestRefusal is why the latest call was given up. It shows once that is committed.
+	latestRefusal *string
 	// floor is the first outbox record that a full backlog has not dropped.
 	floor uint64
-	// interrupt ends the waits of the calls in hand.
-	interrupt context.CancelFunc
-	status    Status
+	// current are the calls that were read and are being delivered. interrupt ends
+	// their waits, and abort their tries.
+	current          []message.Call
+	interrupt, abort context.CancelFunc
+	skip             *skip
+	status           Status
 }
 
 // Status is a delivery's present state.
@@ -66,7 +71,7 @@ type Status struct {
 	Counts
 	// Error is why calls are waiting.
 	Error string
-	// Oldest is the time of the oldest call in hand, or zero.
+	// Oldest is the time of the oldest current call, or zero.
 	Oldest time.Time
 	// Waited sums the time from arrival to delivery over Timed calls.
 	Waited time.Duration
@@ -87,12 +92,14 @@ func Open(ctx context.Context, o Options) (*Delivery, error) {
 	return d, nil
 }
 
-// Status gives the present state.
+// Status gives the present state. A call counts as dead only once its letter is
+// committed, and so can be listed and replayed.
 func (d *Delivery) Status() Status {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := d.status
 	s.Counts = d.progress.Counts
+	s.Dead = d.committed.Dead
 	return s
 }
 
@@ -102,13 +109,13 @@ func (d *Delivery) Needs(queued uint64) (next uint64, needed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// Within a batch, later calls may have finished in place of earlier ones.
-	return d.committed.next, d.committed.Finished() < queued || len(d.committed.done) > 0
+	return d.committed.next, d.committed.Finished() < queued || len(d.committed.done)+len(d.committed.early) > 0
 }
 
 // Run delivers calls to s until ctx ends. With a nil s it only sheds. It gives
 // an error only if another node has taken over.
 func (d *Delivery) Run(ctx context.Context, s *Service) error {
-	defer d.note(nil, nil)
+	defer d.report(nil, nil)
 	if s != nil {
 		defer s.leave(d.Stream)
 	}
@@ -119,7 +126,7 @@ func (d *Delivery) Run(ctx context.Context, s *Service) error {
 			return err
 		}
 		if ctx.Err() == nil {
-			d.note(s, err)
+			d.report(s, err)
 		}
 		if !sleep.For(ctx, restartPause) {
 			return nil
@@ -148,7 +155,12 @@ func (d *Delivery) run(ctx context.Context, s *Service) error {
 type round struct {
 	*Delivery
 	service *Service
-	working context.Context
+	// working lasts a little beyond a stop, and trying also ends when a call is skipped.
+	working, trying context.Context
+	// following is the outbox record after the current calls.
+	following uint64
+	// probing keeps two lanes from probing with the same call.
+	probing sync.Mutex
 	// broken is why nothing more may be committed. It is guarded by committing.
 	broken error
 	calls  []message.Call
@@ -196,7 +208,7 @@ func (r *round) take(ctx context.Context, records []log.Record, floor uint64) er
 			break
 		}
 		record, err := outbox.Open(stored.Data)
-		if err == nil && record.Len > 0 && record.Mark.Account(r.Service).Addressed {
+		if err == nil && r.addressed(&record) {
 			if len(calls) > 0 && calls[0].ID.Run != record.Run {
 				break
 			}
@@ -222,22 +234,34 @@ func (r *round) take(ctx context.Context, records []log.Record, floor uint64) er
 	}
 	waiting, interrupt := context.WithCancel(ctx)
 	defer interrupt()
-	left := r.unfinished(calls, interrupt)
+	trying, abort := context.WithCancel(r.working)
+	defer abort()
+	r.trying, r.following = trying, next
+	left := r.acquire(calls, interrupt, abort)
 	if dropping {
+		r.mu.Lock()
+		r.current = nil // a call that is dropped cannot be skipped too
+		r.mu.Unlock()
 		r.pass(next, last, len(left))
-		return nil
+		return r.release(ctx)
 	}
 	err := r.deliver(waiting, left)
 	if waiting.Err() != nil {
-		return nil
+		return r.release(ctx)
 	}
-	if err == nil {
+	if err = cmp.Or(r.release(ctx), err); err == nil {
 		r.pass(next, last, 0)
 	}
 	return err
 }
 
-func (d *Delivery) note(s *Service, err error) {
+// addressed reports whether a record has calls for this service.
+func (d *Delivery) addressed(record *outbox.Record) bool {
+	return record.Len > 0 && record.Mark.Account(d.Service).Addressed
+}
+
+// report shows why calls wait, or with nil that they no longer do.
+func (d *Delivery) report(s *Service, err error) {
 	d.mu.Lock()
 	was := d.status.Error
 	if d.status.Error = ""; err != nil {
@@ -245,6 +269,6 @@ func (d *Delivery) note(s *Service, err error) {
 	}
 	d.mu.Unlock()
 	if s != nil && (err != nil || was != "") {
-		s.note(d.Stream, err)
+		s.report(d.Stream, err)
 	}
 }

@@ -79,6 +79,10 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
+	return openRig(t)
+}
+
+func openRig(t *testing.T) *rig {
 	s, err := sqlite.Open(t.Context(), t.TempDir())
 	check(t, err)
 	r := &rig{T: t, store: s, id: message.CallID{Run: 1}, stop: func() {}, config: delivery.Config{
@@ -108,16 +112,20 @@ func (r *rig) add(n int, at time.Time) {
 }
 
 func (r *rig) start(kind service.Service) *delivery.Service {
+	var s *delivery.Service
+	if kind != nil {
+		s = delivery.NewService("erp", r.config, r.traits, kind, slog.New(slog.DiscardHandler))
+	}
+	return r.run(s)
+}
+
+func (r *rig) run(s *delivery.Service) *delivery.Service {
 	r.stop()
 	r.dead.Store(false)
 	d, err := delivery.Open(r.Context(), delivery.Options{
 		Trigger: "hot", Stream: "hot", Service: "erp", Outbox: r.outbox, Progress: mortal{r.progress, &r.dead}, Moved: func() {},
 	})
 	check(r.T, err)
-	var s *delivery.Service
-	if kind != nil {
-		s = delivery.NewService("erp", r.config, r.traits, kind, slog.New(slog.DiscardHandler))
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { _ = d.Run(ctx, s) })

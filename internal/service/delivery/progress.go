@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"sluice/internal/message"
 	"sluice/internal/wire"
 )
 
@@ -26,6 +27,21 @@ type progress struct {
 	// done are the calls of run, from that record on, that are finished.
 	run  uint64
 	done spans
+	// early are later calls, of any run, that a probe has delivered.
+	early []place
+}
+
+// place is a call's id within its stream.
+type place struct{ run, n uint64 }
+
+func (p *progress) finished(id message.CallID) bool {
+	return id.Run == p.run && p.done.has(id.N) || slices.Contains(p.early, place{id.Run, id.N})
+}
+
+func (p *progress) clone() progress {
+	c := *p
+	c.done, c.early = slices.Clone(p.done), slices.Clone(p.early)
+	return c
 }
 
 func (p *progress) marshal() []byte {
@@ -36,6 +52,9 @@ func (p *progress) marshal() []byte {
 	for _, s := range p.done {
 		data = wire.AppendUint(wire.AppendUint(data, s.first), s.last-s.first)
 	}
+	for _, e := range p.early {
+		data = wire.AppendUint(wire.AppendUint(data, e.run), e.n)
+	}
 	return data
 }
 
@@ -45,6 +64,9 @@ func (p *progress) unmarshal(data []byte) error {
 	for range r.Count() {
 		first := r.Uint()
 		p.done = append(p.done, span{first, first + r.Uint()})
+	}
+	for r.Len() > 0 && r.Err() == nil {
+		p.early = append(p.early, place{r.Uint(), r.Uint()})
 	}
 	return r.Err()
 }

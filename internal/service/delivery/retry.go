@@ -3,9 +3,10 @@ package delivery
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 
 	"sluice/internal/message"
@@ -16,7 +17,7 @@ import (
 const longestRetryAfter = time.Hour
 
 // deliver returns once all calls are finished, or ctx has ended. With
-// concurrency it deals them into lanes, keeping those of one key in one lane.
+// concurrency it splits them into lanes, keeping those of one key in one lane.
 func (r *round) deliver(ctx context.Context, calls []message.Call) error {
 	width := min(r.service.config.Concurrency, len(calls))
 	if width <= 1 {
@@ -41,55 +42,58 @@ func (r *round) deliver(ctx context.Context, calls []message.Call) error {
 	return group.Wait()
 }
 
+// lane is the retry state of calls that are delivered one after another.
+type lane struct {
+	// width is the most calls for the next try. It shrinks while a batch that fails
+	// as a whole is searched for the call to blame, or keeps timing out.
+	width int
+	// searched is how many calls from the front are left of a batch that kept failing.
+	searched int
+	waits    sleep.Backoff
+	head
+}
+
+// head is what has happened to a lane's first call.
+type head struct {
+	faults, timeOuts int
+	// symptoms counts the outages that may be the call's own, and probes the times
+	// that there was a later call to try.
+	symptoms, probes int
+	// overtaken is the symptom that the call had just before a later one succeeded.
+	overtaken string
+}
+
 // inOrder finishes calls one after another, however long that takes.
 func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 	s := r.service
-	waits := backoff.ExponentialBackOff{
-		InitialInterval: s.config.Retry.Delay, MaxInterval: s.config.Retry.MaxDelay, Multiplier: 2, RandomizationFactor: 0.25,
-	}
-	// width shrinks while a batch that fails as a whole is searched for the call
-	// to blame, or keeps timing out. faults and timeOuts count those of the first call.
-	width, faults, timeOuts := len(calls), 0, 0
+	l := lane{width: len(calls), waits: sleep.Backoff{First: s.config.Retry.Delay, Longest: s.config.Retry.MaxDelay}}
 	var failed error
 	// unsure means that the service could not say which calls it has.
 	var unsure bool
 	for len(calls) > 0 {
 		began, tried := time.Now(), 0
-		report, due := s.screen(ctx, calls, min(width, len(calls)), failed)
+		report, due := s.screen(ctx, calls, min(l.width, len(calls)), failed)
 		if due > 0 {
 			var err error
 			if tried, err = s.admit(ctx, due); err != nil {
 				return err
 			}
-			report = s.try(ctx, r.working, calls[:tried])
+			report = s.try(ctx, r.trying, calls[:tried])
 		}
 		if report.Done > 0 {
-			faults, timeOuts, width = 0, 0, min(2*width, len(calls))
-			waits.Reset()
+			l.width = min(2*l.width, len(calls))
+			l.advance(report.Done)
 		}
 
 		var wait time.Duration
-		if failed = report.Err; failed != nil {
-			switch failure := message.Sort(failed); {
-			case r.working.Err() != nil:
-				// We cut the try short, so its failure says nothing of the call.
-			case failure.Severity != message.IsOutage && s.traits.Whole && tried-report.Done > 1:
-				width = (tried - report.Done) / 2
-			case failure.Severity == message.IsOutage, failure.Severity == message.IsFault && faults < s.config.Retry.Attempts:
-				if failure.Severity == message.IsFault {
-					faults++
-				} else if s.traits.Whole && tried > 1 && errors.Is(failed, context.DeadlineExceeded) {
-					// The first retry is the same request, so the far end can spot a repeat.
-					if timeOuts++; timeOuts > 1 {
-						width = tried / 2
-					}
-				}
-				wait = max(waits.NextBackOff(), min(failure.RetryAfter, longestRetryAfter))
-			default:
-				report.Refused = append(report.Refused, message.Refusal{Index: report.Done, Err: failed})
+		// The failure of a try that Sluice cut short says nothing about the call.
+		if failed = report.Err; failed != nil && r.trying.Err() == nil {
+			var cause error
+			if wait, cause = l.judge(s, failed, tried-report.Done); cause != nil {
+				report.Refused = append(report.Refused, message.Refusal{Index: report.Done, Err: cause})
 				report.Done++
-				faults, failed = 0, nil
-				waits.Reset()
+				failed = nil
+				l.advance(1)
 			}
 		}
 		if report.Done > 0 {
@@ -104,10 +108,16 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 			return ctx.Err()
 		}
 		if tried > 0 || failed != nil || unsure {
-			r.note(s, failed)
+			r.report(s, failed)
+		}
+		if wait > 0 && l.symptoms > s.config.Retry.Attempts && s.mayProbe(failed) {
+			if id, ok := r.probe(ctx, calls, &l.head); ok {
+				calls = slices.DeleteFunc(slices.Clone(calls), func(c message.Call) bool { return c.ID == id })
+				l.overtaken, wait = message.Sort(failed).Symptom, 0
+			}
 		}
 		if wait > 0 && s.config.MaxAge > 0 && message.Sort(failed).RetryAfter == 0 {
-			if expires := time.Unix(0, calls[0].Time).Add(s.config.MaxAge); expires.After(began) {
+			if expires := time.Unix(0, s.born(&calls[0])).Add(s.config.MaxAge); expires.After(began) {
 				wait = min(wait, time.Until(expires))
 			}
 		}
@@ -115,4 +125,43 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 		sleep.For(ctx, wait)
 	}
 	return nil
+}
+
+// advance moves past n calls that are finished.
+func (l *lane) advance(n int) {
+	l.head, l.searched = head{}, max(l.searched-n, 0)
+	l.waits.Reset()
+}
+
+// judge decides what follows the failure of a try that left n calls unfinished:
+// another try after wait, or, if cause is set, a dead letter of the first call.
+func (l *lane) judge(s *Service, failed error, n int) (wait time.Duration, cause error) {
+	failure, attempts := message.Sort(failed), s.config.Retry.Attempts
+	batch := s.traits.Whole && n > 1
+	switch {
+	case batch && failure.Severity != message.IsOutage:
+		l.width = n / 2
+		return 0, nil
+	case failure.Severity == message.IsRejection, failure.Severity == message.IsFault && l.faults >= attempts:
+		return 0, failed
+	case failure.Severity == message.IsFault:
+		l.faults++
+	case !s.mayProbe(failed):
+	case failure.Symptom == l.overtaken:
+		return 0, fmt.Errorf("this call keeps failing, while a later one was delivered: %w", failed)
+	case batch && (l.symptoms >= attempts || l.searched > 0):
+		l.width, l.searched, l.symptoms = n/2, max(l.searched, n), 0
+		return 0, nil
+	default:
+		l.symptoms++
+	}
+	if batch && errors.Is(failed, context.DeadlineExceeded) {
+		// The first retry is the same request, so the far end can spot a repeat.
+		l.timeOuts++
+		if l.timeOuts > 1 {
+			l.width = n / 2
+		}
+	}
+	l.overtaken = ""
+	return max(l.waits.Next(), min(failure.RetryAfter, longestRetryAfter)), nil
 }

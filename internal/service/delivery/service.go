@@ -18,6 +18,10 @@ import (
 	"sluice/internal/service"
 )
 
+// slowTry is how long one trigger's try keeps the others from a service whose
+// config does not state concurrency.
+const slowTry = time.Second
+
 // Service is a service with its limits and its state, which all the triggers
 // that call it share.
 type Service struct {
@@ -97,8 +101,8 @@ func (s *Service) Notice() string {
 	return ""
 }
 
-// note records how a stream's last try went, and logs only the changes.
-func (s *Service) note(stream string, err error) {
+// report records how a stream's last try went, and logs only the changes.
+func (s *Service) report(stream string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	failing := len(s.failures) > 0
@@ -141,10 +145,16 @@ func (s *Service) try(waiting, working context.Context, calls []message.Call) (r
 	case <-waiting.Done():
 		return message.Report{Err: waiting.Err()}
 	}
+	var slow *time.Timer
+	if s.traits.Isolated && s.config.defaultConcurrency {
+		slow = time.AfterFunc(slowTry, func() { <-s.slots })
+	}
 	ctx, cancel := context.WithTimeout(working, s.config.Timeout)
 	defer func() {
 		cancel()
-		<-s.slots
+		if slow == nil || slow.Stop() {
+			<-s.slots
+		}
 		if cause := recover(); cause != nil {
 			// One call must not stop the engine, and again at every restart.
 			report = message.Report{Err: message.Fault(fmt.Errorf("the service panicked: %v", cause))}
@@ -153,6 +163,11 @@ func (s *Service) try(waiting, working context.Context, calls []message.Call) (r
 	report = s.kind.Deliver(ctx, calls)
 	if report.Done == 0 && report.Err == nil {
 		report.Err = errors.New("the service reported neither progress nor an error")
+	}
+	if report.Err != nil && !s.traits.Ordered && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		failure := message.Sort(report.Err)
+		failure.Symptom = "time-out"
+		report.Err = &failure
 	}
 	return report
 }
@@ -165,12 +180,12 @@ func (s *Service) sync(ctx context.Context) error {
 }
 
 // lag is how long progress may go uncommitted. A service that syncs keeps a
-// cursor, so there the lag costs no duplicates, and saves syncs. It ends on a beat,
-// so that all of the service's triggers share one.
+// cursor, so there the lag costs no duplicates, and saves syncs. It ends at a multiple
+// of the period, so that all of the service's triggers share one sync.
 func (s *Service) lag() (before, after time.Duration) {
 	if _, ok := s.kind.(service.Syncer); ok {
-		const beat = 200 * time.Millisecond
-		return beat - time.Duration(time.Now().UnixNano())%beat, 0
+		const period = 200 * time.Millisecond
+		return period - time.Duration(time.Now().UnixNano())%period, 0
 	}
 	return 0, 20 * time.Millisecond
 }

@@ -98,7 +98,7 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 
 // Traits gives each call a time-out of its own. One process takes one call at a time.
 func (c *Config) Traits() service.Traits {
-	return service.Traits{Batch: 1, Ordered: c.Persistent, Replies: true}
+	return service.Traits{Batch: 1, Ordered: c.Persistent, Isolated: !c.Persistent, Replies: true}
 }
 
 // Prepare implements service.Kind.
