@@ -7,6 +7,7 @@ import (
 
 	"sluice/internal/input/event"
 	"sluice/internal/mqtt"
+	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
@@ -24,10 +25,15 @@ func (c *Config) checkPlant(k *setting.Checker) {
 	}
 	c.Plant.Check(k, connections)
 	for _, e := range c.Services {
-		if e.Value.Point != nil {
-			e.Value.Point.CheckTargets(k, c.Plant.Points)
+		if setter, ok := e.Value.Kind().(pointSetter); ok {
+			setter.CheckTargets(k, c.Plant.Points)
 		}
 	}
+}
+
+// pointSetter is a kind of service whose config depends on that of the points.
+type pointSetter interface {
+	CheckTargets(k *setting.Checker, points setting.Map[point.Config])
 }
 
 // SameBroker reports whether two connections lead to one broker.
@@ -69,11 +75,11 @@ func (c *Config) checkSessions(k *setting.Checker) {
 		}
 	}
 	for _, e := range c.Services {
-		if s := e.Value.MQTT; s != nil {
+		if s := e.Value.Traits().Publishes; s != nil {
 			if connection, ok := c.Connections.Get(s.Connection); ok {
-				connection.CheckQoS(k, s.QoS, s.At("qos"))
-				if key := s.Needs5(); key != "" && strings.HasPrefix(connection.Version, "3") {
-					k.Errorf(s.At(key), "%s needs MQTT 5, and connection %s has version %s; remove one of the two", key, s.Connection, connection.Version)
+				connection.CheckQoS(k, s.QoS, s.Place.At("qos"))
+				if key := s.Needs5; key != "" && strings.HasPrefix(connection.Version, "3") {
+					k.Errorf(s.Place.At(key), "%s needs MQTT 5, and connection %s has version %s; remove one of the two", key, s.Connection, connection.Version)
 				}
 			}
 		}
@@ -89,13 +95,14 @@ func (c *Config) checkSessions(k *setting.Checker) {
 func (c *Config) checkFiles(k *setting.Checker) {
 	writers := map[string]string{}
 	for _, e := range c.Services {
-		if e.Value.File == nil || e.Value.File.Target() == "" {
+		path := e.Value.Traits().OwnFile
+		if path == "" {
 			continue
 		}
-		if other, taken := writers[e.Value.File.Target()]; taken {
-			k.Errorf(e.Value.At("file"), "services %s and %s write the same file, which has one writer; let the triggers share one service", other, e.Name)
+		if other, taken := writers[path]; taken {
+			k.Errorf(e.Value.At(e.Value.KindName()), "services %s and %s write the same file, which has one writer; let the triggers share one service", other, e.Name)
 		}
-		writers[e.Value.File.Target()] = e.Name
+		writers[path] = e.Name
 	}
 }
 
@@ -137,15 +144,16 @@ func (c *Config) checkLoops(k *setting.Checker) {
 func (c *Config) hops(from *trigger.Config) (hops []hop) {
 	for _, name := range from.Service {
 		s, _ := c.Services.Get(name)
-		if s.Point != nil && from.Enabled {
-			hops = append(hops, c.pointHops(name, s.Point.Set)...)
+		traits := s.Traits()
+		if from.Enabled {
+			hops = append(hops, c.pointHops(name, traits.Points)...)
 		}
-		if s.MQTT == nil || !from.Enabled {
+		if traits.Publishes == nil || !from.Enabled {
 			continue
 		}
 		same := map[string]bool{}
 		for _, connection := range append(c.Connections.Names(), Local) {
-			same[connection] = c.SameBroker(connection, s.MQTT.Connection)
+			same[connection] = c.SameBroker(connection, traits.Publishes.Connection)
 		}
 		for i := range c.Triggers {
 			to := &c.Triggers[i].Value
@@ -153,10 +161,8 @@ func (c *Config) hops(from *trigger.Config) (hops []hop) {
 				if !to.Enabled || !same[to.Connection] || mqtt.ValidFilter(filter) != nil {
 					continue
 				}
-				if s.MQTT.Reaches(filter, from.Topic) {
-					_, plain := mqtt.SplitShare(filter)
-					topic, _ := s.MQTT.Templates().Get("topic")
-					hops = append(hops, hop{name, filter, i, topic == nil || mqtt.Match(plain, topic.Sample("?"))})
+				if can, always := traits.Publishes.Reaches(filter, from.Topic); can {
+					hops = append(hops, hop{name, filter, i, always})
 				}
 			}
 		}
@@ -165,12 +171,12 @@ func (c *Config) hops(from *trigger.Config) (hops []hop) {
 }
 
 // pointHops are never certain, since a value that stays the same fires nothing.
-func (c *Config) pointHops(service string, set setting.Map[*setting.Node]) (hops []hop) {
+func (c *Config) pointHops(service string, points []string) (hops []hop) {
 	for i := range c.Triggers {
 		to := &c.Triggers[i].Value
 		for _, text := range to.On {
 			name, _ := event.Parse(text)
-			if _, sets := set.Get(name.Element.Name); sets && to.Enabled && name.Element.Kind == event.Points {
+			if slices.Contains(points, name.Element.Name) && to.Enabled && name.Element.Kind == event.Points {
 				hops = append(hops, hop{service, text, i, false})
 			}
 		}

@@ -38,9 +38,9 @@ type ServiceKinds struct {
 // Service is an element of `services`: one kind, and the keys that all share.
 type Service struct {
 	setting.Place
-	ServiceKinds `yaml:",inline"`
-	Delivery     delivery.Config `yaml:",inline"`
-	Reply        string          `yaml:"reply" doc:"A topic filter. The response of http or exec, or an error, goes to the message's response topic if that matches."`
+	Kinds    ServiceKinds    `yaml:",inline"`
+	Delivery delivery.Config `yaml:",inline"`
+	Reply    string          `yaml:"reply" doc:"A topic filter. The response of http or exec, or an error, goes to the message's response topic if that matches."`
 
 	kind setting.Entry[service.Kind]
 }
@@ -60,7 +60,7 @@ func (s *Service) Traits() service.Traits {
 }
 
 func (s *Service) check(k *setting.Checker) {
-	kinds := setting.Kinds[service.Kind](&s.ServiceKinds)
+	kinds := setting.Kinds[service.Kind](&s.Kinds)
 	if len(kinds) == 0 {
 		k.Errorf(s.Pos(), "this service has no kind; give it one of %s", strings.Join(setting.KindNames[ServiceKinds](), ", "))
 		return

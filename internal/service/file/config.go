@@ -156,6 +156,3 @@ func (c *Config) delimiter() []byte {
 	}
 	return []byte{'\n'}
 }
-
-// Target is Traits.OwnFile.
-func (c *Config) Target() string { return c.Traits().OwnFile }

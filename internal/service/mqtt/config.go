@@ -68,8 +68,8 @@ func (c *Config) Check(k *setting.Checker) {
 	}
 }
 
-// Needs5 names a key that only MQTT 5 can carry, or is empty.
-func (c *Config) Needs5() string {
+// needs5 names a key that only MQTT 5 can carry, or is empty.
+func (c *Config) needs5() string {
 	switch {
 	case c.Expiry > 0:
 		return "expiry"
@@ -95,7 +95,7 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 
 // Traits says that calls are pipelined.
 func (c *Config) Traits() service.Traits {
-	publishes := &service.Publishing{Place: &c.Place, Connection: c.Connection, QoS: c.QoS, Needs5: c.Needs5()}
+	publishes := &service.Publishing{Place: &c.Place, Connection: c.Connection, QoS: c.QoS, Needs5: c.needs5()}
 	publishes.Reaches = func(filter string, own []string) (can, always bool) {
 		_, plain := mqtt.SplitShare(filter)
 		return c.Reaches(filter, own), c.topic == nil || mqtt.Match(plain, c.topic.Sample("?"))
