@@ -2,7 +2,6 @@ package http
 
 import (
 	"context"
-	"encoding/base64"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"sluice/internal/expression"
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/service/oauth"
 	"sluice/internal/setting"
 )
 
@@ -23,8 +23,10 @@ type Config struct {
 	Method   string              `yaml:"method" default:"POST" choice:"POST,PUT,PATCH,DELETE,GET" doc:"The request's method. GET sends no body."`
 	Headers  setting.Map[string] `yaml:"headers" doc:"Headers to send. The values are templates."`
 	Username string              `yaml:"username" doc:"The user for basic authentication."`
-	Password setting.Secret      `yaml:"password" doc:"The password for basic authentication."`
-	Token    setting.Secret      `yaml:"token" doc:"A bearer token."`
+	Password setting.Credential  `yaml:"password" doc:"The password for basic authentication."`
+	Token    setting.Credential  `yaml:"token" doc:"A bearer token."`
+	OAuth2   *oauth.Config       `yaml:"oauth2" doc:"Gets the bearer token with OAuth2 client credentials."`
+	Success  []int               `yaml:"success" min:"200" max:"599" doc:"Statuses that count as delivered, besides 2xx."`
 	TLS      *setting.TLS        `yaml:"tls" doc:"Authorities to trust and a client certificate, for https."`
 	Batch    int                 `yaml:"batch" min:"0" max:"100000" doc:"Sends up to this many waiting calls in one request, as a JSON array."`
 
@@ -50,7 +52,8 @@ const (
 // Check validates c and compiles its templates.
 func (c *Config) Check(k *setting.Checker) {
 	c.fixed = http.Header{"User-Agent": {"sluice"}}
-	c.secrets = service.Secrets{c.Password.Reveal(), strings.TrimSpace(c.Token.Reveal())}
+	c.secrets = service.Secrets{c.Password.Secret.Reveal(), strings.TrimSpace(c.Token.Secret.Reveal())}
+	c.OAuth2.Check(k)
 	c.TLS.Check(k)
 	user := c.checkURL(k)
 	c.checkHeaders(k)
@@ -143,33 +146,6 @@ func (c *Config) checkHeaders(k *setting.Checker) {
 			c.names, c.values = append(c.names, name), append(c.values, setting.Entry[*expression.Template]{Name: "headers." + h.Name, Value: t})
 		}
 		seen = append(seen, name)
-	}
-}
-
-func (c *Config) checkCredentials(k *setting.Checker, user *url.Userinfo) {
-	var ways []string
-	basic := func(name, password string) {
-		encoded := base64.StdEncoding.EncodeToString([]byte(name + ":" + password))
-		ways, c.secrets = append(ways, "Basic "+encoded), append(c.secrets, password, encoded)
-	}
-	if user != nil {
-		password, _ := user.Password()
-		basic(user.Username(), password)
-	}
-	if c.Username != "" || c.Password != "" {
-		basic(c.Username, c.Password.Reveal())
-	}
-	if c.Token != "" {
-		ways = append(ways, "Bearer "+strings.TrimSpace(c.Token.Reveal()))
-	}
-	switch {
-	case len(ways) == 0:
-	case len(ways) > 1 || c.fixed["Authorization"] != nil || slices.Contains(c.names, "Authorization"):
-		k.Errorf(c.Pos(), "there are several ways to sign in; keep one of username and password, token, a user in the url, and an Authorization header")
-	case !httpguts.ValidHeaderFieldValue(ways[0]):
-		k.Errorf(c.At("token"), "token holds a line end or another control character; remove it")
-	default:
-		c.fixed["Authorization"] = ways
 	}
 }
 

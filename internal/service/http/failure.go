@@ -7,17 +7,23 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"sluice/internal/message"
+	"sluice/internal/service"
+	"sluice/internal/service/oauth"
 )
 
 const maxRedirects = 5
 
 // unreachable explains a request that got no response, which is an outage.
 func (c *Config) unreachable(r request, err error) error {
+	if _, is := errors.AsType[*oauth.Error](err); is {
+		return err
+	}
 	remedy := "check that the server is running, and the host and port in url"
 	if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
 		remedy = "set tls.ca to the authority that signed the server's certificate, or tls.server_name to the name in it"
@@ -30,29 +36,23 @@ func (c *Config) unreachable(r request, err error) error {
 }
 
 // refused sorts a response that is no success.
-func (c *Config) refused(r request, response *http.Response, body []byte) error {
+func (c *Config) refused(r request, response *http.Response, body []byte, earlier tries) error {
 	f := &message.Failure{RetryAfter: retryAfter(response.Header, time.Now())}
 	var remedy string
-	switch code := response.StatusCode; {
-	case code == http.StatusUnauthorized, code == http.StatusForbidden, code == http.StatusProxyAuthRequired:
-		remedy = "check the credentials, and what they may do"
-	case code == http.StatusTooManyRequests:
-		remedy = "set rate to stay within the server's limit"
-	case code == http.StatusRequestTimeout, code == http.StatusTooEarly, code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout:
-		remedy = "check the server"
-	case code == http.StatusNotFound, code == http.StatusMethodNotAllowed:
-		f.Severity, remedy = message.IsRejection, "check url and method"
-	case code/100 == 4:
-		f.Severity, remedy = message.IsRejection, "change the trigger's map or the headers to suit the server"
-	default:
-		f.Severity, remedy = message.IsFault, "see the server's log"
-	}
-	said := c.secrets.Excerpt(body)
+	f.Severity, remedy = sortStatus(response.StatusCode, response.Header.Get("Retry-After") != "", earlier)
+	said := c.secretsOf(response).Excerpt(body)
 	if said != "" {
 		said = ": " + said
 	}
 	f.Err = fmt.Errorf("%s: %s%s; %s", r, status(response.StatusCode), said, remedy)
 	return f
+}
+
+// secretsOf adds the credentials that were sent for response, which the config may not hold.
+func (c *Config) secretsOf(response *http.Response) service.Secrets {
+	_, sent, _ := strings.Cut(response.Request.Header.Get("Authorization"), " ")
+	_, password, _ := response.Request.BasicAuth()
+	return slices.Concat(c.secrets, service.Secrets{sent, password})
 }
 
 func status(code int) string {
@@ -76,27 +76,29 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 	return max(until.Sub(now), 0)
 }
 
-// follow gives the request to send after a redirect, or the fault that it is.
-func (c *Config) follow(r request, code int, target *url.URL, redirects int) (request, error) {
-	var why string
+// follow gives the request to send after a redirect, or the failure that it is.
+func (c *Config) follow(r request, response *http.Response, target *url.URL, redirects int) (request, error) {
+	code := response.StatusCode
+	shown := url.URL{Scheme: target.Scheme, Host: target.Host, Path: target.Path, RawPath: target.RawPath}
+	said := fmt.Sprintf("%s: %s, a redirect to %s", r, status(code), c.secretsOf(response).Excerpt([]byte(shown.String())))
 	switch {
 	case r.method != http.MethodGet && code != http.StatusTemporaryRedirect && code != http.StatusPermanentRedirect:
-		why = "which would drop the body"
+		// A server that has processed the call answers so (RFC 9110, 15.4.4), and so
+		// does a sign-in page that has not. Sending it again could only do harm.
+		return r, message.Rejection(fmt.Errorf("%s; %s, or else check url and the credentials", said, ifSuccess(code)))
 	case target.Scheme != "https" && target.Scheme != r.url.Scheme:
-		why = "which is not as secure"
+		return r, message.Fault(fmt.Errorf("%s, which is not as secure; if that is the right address, put it in url", said))
 	case redirects == maxRedirects:
-		why = "after too many others"
-	default:
-		if target.Scheme != r.url.Scheme || !strings.EqualFold(target.Host, r.url.Host) {
-			// Any configured header may be a key that is meant for one server alone.
-			r.header = http.Header{
-				"Content-Type": r.header["Content-Type"], "Idempotency-Key": r.header["Idempotency-Key"], "User-Agent": r.header["User-Agent"],
-			}
-		}
-		r.url = target
-		return r, nil
+		return r, message.Fault(fmt.Errorf("%s, after too many others; put the final address in url", said))
 	}
-	shown := url.URL{Scheme: target.Scheme, Host: target.Host, Path: target.Path, RawPath: target.RawPath}
-	return r, message.Fault(fmt.Errorf("%s: %s, a redirect to %s, %s; if that is the right address, put it in url",
-		r, status(code), c.secrets.Excerpt([]byte(shown.String())), why))
+	if target.Scheme != r.url.Scheme || !strings.EqualFold(target.Host, r.url.Host) {
+		// Any configured header may be a key that is meant for one server alone.
+		kept := http.Header{}
+		for _, name := range []string{"Content-Type", "Content-Encoding", "Idempotency-Key", "User-Agent"} {
+			kept[name] = r.header[name]
+		}
+		r.header, r.elsewhere = kept, true
+	}
+	r.url = target
+	return r, nil
 }

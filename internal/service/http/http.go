@@ -7,11 +7,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/service/oauth"
 )
 
 const (
@@ -26,6 +29,9 @@ type Service struct {
 	config      *Config
 	concurrency int
 	reply       service.Reply
+	// tokens is nil without oauth2.
+	tokens  *oauth.Tokens
+	retries retries
 
 	mu        sync.Mutex
 	transport *http.Transport
@@ -37,14 +43,28 @@ func New(c *Config, concurrency int, reply service.Reply) *Service {
 	if c.Batch > 0 {
 		reply = nil
 	}
-	return &Service{config: c, concurrency: max(concurrency, 1), reply: reply}
+	s := &Service{config: c, concurrency: max(concurrency, 1), reply: reply, retries: retries{started: time.Now()}}
+	if c.OAuth2 != nil {
+		s.tokens = oauth.NewTokens(c.OAuth2)
+	}
+	return s
 }
 
 // Deliver sends one request, for the first call or a batch from the front.
 func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Report {
+	earlier := s.retries.of(&calls[0])
+	if earlier.calls > 0 {
+		calls = calls[:min(len(calls), earlier.calls)] // the same batch, and so the same key
+	}
 	r, n, err := s.config.request(calls)
-	if err == nil {
-		err = s.exchange(ctx, r, &calls[0])
+	if err != nil {
+		return message.Report{Err: err}
+	}
+	code, err := s.exchange(ctx, r, &calls[0], &earlier)
+	if err != nil && message.Sort(err).Severity != message.IsRejection {
+		s.retries.failed(calls[0].ID, earlier, n, code)
+	} else if earlier.calls > 0 {
+		s.retries.forget(calls[0].ID)
 	}
 	if err != nil {
 		return message.Report{Err: err}
@@ -52,31 +72,47 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 	return message.Report{Done: n}
 }
 
-func (s *Service) exchange(ctx context.Context, r request, call *message.Call) error {
+// exchange sends r and follows its redirects. code is the last status, or 0 if none came.
+func (s *Service) exchange(ctx context.Context, r request, call *message.Call, earlier *tries) (code int, err error) {
 	transport, err := s.connect()
 	if err != nil {
-		return err
+		return 0, err
 	}
+	var resent atomic.Bool
 	for redirects := 0; ; redirects++ {
-		response, err := transport.RoundTrip(r.build(ctx))
+		var via http.RoundTripper = transport
+		if s.tokens != nil && !r.elsewhere {
+			via = s.tokens.Over(transport)
+		}
+		response, err := via.RoundTrip(r.build(ctx, &resent))
 		if err != nil {
 			if s.config.TLS != nil {
 				s.disconnect() // so that renewed certificates are read
 			}
-			return s.config.unreachable(r, err)
+			return 0, s.config.unreachable(r, err)
 		}
-		if response.StatusCode/100 == 2 {
-			return s.accept(ctx, r, response, call)
+		code = response.StatusCode
+		if code/100 == 2 || slices.Contains(s.config.Success, code) {
+			return code, s.accept(ctx, r, response, call)
 		}
 		// The status says it all; the body only adds to the error.
-		body, _ := io.ReadAll(io.LimitReader(response.Body, maxDrain))
-		_ = response.Body.Close()
-		target, err := response.Location()
-		if response.StatusCode/100 != 3 || err != nil {
-			return s.config.refused(r, response, body)
+		var body []byte
+		if code != http.StatusSwitchingProtocols { // whose body is the connection itself, with no time-out
+			body, _ = io.ReadAll(io.LimitReader(response.Body, maxDrain))
 		}
-		if r, err = s.config.follow(r, response.StatusCode, target, redirects); err != nil {
-			return err
+		_ = response.Body.Close()
+		if code == http.StatusMisdirectedRequest {
+			s.disconnect() // RFC 9110, 15.5.20: the retry needs another connection
+		}
+		if resent.Load() {
+			earlier.unanswered()
+		}
+		target, err := response.Location()
+		if code/100 != 3 || err != nil {
+			return code, s.config.refused(r, response, body, *earlier)
+		}
+		if r, err = s.config.follow(r, response, target, redirects); err != nil {
+			return code, err
 		}
 	}
 }

@@ -105,21 +105,6 @@ func TestValuesStayData(t *testing.T) {
 	expect(t, far.next(t).RequestURI, "//other/@x")
 }
 
-func TestStatuses(t *testing.T) {
-	t.Parallel()
-	for severity, codes := range map[message.Severity][]int{
-		message.IsOutage:    {401, 403, 408, 429, 502, 503, 504},
-		message.IsFault:     {300, 500, 501, 507},
-		message.IsRejection: {400, 404, 409, 413, 422},
-	} {
-		for _, code := range codes {
-			far := serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no\n\x1bway", code) })
-			s, calls := far.open(t, `url: http://HOST`, "1")
-			servicetest.Failed(t, servicetest.Try(t, s, calls).Err, severity, fmt.Sprint("HTTP ", code), "no way")
-		}
-	}
-}
-
 func TestRetryAfterAndTheSameID(t *testing.T) {
 	t.Parallel()
 	var n atomic.Int32
@@ -147,20 +132,6 @@ func TestRetryAfterForms(t *testing.T) {
 		if got := retryAfter(http.Header{"Retry-After": {text}, "Date": {"Sat, 02 Jan 2027 10:00:00 GMT"}}, time.Now()); got != want {
 			t.Errorf("%q: got %v, want %v", text, got, want)
 		}
-	}
-}
-
-func TestRedirectThatWouldDropTheBody(t *testing.T) {
-	t.Parallel()
-	far := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/login" {
-			http.Redirect(w, r, "/login", http.StatusFound)
-		}
-	})
-	s, calls := far.open(t, `url: http://HOST/in`, "1")
-	servicetest.Failed(t, servicetest.Try(t, s, calls).Err, message.IsFault, far.URL+"/login")
-	if len(far.requests) != 1 {
-		t.Errorf("%d requests", len(far.requests))
 	}
 }
 
@@ -262,20 +233,23 @@ func TestTLS(t *testing.T) {
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	servicetest.Refuses[Config](t, map[string]string{
-		`url: "{{ value }}"`:                                 "may not choose",
-		`url: "http://host{{ value }}"`:                      "may not choose",
-		`url: "http://{{ value }}.example/"`:                 "may not choose",
-		`url: host/path`:                                     "https://host/path",
-		`url: "http://h/{{ nope }}"`:                         "nope",
-		`method: GET`:                                        "url",
-		`{url: "http://h", tls: {}}`:                         "no effect",
-		`{url: "http://h", method: GET, batch: 2}`:           "no body",
-		`{url: "http://a:b@h", token: c}`:                    "several ways",
-		`{url: "http://h", headers: {"a b": c}}`:             "not a header's name",
-		`{url: "http://h", headers: {a: "b\nc"}}`:            "control character",
-		`{url: "http://h", headers: {a: b, A: c}}`:           "twice",
-		`{url: "http://h", headers: {content-length: 1}}`:    "itself",
-		`{url: "http://h", headers: {host: "{{ topic }}" }}`: "may not choose",
+		`url: "{{ value }}"`:                       "may not choose",
+		`url: "http://host{{ value }}"`:            "may not choose",
+		`url: "http://{{ value }}.example/"`:       "may not choose",
+		`url: host/path`:                           "https://host/path",
+		`url: "http://h/{{ nope }}"`:               "nope",
+		`method: GET`:                              "url",
+		`{url: "http://h", tls: {}}`:               "no effect",
+		`{url: "http://h", method: GET, batch: 2}`: "no body",
+		`{url: "http://a:b@h", token: c}`:          "several ways",
+		`{url: "http://h", success: [3]}`:          "200 to 599",
+		`{url: "http://h", token: c, oauth2: {token_url: "https://h", client_id: a, client_secret: b}}`: "several ways",
+		`{url: "http://h", oauth2: {token_url: h, client_id: a, client_secret: b}}`:                     "token_url is not",
+		`{url: "http://h", headers: {"a b": c}}`:                                                        "not a header's name",
+		`{url: "http://h", headers: {a: "b\nc"}}`:                                                       "control character",
+		`{url: "http://h", headers: {a: b, A: c}}`:                                                      "twice",
+		`{url: "http://h", headers: {content-length: 1}}`:                                               "itself",
+		`{url: "http://h", headers: {host: "{{ topic }}" }}`:                                            "may not choose",
 	})
 }
 

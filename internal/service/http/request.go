@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -28,17 +29,23 @@ type request struct {
 	url    *url.URL
 	header http.Header
 	body   []byte
+	// elsewhere is set after a redirect to another server, which gets no credentials.
+	elsewhere bool
 }
 
 // String names the request in errors. It leaves out the path and the query,
 // which often hold a key.
 func (r request) String() string { return r.method + " " + r.url.Scheme + "://" + r.url.Host }
 
-func (r request) build(ctx context.Context) *http.Request {
+// build makes the request to send. The transport sets resent if it sends the body again by itself.
+func (r request) build(ctx context.Context, resent *atomic.Bool) *http.Request {
 	built := http.Request{Method: r.method, URL: r.url, Header: r.header, Host: r.header.Get("Host")}
 	if body := r.body; len(body) > 0 {
 		// GetBody lets the transport try again when a kept connection proves dead.
-		built.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		built.GetBody = func() (io.ReadCloser, error) {
+			resent.Store(true)
+			return io.NopCloser(bytes.NewReader(body)), nil
+		}
 		built.Body, built.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}
 	return built.WithContext(ctx)
@@ -57,7 +64,7 @@ func (c *Config) request(calls []message.Call) (request, int, error) {
 		if r.body, n, err = c.gather(calls, filled); err != nil {
 			return r, 0, err
 		}
-		// A retry may hold other calls, and must then have another key.
+		// A batch that was halved holds other calls, and must have another key.
 		key = fmt.Appendf(key, "-%d-%d", calls[n-1].ID.N, n)
 	} else if c.Method != http.MethodGet {
 		r.body, contentType = call.Body(), typeOf(call)
@@ -68,6 +75,11 @@ func (c *Config) request(calls []message.Call) (request, int, error) {
 		r.header["Content-Type"] = values[1:]
 	}
 	maps.Copy(r.header, c.fixed)
+	if c.Password.File != "" || c.Token.File != "" {
+		if r.header["Authorization"], err = c.authorization(); err != nil {
+			return r, 0, err
+		}
+	}
 
 	address, rest, _ := strings.Cut(string(filled), "\n")
 	for _, name := range c.names {
