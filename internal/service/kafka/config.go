@@ -38,9 +38,9 @@ type Config struct {
 
 // SASL is how the service signs in.
 type SASL struct {
-	Mechanism string         `yaml:"mechanism" default:"plain" choice:"plain,scram-sha-256,scram-sha-512" doc:"The mechanism that the brokers expect."`
-	Username  string         `yaml:"username" required:"true" doc:"The user's name."`
-	Password  setting.Secret `yaml:"password" required:"true" doc:"The user's password."`
+	Mechanism string             `yaml:"mechanism" default:"plain" choice:"plain,scram-sha-256,scram-sha-512" doc:"The mechanism that the brokers expect."`
+	Username  string             `yaml:"username" required:"true" doc:"The user's name."`
+	Password  setting.Credential `yaml:"password" required:"true" doc:"The user's password."`
 }
 
 // topicName is Kafka's rule, but for "." and "..", which the broker refuses.
@@ -133,17 +133,21 @@ func (c *Config) options() ([]kgo.Opt, error) {
 		options = append(options, kgo.DialTLSConfig(secure))
 	}
 	if c.SASL != nil {
-		options = append(options, kgo.SASL(c.SASL.mechanism()))
+		password, err := c.SASL.Password.Read()
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, kgo.SASL(c.SASL.mechanism(password)))
 	}
 	return options, nil
 }
 
-func (s *SASL) mechanism() sasl.Mechanism {
-	switch auth := (scram.Auth{User: s.Username, Pass: s.Password.Reveal()}); s.Mechanism {
+func (s *SASL) mechanism(password string) sasl.Mechanism {
+	switch auth := (scram.Auth{User: s.Username, Pass: password}); s.Mechanism {
 	case "scram-sha-256":
 		return auth.AsSha256Mechanism()
 	case "scram-sha-512":
 		return auth.AsSha512Mechanism()
 	}
-	return plain.Auth{User: s.Username, Pass: s.Password.Reveal()}.AsMechanism()
+	return plain.Auth{User: s.Username, Pass: password}.AsMechanism()
 }

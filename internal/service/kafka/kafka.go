@@ -3,10 +3,8 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"strings"
 	"sync"
@@ -29,7 +27,8 @@ const (
 
 // Service produces records with one idempotent client.
 type Service struct {
-	config *Config
+	config   *Config
+	refusals refusals
 
 	mu     sync.Mutex
 	client *kgo.Client
@@ -93,12 +92,17 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 		}
 		report.Done++
 	}
-	s.noteAhead(stream, calls, records, report.Done)
+	if report.Err != nil {
+		// A client never recovers from some errors, such as a topic that was deleted and
+		// created again. A new one also reads the certificates and the password anew.
+		s.disconnect()
+	}
+	s.trackAhead(stream, calls, records, report.Done)
 	return report
 }
 
-// noteAhead forgets the calls that are done, and notes those that went out beyond them.
-func (s *Service) noteAhead(stream string, calls []message.Call, records []record, done int) {
+// trackAhead forgets the calls that are done, and records those that went out beyond them.
+func (s *Service) trackAhead(stream string, calls []message.Call, records []record, done int) {
 	ahead, run := s.ahead[stream], calls[0].ID.Run
 	if ahead == nil {
 		ahead = map[place]bool{}
@@ -118,7 +122,7 @@ func (s *Service) produce(ctx context.Context, records []*record) {
 	s.send(ctx, records)
 	var refused []*record
 	for _, r := range records {
-		if r.err != nil && message.Sort(r.err).Severity == message.IsRejection {
+		if message.Sort(r.err).Severity == message.IsRejection || errors.Is(r.err, kerr.CorruptMessage) {
 			refused = append(refused, r)
 		}
 	}
@@ -139,6 +143,7 @@ func (s *Service) send(ctx context.Context, records []*record) {
 		}
 		return
 	}
+	s.refusals.last.Store(nil)
 	var pending sync.WaitGroup
 	pending.Add(len(records))
 	copies := make([]kgo.Record, len(records)) // the client writes to what it is given
@@ -194,11 +199,12 @@ func (s *Service) connect(ctx context.Context) error {
 	if s.client != nil {
 		return nil
 	}
+	s.refusals.last.Store(nil)
 	options, err := s.config.options()
 	if err != nil {
 		return err
 	}
-	if s.client, err = kgo.NewClient(options...); err != nil {
+	if s.client, err = kgo.NewClient(append(options, kgo.WithLogger(&s.refusals))...); err != nil {
 		return s.explain(err, "")
 	}
 	if err := s.client.Ping(ctx); err != nil {
@@ -221,37 +227,4 @@ func (s *Service) Close() error {
 	defer s.mu.Unlock()
 	s.disconnect()
 	return nil
-}
-
-// explain sorts an error about topic, or about the cluster, and adds its remedy.
-func (s *Service) explain(err error, topic string) error {
-	if err == nil {
-		return nil
-	}
-	f, remedy := &message.Failure{}, "check that the brokers are running, and brokers, tls and sasl"
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	switch {
-	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
-		f.Severity, remedy = message.IsRejection, "raise max_batch and the topic's max.message.bytes, or send less"
-	case errors.Is(err, kerr.InvalidRecord), errors.Is(err, kerr.InvalidTimestamp), errors.Is(err, kerr.InvalidTopicException):
-		f.Severity, remedy = message.IsRejection, "change the record to suit the topic's settings"
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed):
-		// A topic that one message chose must not hold up all the others for good.
-		if remedy = "create the topic, and let this user write to it"; s.config.fixedTopic == "" {
-			f.Severity = message.IsFault
-		}
-	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, io.EOF) && s.config.SASL != nil:
-		remedy = "check sasl.mechanism, sasl.username and sasl.password, and whether the brokers want tls"
-	case untrusted:
-		remedy = "set tls.ca to the authority that signed the brokers' certificates"
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, kgo.ErrClientClosed):
-		err = errors.New("no acknowledgement in time")
-		remedy = "check that the brokers are running and that their advertised addresses can be reached, or raise timeout"
-	}
-	where := strings.Join(s.config.Brokers, ",")
-	if topic != "" {
-		where += ", topic " + topic
-	}
-	f.Err = fmt.Errorf("kafka %s: %w; %s", where, err, remedy)
-	return f
 }
