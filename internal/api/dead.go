@@ -57,7 +57,8 @@ func (p *Selection) query() log.Query {
 // Replay asks for dead letters to pass through the running config again.
 type Replay struct {
 	Selection
-	To string `json:"to,omitempty" doc:"A service to call in place of the one that missed the call."`
+	To        string `json:"to,omitempty" doc:"A service to call in place of the one that missed the call."`
+	ToTrigger string `json:"to_trigger,omitempty" doc:"A trigger to pass them through in place of their own, which may have left the config."`
 }
 
 // Purged is the result of a purge.
@@ -88,7 +89,7 @@ func (s *Server) routeDead(api huma.API) {
 		})
 	huma.Register(api, operation("replay-dead", http.MethodPost, "/dead/replay", "Replay dead letters through the running config"),
 		func(ctx context.Context, r *body[Replay]) (*body[runner.Replayed], error) {
-			return respond(s.engine.Replay(ctx, r.Body.query(), r.Body.To))
+			return respond(s.engine.ReplayThrough(ctx, r.Body.query(), r.Body.ToTrigger, r.Body.To))
 		})
 	huma.Register(api, operation("purge-dead", http.MethodPost, "/dead/purge", "Remove dead letters for good"),
 		func(ctx context.Context, r *body[Selection]) (*body[Purged], error) {

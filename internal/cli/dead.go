@@ -197,6 +197,7 @@ func (a *app) deadReplay() *cobra.Command {
 	}
 	selectionFlags(cmd, &r.Selection)
 	cmd.Flags().StringVar(&r.To, "to", "", "call this `SERVICE` in place of the one that missed them")
+	cmd.Flags().StringVar(&r.ToTrigger, "to-trigger", "", "pass them through this `TRIGGER` in place of their own")
 	return jsonFlag(cmd, &asJSON)
 }
 

@@ -89,6 +89,14 @@ func (c *Config) withTriggers(stages map[string]string, rename Renamer) (*Config
 	return extended, failures
 }
 
+// NoStages gives a trigger that has no source, no stages and no services.
+func NoStages() *trigger.Config {
+	k, t := setting.NewChecker(""), new(trigger.Config)
+	setting.Decode(mapping(field("enabled", &setting.Node{Kind: setting.Scalar, Text: "false"})), t, k)
+	t.Check(k)
+	return t
+}
+
 func mapping(fields ...setting.Field) *setting.Node {
 	return &setting.Node{Kind: setting.Mapping, Fields: fields}
 }

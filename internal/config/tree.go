@@ -44,6 +44,9 @@ type Config struct {
 	// allowed but probably not meant.
 	Files    []string
 	Warnings setting.Problems
+
+	// env looks up the variables of elements that are read back from the store.
+	env func(name string) (string, bool)
 }
 
 // Console is the `console` section.
@@ -67,11 +70,14 @@ type Limits struct {
 type Connection struct {
 	connection.Config `yaml:",inline"`
 	Lifetime          *topic.Lifetime `yaml:"lifetime" doc:"How readers learn that this connection's retained topics are stale."`
+	Was               string          `yaml:"was" doc:"The name that the connection had before. It keeps the client id and sessions of that name."`
 }
 
 // Check validates the whole config and compiles its expressions.
 func (c *Config) Check(k *setting.Checker) {
+	c.env = k.Env
 	c.declare(k)
+	c.checkRenames(k)
 	c.DataDir = k.Path(c.DataDir)
 	if c.DataDir == "" {
 		k.Errorf(c.At("data_dir"), "data_dir is empty; name a folder, or leave the key out")
@@ -108,7 +114,7 @@ func (c *Config) Check(k *setting.Checker) {
 }
 
 func (c *Config) declare(k *setting.Checker) {
-	valid := regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`)
+	valid := elementName
 	if c.Broker != nil {
 		k.Declare("connection", Local)
 	}

@@ -41,6 +41,7 @@ type Service struct {
 	Kinds    ServiceKinds    `yaml:",inline"`
 	Delivery delivery.Config `yaml:",inline"`
 	Reply    string          `yaml:"reply" doc:"A topic filter. The response of http or exec, or an error, goes to the message's response topic if that matches."`
+	Was      string          `yaml:"was" doc:"The name that the service had before. It keeps the waiting calls and dead letters of that name."`
 
 	kind setting.Entry[service.Kind]
 }

@@ -12,11 +12,15 @@ import (
 // assembly is the elements of one config. An element that a change leaves
 // alone is the same pointer in the next assembly, and goes on running.
 type assembly struct {
-	config    *config.Config
-	endpoints map[string]*endpointElement
+	config *config.Config
+	// identities gives the ids under which the elements keep their data.
+	identities *identities
+	endpoints  map[string]*endpointElement
 	// publishing names the connections that have a session for Publish.
 	publishing map[string]bool
 	services   map[string]*serviceElement
+	// serviceIDs has the id of each service that has been renamed.
+	serviceIDs map[string]string
 	triggers   map[string]*triggerElement
 	// streams are the parts of the triggers that this node runs.
 	streams map[string]*stream
@@ -46,7 +50,8 @@ func fixed(old, cfg *config.Config) error {
 	var key string
 	switch {
 	case old.DataDir != cfg.DataDir:
-		key = "data_dir"
+		return fmt.Errorf("%s: data_dir cannot change while Sluice runs; stop it, move %s to the new place, and restart it",
+			cfg.At("data_dir"), old.DataDir)
 	case old.Node != cfg.Node:
 		key = "node"
 	case old.Place.Node().Get("cluster").Fingerprint() != cfg.Place.Node().Get("cluster").Fingerprint():
@@ -68,7 +73,12 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 	}
 	old, next := e.current.Load(), &assembly{config: cfg}
 	records, err := loadRecords(ctx, e.store)
+	var stored *identities
 	if err == nil {
+		stored, err = loadIdentities(ctx, e.store)
+	}
+	if err == nil {
+		next.identities = stored.resolve(cfg, records)
 		err = e.buildServices(ctx, old, next)
 	}
 	if err == nil {
@@ -76,23 +86,35 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 	}
 	if err == nil {
 		e.buildTriggers(next, records)
+		next.compileRemoved(old)
 		err = e.buildStreams(ctx, old, next)
 	}
 	if err == nil {
 		err = updateBroker(ctx, old, next)
 	}
 	if err == nil {
-		if err = saveRecords(ctx, e.store, next.records(false), records); err != nil && old.config != nil {
+		if err = e.remember(ctx, next, stored, records); err != nil && old.config != nil {
 			err = errors.Join(err, updateBroker(ctx, next, old))
 		}
 	}
 	if err != nil {
 		return errors.Join(err, next.release(old))
 	}
-	if e.swap(old, next); e.cluster != nil {
+	e.logChanges(stored, next.identities)
+	e.swap(old, next)
+	if e.cluster != nil {
 		e.cluster.offer(next)
 	}
 	return nil
+}
+
+// remember stores what the next start must know of a. The identities go first, since
+// all the rest is stored under them.
+func (e *Engine) remember(ctx context.Context, a *assembly, stored *identities, records map[string]record) error {
+	if err := a.identities.save(ctx, e.store, stored); err != nil {
+		return err
+	}
+	return saveRecords(ctx, e.store, a.records(false), records)
 }
 
 func (e *Engine) swap(old, next *assembly) {
@@ -122,7 +144,7 @@ func (e *Engine) start(a *assembly) {
 	}
 	services := make(map[string]*delivery.Service, len(a.services))
 	for name, s := range a.services {
-		services[name] = s.Service
+		services[a.identities.id(config.Services, name)] = s.Service
 	}
 	for _, s := range a.streams {
 		if s.task == nil {

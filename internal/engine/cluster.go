@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -82,7 +83,7 @@ func (c *clusterSide) fence(name string) {
 
 // stale reports whether this node's view of a trigger's logs is out of date.
 func (c *clusterSide) stale(t *triggerElement) bool {
-	return slices.ContainsFunc(c.reopening, func(name string) bool { return strings.HasPrefix(name, runner.Prefix(t.name)) })
+	return slices.ContainsFunc(c.reopening, func(name string) bool { return strings.HasPrefix(name, runner.Prefix(t.id)) })
 }
 
 func (c *clusterSide) holds(work string) bool { return c.held[work] }
@@ -164,7 +165,7 @@ func (c *clusterSide) relieve(a *assembly) {
 	statuses := c.engine.streamStatuses()
 	for _, s := range waiting {
 		s.relieved = slices.ContainsFunc(s.trigger.parts, func(p part) bool {
-			other := statuses[s.trigger.name][p.name]
+			other := statuses[s.trigger.id][p.name]
 			return p.feeds && other.Node != "" && other.Source.Listening
 		})
 	}
@@ -178,12 +179,16 @@ func (c *clusterSide) load(ctx context.Context) error {
 	return err
 }
 
-// agree shares the records and default client ids of a new config. That is done
+// agree shares the identities, records and default client ids of a new config. That is done
 // once, or two nodes whose configs differ would keep overwriting each other.
 func (c *clusterSide) agree(ctx context.Context) error {
 	e, a := c.engine, &assembly{config: c.engine.Config()}
 	if c.saved == a.config {
 		return nil
+	}
+	var err error
+	if a.identities, err = c.agreeOnIdentities(ctx, a.config); err != nil {
+		return err
 	}
 	for _, name := range a.config.Connections.Names() {
 		if err := c.agreeOnClientID(ctx, name); err != nil {
@@ -195,6 +200,9 @@ func (c *clusterSide) agree(ctx context.Context) error {
 		return err
 	}
 	e.buildTriggers(a, local)
+	for _, t := range a.triggers {
+		t.record.Removed = t.config == nil
+	}
 	if err := saveRecords(ctx, c.Store, a.records(true), c.records); err != nil {
 		return err
 	}
@@ -203,11 +211,38 @@ func (c *clusterSide) agree(ctx context.Context) error {
 	return c.load(ctx)
 }
 
+// agreeOnIdentities changes the cluster's identities to those of cfg, and makes them this
+// node's. A cluster that has none starts from the node's own.
+func (c *clusterSide) agreeOnIdentities(ctx context.Context, cfg *config.Config) (agreed *identities, err error) {
+	own, err := loadIdentities(ctx, c.engine.store)
+	if err != nil {
+		return nil, err
+	}
+	_, err = c.UpdateNote(ctx, identitiesNote, func(stored []byte) ([]byte, error) {
+		if stored == nil {
+			stored = own.stored
+		}
+		shared, err := parseIdentities(stored)
+		if err != nil {
+			return nil, err
+		}
+		agreed = shared.resolve(cfg, c.records)
+		return json.Marshal(agreed.sections)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return agreed, agreed.save(ctx, c.engine.store, own)
+}
+
 // agreeOnNewConnections goes before a reload. A trigger that this node holds would
 // otherwise subscribe under the node's own default id, and leave that session behind.
 func (c *clusterSide) agreeOnNewConnections(ctx context.Context, cfg *config.Config) error {
+	running := c.engine.current.Load()
+	next := running.identities.resolve(cfg, nil)
 	for _, name := range cfg.Connections.Names() {
-		if _, known := c.engine.Config().Connections.Get(name); known {
+		id := next.id(config.Connections, name)
+		if running.endpoints[name] != nil && id != "" {
 			continue
 		}
 		if err := c.agreeOnClientID(ctx, name); err != nil {
@@ -272,7 +307,7 @@ func (c *clusterSide) offer(a *assembly) {
 // it away. Each config's sessions get every message, so this node leaves the whole
 // trigger to those that have the later one.
 func (c *clusterSide) superseded(t *triggerElement) bool {
-	ours, latest := t.record.Layouts, c.records[t.name].Layouts
+	ours, latest := t.record.Layouts, c.records[t.id].Layouts
 	return t.clustered && len(ours) > 0 && len(latest) > 0 && ours[len(ours)-1].Shared != latest[len(latest)-1].Shared
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sluice/internal/config"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/storage/log"
 	"sluice/internal/trigger/runner"
@@ -39,18 +40,19 @@ func (e *Engine) planOutlets(ctx context.Context, s *stream, a *assembly) error 
 		if through.connection == nil || s.outlets[name] != nil {
 			continue
 		}
-		if s.ledgers[name] == nil {
-			ledger, err := e.backend(s.work != "").Log(ctx, runner.Prefix(s.name)+"publishing/"+name)
+		id := a.identities.id(config.Connections, name)
+		if s.ledgers[id] == nil {
+			ledger, err := e.backend(s.work != "").Log(ctx, runner.Prefix(s.name)+"publishing/"+id)
 			if err != nil {
 				return fmt.Errorf("trigger %s: %w", s.trigger.name, err)
 			}
-			s.ledgers[name] = ledger
+			s.ledgers[id] = ledger
 		}
 		s.outlets[name] = connection.New(&through.config.Config, connection.Options{
-			Name: name, ClientID: through.clientID, Log: s.ledgers[name], Edition: edition, Logger: e.logger, Contested: true,
+			Name: name, ClientID: through.clientID, Log: s.ledgers[id], Edition: edition, Logger: e.logger, Contested: true,
 		})
 		s.outlets[name].SetPublishing(true, nil, suffix, nil)
-		s.fingerprint += through.fingerprint
+		s.fingerprint += name + through.fingerprint
 	}
 	return nil
 }
@@ -68,8 +70,8 @@ func (a *assembly) outlet(name, cursor string) *connection.Connection {
 // plantLedger opens the QoS 2 state of a connection's plain client id, which moves
 // with the plant. It fences that id too, so a holder that wakes evicts nobody and
 // sets off no will. It is nil unless this node is to have the id.
-func (c *clusterSide) plantLedger(name string) connection.Opener {
-	ledger := "connection/" + name + "/publishing"
+func (c *clusterSide) plantLedger(id string) connection.Opener {
+	ledger := "connection/" + id + "/publishing"
 	if !c.holds(plantWork) || slices.Contains(c.reopening, ledger) {
 		return nil
 	}

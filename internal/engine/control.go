@@ -42,18 +42,18 @@ func (e *Engine) Control(ctx context.Context, name, action string) error {
 	switch {
 	case r.Mode == "":
 		return fmt.Errorf("%w action %q; use enable, disable, suspend, resume or forget", ErrUnknown, action)
-	case t.mode == Orphaned:
+	case t.mode == Orphaned && r.Mode == Disabled:
 		return fmt.Errorf("trigger %s is no longer in the config; put it back, or forget it", name)
 	case t.mode == Disabled && (action == "resume" || action == "suspend"):
 		return fmt.Errorf("trigger %s is disabled; enable it first", name)
-	case r.Mode != Disabled && t.config.Lack() != "":
+	case r.Mode != Disabled && t.config != nil && t.config.Lack() != "":
 		return fmt.Errorf("trigger %s %s", name, t.config.Lack())
 	}
-	if err := saveRecord(ctx, e.backend(t.clustered), name, r); err != nil {
+	if err := e.changeRecord(ctx, t, r); err != nil {
 		return err
 	}
 	e.logger.Info("the trigger is "+string(r.Mode), "trigger", name)
-	return e.refresh(context.WithoutCancel(ctx), t.clustered)
+	return nil
 }
 
 // refresh applies the running config anew, after a change of the records.
@@ -84,11 +84,11 @@ func (e *Engine) forget(ctx context.Context, t *triggerElement) error {
 	}
 	if r := t.record; t.mode != Orphaned {
 		r.Left = nil
-		if err := saveRecord(ctx, e.backend(t.clustered), t.name, r); err != nil {
+		if err := e.changeRecord(ctx, t, r); err != nil {
 			return err
 		}
 		e.logger.Info("the trigger's earlier sessions are forgotten", "trigger", t.name)
-		return e.refresh(context.WithoutCancel(ctx), t.clustered)
+		return nil
 	}
 	if err := e.endSessions(ctx, old, t); err != nil {
 		return fmt.Errorf("trigger %s: its session could not be ended: %w", t.name, err)
@@ -101,14 +101,14 @@ func (e *Engine) forget(ctx context.Context, t *triggerElement) error {
 
 	ctx = context.WithoutCancel(ctx)
 	for _, backend := range e.backends() {
-		if _, err := backend.Purge(ctx, log.Query{Trigger: t.name}); err != nil {
+		if _, err := backend.Purge(ctx, log.Query{Trigger: t.id}); err != nil {
 			return err
 		}
-		if err := backend.Drop(ctx, runner.Prefix(t.name)); err != nil {
+		if err := backend.Drop(ctx, runner.Prefix(t.id)); err != nil {
 			return err
 		}
 		// The record goes last, so that after a crash here the orphan shows again.
-		if err := backend.SetNote(ctx, recordPrefix+t.name, nil); err != nil {
+		if err := backend.SetNote(ctx, recordPrefix+t.id, nil); err != nil {
 			return err
 		}
 	}

@@ -75,7 +75,7 @@ func TestASuspendedTriggerJournalsAndCallsNothing(t *testing.T) {
 	})
 }
 
-func TestAnOrphanKeepsItsMessagesUntilItIsForgotten(t *testing.T) {
+func TestAnOrphansOwnSessionKeepsItsMessagesUntilItIsForgotten(t *testing.T) {
 	everywhere(t, func(s *site, head, connection string) {
 		s.start(head + hot + out)
 		s.ready()
@@ -83,12 +83,16 @@ func TestAnOrphanKeepsItsMessagesUntilItIsForgotten(t *testing.T) {
 			s.Error("a trigger of the config was forgotten")
 		}
 		s.start(head)
-		s.publish(connection, "a/1", "kept")
+		var kept []string
+		if head == outside {
+			kept = append(kept, "kept")
+		}
+		s.publish(connection, "a/1", kept...)
 		if status := s.Status().Triggers["hot"]; status.Mode != engine.Orphaned || !strings.Contains(status.Error, "forget hot") {
 			s.Fatalf("the status is %+v", status)
 		}
 		s.reload(head + hot + out)
-		s.expect("kept")
+		s.expect(kept...)
 
 		s.reload(head)
 		s.publish(connection, "a/1", "forgotten")
@@ -99,7 +103,7 @@ func TestAnOrphanKeepsItsMessagesUntilItIsForgotten(t *testing.T) {
 		s.reload(head + hot + out)
 		s.ready()
 		s.publish(connection, "a/1", "new")
-		s.expect("kept", "new")
+		s.expect(append(kept, "new")...)
 		s.await("hot", "new counts", func(t engine.TriggerStatus) bool { return t.Received == 1 })
 	})
 }

@@ -32,7 +32,8 @@ type identities struct {
 // identity is what is remembered of an element, to know it under another name.
 type identity struct {
 	spelling
-	// Loose is a digest that also ignores which services a trigger calls.
+	// Loose is a trigger's digest whichever services it calls, or the file that only
+	// this service may write.
 	Loose string `json:"loose,omitempty"`
 	// Removed means that the element has left the config.
 	Removed bool `json:"removed,omitempty"`
@@ -62,6 +63,13 @@ func (all *identities) name(section, id string) string {
 	return unusedName(id, "_removed", func(name string) bool { return all.ids[section][name] != "" })
 }
 
+// renamed has the ids of a section's elements whose names differ from them.
+func (all *identities) renamed(section string) map[string]string {
+	ids := maps.Clone(all.ids[section])
+	maps.DeleteFunc(ids, func(name, id string) bool { return name == id })
+	return ids
+}
+
 func unusedName(name, suffix string, taken func(string) bool) string {
 	for taken(name) {
 		name += suffix
@@ -69,14 +77,18 @@ func unusedName(name, suffix string, taken func(string) bool) string {
 	return name
 }
 
-// resolve gives the identities after a change to cfg. triggers are the ids that have
-// a record, since a store from before identities has nothing else to tell of them.
-func (all *identities) resolve(cfg *config.Config, triggers []string) *identities {
+// resolve gives the identities after a change to cfg. A store from before identities
+// has only the records to tell of its triggers.
+func (all *identities) resolve(cfg *config.Config, records map[string]record) *identities {
 	next := &identities{sections: map[string]map[string]identity{}, ids: map[string]map[string]string{}}
+	files := map[string]string{}
+	for _, entry := range cfg.Services {
+		files[entry.Name] = entry.Value.Traits().OwnFile
+	}
 	for _, section := range config.Renamable() {
 		known := map[string]identity{}
 		maps.Copy(known, all.sections[section])
-		for _, id := range triggers {
+		for id := range records {
 			if _, ok := known[id]; !ok && section == config.Triggers {
 				known[id] = identity{spelling: spelling{Name: all.name(section, id)}, Removed: true}
 			}
@@ -86,6 +98,8 @@ func (all *identities) resolve(cfg *config.Config, triggers []string) *identitie
 			element := identity{spelling: spelling{Name: d.Name, Was: d.Was, Digest: d.Digest(next.reference(false))}}
 			if section == config.Triggers {
 				element.Loose = d.Digest(next.reference(true))
+			} else if section == config.Services {
+				element.Loose = files[d.Name]
 			}
 			present = append(present, element)
 		}
@@ -114,9 +128,16 @@ func (all *identities) set(section string, byID map[string]identity) {
 
 func loadIdentities(ctx context.Context, from log.Backend) (*identities, error) {
 	notes, err := from.Notes(ctx, identitiesNote)
-	all := &identities{sections: map[string]map[string]identity{}, ids: map[string]map[string]string{}}
-	if all.stored = notes[identitiesNote]; err != nil || all.stored == nil {
-		return all, err
+	if err != nil {
+		return nil, err
+	}
+	return parseIdentities(notes[identitiesNote])
+}
+
+func parseIdentities(note []byte) (*identities, error) {
+	all := &identities{sections: map[string]map[string]identity{}, ids: map[string]map[string]string{}, stored: note}
+	if note == nil {
+		return all, nil
 	}
 	var sections map[string]map[string]identity
 	if err := json.Unmarshal(all.stored, &sections); err != nil {

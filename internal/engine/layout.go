@@ -19,7 +19,7 @@ type layout struct {
 }
 
 // part is one stream of a trigger. On a lone node each trigger has just one,
-// which has the trigger's name, and both feeds and evaluates.
+// which has the trigger's id as its name, and both feeds and evaluates.
 type part struct {
 	name string
 	// work is the lease that it runs under, and offer what a node offers to get
@@ -96,7 +96,7 @@ func (t *triggerElement) linger(own session) {
 	}
 	var sole *part
 	for i := range t.parts {
-		if p := &t.parts[i]; p.work == sessionWork(t.name) {
+		if p := &t.parts[i]; p.work == sessionWork(t.id) {
 			sole = p
 		} else {
 			p.lingers = p.home != "" && !p.feeds

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"sluice/internal/config"
 	"sluice/internal/storage/log"
 	"sluice/internal/trigger/runner"
 )
@@ -14,13 +16,19 @@ import (
 // Letters lists a page of dead letters: this node's own, oldest first, and then
 // the cluster's.
 func (e *Engine) Letters(ctx context.Context, q log.Query) (letters []log.Letter, err error) {
+	a := e.current.Load()
 	if q.Trigger != "" {
-		if _, err := find("trigger", q.Trigger, e.current.Load().triggers); err != nil {
+		if _, err := find("trigger", q.Trigger, a.triggers); err != nil {
 			return nil, err
 		}
 	}
 	for _, backend := range e.backends() {
-		if letters, err = backend.Letters(ctx, q); err != nil || len(letters) > 0 {
+		letters, err = backend.Letters(ctx, a.stored(q))
+		for i := range letters {
+			l := &letters[i]
+			l.Trigger, l.Service = a.identities.name(config.Triggers, l.Trigger), a.identities.name(config.Services, l.Service)
+		}
+		if err != nil || len(letters) > 0 {
 			return letters, err
 		}
 	}
@@ -30,13 +38,19 @@ func (e *Engine) Letters(ctx context.Context, q log.Query) (letters []log.Letter
 	return nil, nil
 }
 
+// stored gives q with ids in place of names, as the letters have them.
+func (a *assembly) stored(q log.Query) log.Query {
+	q.Trigger, q.Service = a.identities.id(config.Triggers, q.Trigger), a.identities.id(config.Services, q.Service)
+	return q
+}
+
 // Purge removes dead letters, and says how many.
 func (e *Engine) Purge(ctx context.Context, q log.Query) (total int64, err error) {
 	if _, err := e.concerned(ctx, q); err != nil {
 		return 0, err
 	}
 	for _, backend := range e.backends() {
-		purged, failure := backend.Purge(ctx, q)
+		purged, failure := backend.Purge(ctx, e.current.Load().stored(q))
 		total, err = total+purged, errors.Join(err, failure)
 	}
 	return total, err
@@ -45,28 +59,49 @@ func (e *Engine) Purge(ctx context.Context, q log.Query) (total int64, err error
 // Replay passes dead letters through the running config, each to the service
 // that missed it or, if to is set, to that one. What one trigger refuses to
 // replay stays, and does not keep the others from theirs.
-func (e *Engine) Replay(ctx context.Context, q log.Query, to string) (total runner.Replayed, err error) {
+func (e *Engine) Replay(ctx context.Context, q log.Query, to string) (runner.Replayed, error) {
+	return e.ReplayThrough(ctx, q, "", to)
+}
+
+// ReplayThrough is Replay through the trigger named through, in place of each letter's own.
+func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to string) (total runner.Replayed, err error) {
+	a := e.current.Load()
+	var other *triggerElement
+	if through != "" {
+		if other, err = find("trigger", through, a.triggers); err != nil {
+			return total, err
+		}
+	}
 	triggers, err := e.concerned(ctx, q)
 	if err != nil {
 		return total, err
 	}
 	for i, backend := range e.backends() {
-		question := replayQuestion{Query: q, To: to}
+		question := replayQuestion{Query: a.stored(q), To: to}
 		last, failure := backend.LastLetter(ctx)
-		if err = errors.Join(err, failure); last == 0 {
+		err = errors.Join(err, failure)
+		if last == 0 {
 			continue
 		}
 		if q.Until == 0 || q.Until > last {
 			question.Query.Until = last
 		}
-		for _, t := range triggers {
-			for _, p := range t.replaying(i > 0) {
-				if question.Stream = p.name; backend.Tally(t.name).Count > 0 {
-					result, failure := ask(ctx, e, p, replayTopic, question, e.replay)
-					total.Replayed += result.Replayed
-					total.Failed += result.Failed
-					err = errors.Join(err, failure)
-				}
+		for _, owner := range triggers {
+			if backend.Tally(owner.id).Count == 0 {
+				continue
+			}
+			t := cmp.Or(other, owner)
+			parts := t.replaying(i > 0)
+			if t != owner && len(parts) == 0 {
+				err = errors.Join(err, fmt.Errorf("only one of the triggers %s and %s keeps its data in the cluster; "+
+					"replay to a trigger on the same connection", owner.name, t.name))
+			}
+			for _, p := range parts {
+				question.Stream, question.Query.Trigger = p.name, owner.id
+				result, failure := ask(ctx, e, p, replayTopic, question, e.replay)
+				total.Replayed += result.Replayed
+				total.Failed += result.Failed
+				err = errors.Join(err, failure)
 			}
 		}
 	}
@@ -99,7 +134,14 @@ func (e *Engine) replay(ctx context.Context, q replayQuestion) (runner.Replayed,
 	if err != nil {
 		return runner.Replayed{}, err
 	}
-	return s.runner.Replay(ctx, q.Query, q.To)
+	if t := s.trigger; t.mode == Orphaned && !s.canDeliver() {
+		return runner.Replayed{}, fmt.Errorf("trigger %s has left the config; put it back, or replay with --to-trigger NAME", t.name)
+	}
+	result, err := s.runner.Replay(ctx, q.Query, q.To)
+	if err != nil {
+		err = fmt.Errorf("trigger %s: %w", s.trigger.name, err)
+	}
+	return result, err
 }
 
 // concerned gives the triggers that q may pick from, and refuses an unknown name or id.

@@ -5,23 +5,32 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"sluice/internal/config"
 	"sluice/internal/storage/log"
 )
 
-// recordPrefix starts the name of each trigger's record among the notes.
+// recordPrefix starts the name of each trigger's record among the notes. Its id follows.
 const recordPrefix = "triggers/"
 
 // record is what is remembered of a trigger, so that its mode survives a
 // restart, and its session can be kept and ended after it has left the config.
+// A stored record refers to connections by id, and a triggerElement's by name.
 type record struct {
 	// Off is the config's `enabled: false`. Mode is what a command last chose,
 	// and holds until that key is edited.
 	Off  bool `json:"off,omitempty"`
 	Mode Mode `json:"mode,omitempty"`
+
+	// Stages is its config with no source and no variable's value, with which it
+	// finishes its work once Removed is set. In a cluster that is only when a node has
+	// taken a config without it, and not when a node has yet to hear of it.
+	Stages  string `json:"stages,omitempty"`
+	Removed bool   `json:"removed,omitempty"`
 
 	Backlog    int64 `json:"backlog,omitempty"`
 	DropOldest bool  `json:"drop_oldest,omitempty"`
@@ -41,6 +50,18 @@ type record struct {
 	ClientID   string   `json:"client_id,omitempty"`
 }
 
+// withConnections gives a copy in which rename has replaced each connection.
+func (r record) withConnections(rename config.Renamer) record {
+	r.Connection = rename(config.Connections, r.Connection)
+	r.Session.Connection = rename(config.Connections, r.Session.Connection)
+	r.Left = slices.Clone(r.Left)
+	for i := range r.Left {
+		r.Left[i].Connection = rename(config.Connections, r.Left[i].Connection)
+	}
+	return r
+}
+
+// loadRecords gives the records by their triggers' ids.
 func loadRecords(ctx context.Context, from log.Backend) (map[string]record, error) {
 	notes, err := from.Notes(ctx, recordPrefix)
 	if err != nil {
@@ -60,9 +81,9 @@ func loadRecords(ctx context.Context, from log.Backend) (map[string]record, erro
 // records gives those of the triggers that are kept in the cluster, or are not.
 func (a *assembly) records(clustered bool) map[string]record {
 	records := map[string]record{}
-	for name, t := range a.triggers {
+	for _, t := range a.triggers {
 		if t.clustered == clustered {
-			records[name] = t.record
+			records[t.id] = t.record.withConnections(a.identities.id)
 		}
 	}
 	return records
@@ -81,10 +102,18 @@ func saveRecords(ctx context.Context, to log.Backend, records, stored map[string
 	return saves.Wait()
 }
 
-func saveRecord(ctx context.Context, to log.Backend, name string, r record) error {
+// changeRecord stores r as the record of t, and applies it.
+func (e *Engine) changeRecord(ctx context.Context, t *triggerElement, r record) error {
+	if err := saveRecord(ctx, e.backend(t.clustered), t.id, r.withConnections(e.current.Load().identities.id)); err != nil {
+		return err
+	}
+	return e.refresh(context.WithoutCancel(ctx), t.clustered)
+}
+
+func saveRecord(ctx context.Context, to log.Backend, id string, r record) error {
 	note, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return to.SetNote(ctx, recordPrefix+name, note)
+	return to.SetNote(ctx, recordPrefix+id, note)
 }

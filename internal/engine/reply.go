@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"sluice/internal/config"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 )
@@ -24,8 +25,9 @@ type replier struct {
 // an outage fails the call: the service has done its part.
 func (r replier) respond(ctx context.Context, c *message.Call, response []byte) error {
 	props := mqtt.Properties(c.Message.Props)
-	name, _, _ := strings.Cut(c.ID.Stream, "/")
-	t := r.engine.current.Load().triggers[name]
+	id, _, _ := strings.Cut(c.ID.Stream, "/")
+	a := r.engine.current.Load()
+	t := a.triggers[a.identities.name(config.Triggers, id)]
 	to := props.Text(mqtt.ResponseTopic)
 	if t == nil || to == "" || mqtt.ValidTopic(to) != nil || !mqtt.Match(r.filter, to) {
 		return nil

@@ -18,11 +18,13 @@ type serviceElement struct {
 
 func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 	next.services = make(map[string]*serviceElement, len(next.config.Services))
+	next.serviceIDs = next.identities.renamed(config.Services)
 	for i, entry := range next.config.Services {
 		name, c := entry.Name, &next.config.Services[i].Value
-		s := &serviceElement{kind: c.KindName(), fingerprint: c.Fingerprint()}
+		id := next.identities.id(config.Services, name)
+		s := &serviceElement{kind: c.KindName(), fingerprint: id + c.Fingerprint()}
 		traits := c.Traits()
-		env := e.environment(name, c)
+		env := e.environment(id, name, c)
 		if p := traits.Publishes; p != nil {
 			// The name is filled in, and so not in the fingerprint, if there is only one.
 			s.fingerprint += p.Connection
@@ -45,12 +47,12 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 	return nil
 }
 
-func (e *Engine) environment(name string, c *config.Service) service.Environment {
+func (e *Engine) environment(id, name string, c *config.Service) service.Environment {
 	env := service.Environment{
-		Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
+		ID: id, Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
 		Stdout: e.options.Stdout, Disk: e.options.Disk, Function: e.options.Services[name],
 		State: func(ctx context.Context, part string) (log.Log, error) {
-			return e.store.Log(ctx, "service/"+name+"/"+part)
+			return e.store.Log(ctx, "service/"+id+"/"+part)
 		},
 	}
 	if c.Reply != "" {

@@ -30,7 +30,7 @@ func (t *triggerElement) moveSession(cfg *config.Config) {
 	var now session
 	if c, outside := cfg.Connections.Get(r.Connection); outside && !c.SingleSession {
 		if now = (session{r.Connection, r.ClientID, c.CleanSession}); r.ClientID == "" && c.ClientID != "" {
-			now.ClientID = c.ClientID + "_" + t.name
+			now.ClientID = c.ClientID + "_" + t.id
 		}
 	}
 	if r.Session == now {
@@ -48,7 +48,7 @@ func (t *triggerElement) moveSession(cfg *config.Config) {
 // and its connection has left the config.
 func (a *assembly) clientID(t *triggerElement, s session) string {
 	if through := a.endpoints[s.Connection]; s.ClientID == "" && through != nil {
-		return through.defaultID + "_" + t.name
+		return through.defaultID + "_" + t.id
 	}
 	return s.ClientID
 }

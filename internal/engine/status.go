@@ -88,7 +88,7 @@ func (e *Engine) flowStatus(a *assembly) Status {
 	}
 	streams := e.streamStatuses()
 	for name, t := range a.triggers {
-		s.Triggers[name] = e.triggerStatus(a, t, streams[name])
+		s.Triggers[name] = e.triggerStatus(a, t, streams[t.id])
 	}
 	if e.cluster != nil {
 		s.Cluster = e.cluster.status(a)

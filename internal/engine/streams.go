@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"sluice/internal/config"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/service/delivery"
 	"sluice/internal/storage/jetstream"
@@ -31,7 +32,7 @@ type stream struct {
 	// relieved is set on one that lingers once the present layout is subscribed.
 	// Until then it keeps its subscription, or messages would find none.
 	relieved bool
-	// outlets and their ledgers are by connection. Only a cluster has them.
+	// outlets are by connection, and their ledgers by its id. Only a cluster has them.
 	outlets map[string]*connection.Connection
 	ledgers map[string]log.Log
 	// fingerprint and services are what it must be restarted for, if they change.
@@ -106,7 +107,7 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 }
 
 func (e *Engine) openStream(ctx context.Context, s *stream) (err error) {
-	o := runner.Options{Trigger: s.trigger.name, Stream: s.name, Backend: e.backend(s.work != ""), Room: e.roomLeft, Logger: e.logger}
+	o := runner.Options{Trigger: s.trigger.id, Stream: s.name, Backend: e.backend(s.work != ""), Room: e.roomLeft, Logger: e.logger}
 	if s.source != "" {
 		if s.follower, err = e.cluster.Follow(ctx, runner.JournalName(s.source)); err != nil {
 			return err
@@ -119,17 +120,34 @@ func (e *Engine) openStream(ctx context.Context, s *stream) (err error) {
 
 func (e *Engine) planStream(s *stream, a *assembly) {
 	t := s.trigger
-	s.plan = runner.Plan{Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.evaluates}, Last: s.last}
-	if s.fingerprint = fmt.Sprintf("%v %#v %v", t.mode, t.record, s.part); t.config != nil {
-		s.fingerprint += t.config.Fingerprint()
+	s.plan = runner.Plan{
+		Name: t.name, Last: s.last,
+		Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.evaluates},
 	}
-	if t.mode != Enabled || !s.evaluates || t.elsewhere != "" && !s.last {
+	s.fingerprint = fmt.Sprintf("%s %v %#v %v", t.name, t.mode, t.record, s.part)
+	cfg, c := a.config, t.config
+	if c != nil {
+		s.fingerprint += c.Fingerprint()
+	}
+	switch {
+	case !s.evaluates:
+		return
+	case t.removed != nil:
+		cfg, c = t.removed.Config, t.removed.Trigger
+		s.plan.Last, s.plan.Removed, s.plan.Failure = true, true, t.removed.Err
+		s.fingerprint += fmt.Sprint(c.Fingerprint(), t.removed.Err)
+	case t.mode != Enabled || t.elsewhere != "" && !s.last:
 		return
 	}
-	s.plan.Config, s.plan.Logic = t.config, trigger.LogicOptions{Holes: a.config.Placeholders(t.config), Points: e.plant.points()}
+	s.plan.Config, s.plan.ServiceIDs = c, a.serviceIDs
+	s.plan.Logic = trigger.LogicOptions{Holes: cfg.Placeholders(c), Points: e.plant.points()}
 	s.services = map[string]*serviceElement{}
+	for _, name := range c.Service {
+		s.services[name] = a.services[name]
+	}
 	// Calls may still wait for a service that it no longer names.
-	for _, name := range slices.AppendSeq(slices.Clone(t.config.Service), maps.Keys(s.runner.Status().Services)) {
+	for id := range s.runner.Status().Services {
+		name := a.identities.name(config.Services, id)
 		s.services[name] = a.services[name]
 	}
 }
@@ -159,21 +177,25 @@ func (e *Engine) runStream(ctx context.Context, s *stream, services map[string]*
 func (s *stream) subscription(a *assembly) journal.Subscription {
 	t := s.trigger
 	sub := journal.Subscription{
-		Trigger: t.name, Filters: t.record.Filters, QoS: t.record.QoS, Retained: t.record.Retained, ClientID: t.record.ClientID,
+		Trigger: t.id, Filters: t.record.Filters, QoS: t.record.QoS, Retained: t.record.Retained, ClientID: t.record.ClientID,
 		Paused: t.paused(), Journal: s.runner.Journal(),
 	}
 	if through := a.endpoints[t.record.Connection]; through != nil && (s.home != "" || s.lingers) {
-		sub.Trigger, sub.ClientID = s.name, cmp.Or(s.clientID, sub.ClientID, through.clientID+"_"+t.name)
+		sub.Trigger, sub.ClientID = s.name, cmp.Or(s.clientID, sub.ClientID, through.clientID+"_"+t.id)
 	}
 	switch {
 	case s.home != "":
 		sub.ClientID += "_" + s.home
-	case s.work == sessionWork(t.name):
+	case s.work == sessionWork(t.id):
 		for _, p := range t.parts {
 			if other := a.streams[p.name]; other != nil && !p.hasSession() && (p.work == s.work || p.work == "") {
 				sub.Earlier = append(sub.Earlier, other.runner.Journal())
 			}
 		}
+	}
+	if t.record.Removed && !a.hasOwnSession(t) {
+		// Its journal would fill, and then hold up the publishers and the other triggers.
+		sub.Filters = nil
 	}
 	if s.lingers {
 		sub.Filters, sub.Paused = nil, !s.relieved || t.mode == Disabled || t.mode == Orphaned

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/internal/config"
 	"sluice/internal/expression"
 	"sluice/internal/health"
 	"sluice/internal/storage/journal"
@@ -41,7 +42,8 @@ func (s TriggerStatus) Fault() health.Health {
 
 // streamStatus is what the node that runs a stream says of it.
 type streamStatus struct {
-	// Work is its lease, if it has one. Node is empty while none runs it.
+	// Trigger is an id, and so are the keys of Runner.Services. Work is its lease,
+	// if it has one. Node is empty while none runs it.
 	Trigger, Stream, Node, Work string
 	Source                      journal.Source
 	Runner                      runner.Status
@@ -58,9 +60,9 @@ func (e *Engine) ownStreams() []streamStatus {
 	for name, s := range a.streams {
 		t := a.triggers[s.trigger.name]
 		status := streamStatus{
-			Trigger: s.trigger.name, Stream: name, Node: a.config.Node, Work: s.work,
+			Trigger: s.trigger.id, Stream: name, Node: a.config.Node, Work: s.work,
 			Source: s.runner.Journal().Source(), Runner: s.runner.Status(),
-			Paused: t == nil || t.mode == Suspended || t.mode == Disabled,
+			Paused: t == nil || t.record.Mode == Suspended || t.mode == Disabled,
 		}
 		e.stalls.mark(&status, now)
 		all = append(all, status)
@@ -68,7 +70,7 @@ func (e *Engine) ownStreams() []streamStatus {
 	return all
 }
 
-// streamStatuses gives those of each trigger by their names, from every node.
+// streamStatuses gives those of each trigger's id by their names, from every node.
 func (e *Engine) streamStatuses() map[string]map[string]streamStatus {
 	all := e.ownStreams()
 	if e.cluster != nil {
@@ -122,7 +124,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 	failure, stall := "", health.Of("")
 	for _, p := range t.parts {
 		if stream, runs := streams[p.name]; runs {
-			s.add(&stream)
+			s.add(&stream, a.identities)
 			failure = cmp.Or(failure, stream.Runner.Failure)
 			if stream.Stall.Blocking {
 				stall = stream.Stall
@@ -133,7 +135,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 		}
 	}
 	for _, backend := range e.backends() {
-		s.Dead += uint64(backend.Tally(t.name).Count)
+		s.Dead += uint64(backend.Tally(t.id).Count)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		if d := s.Services[name]; d.Pending == 0 && t.config != nil && !slices.Contains(t.config.Service, name) {
@@ -163,8 +165,12 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 // whyNotRunning says how the trigger's mode or its node keeps it from running, or is empty.
 func (t *triggerElement) whyNotRunning(node string) string {
 	switch {
+	case t.mode == Orphaned && t.record.Removed && t.removed == nil:
+		return "it has left the config while it was not running, and its session and data are kept; put it back, " +
+			"let it finish with sluice trigger resume " + t.name + ", or end them with sluice trigger forget " + t.name
 	case t.mode == Orphaned:
-		return "it has left the config, and its session and data are kept; put it back, or end them with sluice trigger forget " + t.name
+		return "it has left the config, and finishes the work that it had; put it back, give its new name was: " + t.name +
+			", or end its session and data with sluice trigger forget " + t.name
 	case t.mode == Disabled && t.record.Mode == "":
 		return "it has enabled: false in the config"
 	case t.mode == Disabled:
@@ -177,7 +183,7 @@ func (t *triggerElement) whyNotRunning(node string) string {
 	return ""
 }
 
-func (s *TriggerStatus) add(stream *streamStatus) {
+func (s *TriggerStatus) add(stream *streamStatus, names *identities) {
 	r := &stream.Runner
 	if stream.Node != "" && !slices.Contains(s.Nodes, stream.Node) {
 		s.Nodes = append(s.Nodes, stream.Node)
@@ -194,7 +200,8 @@ func (s *TriggerStatus) add(stream *streamStatus) {
 	if s.Notice = cmp.Or(s.Notice, r.Notice); s.Missing == nil {
 		s.Missing = r.Missing
 	}
-	for name, more := range r.Services {
+	for id, more := range r.Services {
+		name := names.name(config.Services, id)
 		d, known := s.Services[name]
 		if !known {
 			d.Health = health.Of("")

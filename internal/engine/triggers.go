@@ -24,11 +24,13 @@ const events = ""
 
 // triggerElement is what a trigger is to do. Its streams do it.
 type triggerElement struct {
-	name string
-	// config is nil for an orphan.
-	config *trigger.Config
-	record record
-	mode   Mode
+	// id is what it keeps its data under, and name what users call it now.
+	id, name string
+	// config is nil for an orphan, which has removed if it is to finish its work.
+	config  *trigger.Config
+	removed *config.Removed
+	record  record
+	mode    Mode
 	// elsewhere is its run_on, if that is not this node.
 	elsewhere string
 	// clustered means that its record and new messages are kept in the cluster.
@@ -46,36 +48,49 @@ func (e *Engine) buildTriggers(a *assembly, local map[string]record) {
 		shared, nodes = e.cluster.records, e.cluster.nodes()
 	}
 	a.triggers = map[string]*triggerElement{}
-	for name := range local {
-		a.triggers[name] = &triggerElement{name: name}
+	add := func(id string, clustered bool) *triggerElement {
+		t := &triggerElement{id: id, name: a.identities.name(config.Triggers, id), clustered: clustered}
+		a.triggers[t.name] = t
+		return t
 	}
-	for name := range shared {
-		a.triggers[name] = &triggerElement{name: name, clustered: true}
+	for id := range local {
+		add(id, false)
 	}
-	for i, entry := range a.config.Triggers {
+	for id := range shared {
+		add(id, true)
+	}
+	stages := map[string]string{}
+	for i, d := range a.config.Definitions(config.Triggers) {
 		c := &a.config.Triggers[i].Value
-		a.triggers[entry.Name] = &triggerElement{name: entry.Name, config: c, clustered: a.config.Clustered(c)}
+		add(a.identities.id(config.Triggers, d.Name), a.config.Clustered(c)).config = c
+		stages[d.Name] = d.Stages(a.identities.id)
 	}
 	for name, t := range a.triggers {
-		stored, hasLocal := local[name]
-		if r, ok := shared[name]; ok && t.clustered {
-			stored = r
+		own, hasLocal := local[t.id]
+		own = own.withConnections(a.identities.name)
+		t.record = own
+		if r, ok := shared[t.id]; ok && t.clustered {
+			t.record = r.withConnections(a.identities.name)
 		}
-		t.record = stored
+		if t.config != nil {
+			t.record.Stages, t.record.Removed = stages[name], false
+		} else if !t.clustered {
+			t.record.Removed = true
+		}
 		t.plan(a.config)
 
 		// What it has stored under an earlier layout drains, but gets nothing new.
 		if hasLocal || !t.clustered {
-			t.parts = []part{{name: name, feeds: !t.clustered, evaluates: true, last: t.clustered}}
+			t.parts = []part{{name: t.id, feeds: !t.clustered, evaluates: true, last: t.clustered}}
 		}
-		layouts := shared[name].Layouts
+		layouts := shared[t.id].Layouts
 		if t.clustered {
 			layouts = t.record.Layouts
 		}
 		for i, l := range layouts {
-			t.parts = append(t.parts, l.parts(name, nodes, t.clustered && i == len(layouts)-1)...)
+			t.parts = append(t.parts, l.parts(t.id, nodes, t.clustered && i == len(layouts)-1)...)
 		}
-		t.linger(local[name].Session)
+		t.linger(own.Session)
 	}
 }
 

@@ -28,7 +28,8 @@ type Kind interface {
 
 // Environment is what the engine offers to a service that it opens.
 type Environment struct {
-	Name        string
+	// ID is what the service keeps its cursors under. Unlike Name, it survives a rename.
+	ID, Name    string
 	Concurrency int
 	// Reply is nil if nothing wants the service's responses.
 	Reply Reply

@@ -33,6 +33,7 @@ type Config struct {
 	Map     *setting.Node  `yaml:"map" doc:"What the services get: an expression, a chain, or a mapping of them."`
 	Service []string       `yaml:"service" doc:"The service to call, or a list; each is fed, and fails, independently."`
 
+	Was        string  `yaml:"was" doc:"The name that the trigger had before. It keeps the session, backlog, state and dead letters of that name."`
 	Enabled    bool    `yaml:"enabled" default:"true" doc:"A trigger that is not enabled does not run, and may be incomplete."`
 	RunOn      string  `yaml:"run_on" doc:"Run only on the node with this name."`
 	ClientID   string  `yaml:"client_id" doc:"The client id of the trigger's session, in place of the derived one."`

@@ -90,7 +90,7 @@ func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 
 // Open implements service.Kind.
 func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
-	return New(c, env.Name, env.Devices), nil
+	return New(c, env.ID, env.Devices), nil
 }
 
 // Order gives what a call asks for. It has no settings if all values are null.

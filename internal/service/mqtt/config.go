@@ -111,7 +111,7 @@ func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 
 // Open implements service.Kind.
 func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
-	return New(c, env.Name, env.Publisher), nil
+	return New(c, env.ID, env.Publisher), nil
 }
 
 // Reaches reports whether what the service publishes can match filter. own holds

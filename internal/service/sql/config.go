@@ -172,5 +172,5 @@ func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 
 // Open implements service.Kind.
 func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
-	return New(c, env.Name), nil
+	return New(c, env.ID), nil
 }

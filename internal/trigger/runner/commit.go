@@ -72,7 +72,7 @@ func (e *evaluation) flush() error {
 // function that commits it. fresh of the calls are not replays of ones that
 // those services were counted for.
 func (e *evaluation) seal(services []string, fresh int) (commit func(context.Context) error) {
-	e.next.Address(services, uint64(e.calls.Len()), uint64(fresh))
+	e.next.Address(e.plan.ids(services...), uint64(e.calls.Len()), uint64(fresh))
 	e.next.Calls += uint64(fresh)
 	e.sealed++
 	seq, whole := e.sealed, e.logic != nil && e.since >= wholeEvery*e.wholeSize

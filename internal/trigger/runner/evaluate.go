@@ -63,6 +63,10 @@ type evaluation struct {
 
 // Call adds a call to the record.
 func (e *evaluation) Call(c *message.Call) {
+	if e.plan.Failure != nil {
+		e.Dead(c, e.plan.Failure)
+		return
+	}
 	if e.replaying != nil {
 		// Or max_age would give the call up again at once.
 		c.Time = time.Now().UnixNano()
@@ -175,7 +179,7 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	defer e.thinking.Unlock()
 	wait, due := e.logic.Due(now)
 	switch {
-	case !due || e.Partition != nil || e.next.Journal < e.journal.Log().Extent().Next:
+	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Log().Extent().Next:
 		return -1, nil
 	case !quiet:
 		return shortNap, nil
@@ -223,6 +227,8 @@ func (e *evaluation) handle(records []log.Record) error {
 			}
 			switch e.called = false; {
 			case !e.Partition.has(e.message.Topic):
+			case e.plan.Failure != nil:
+				e.Dead(&message.Call{Time: batch.Stamp.Wall, Message: e.message, Unchanged: true}, e.plan.Failure)
 			case sample:
 				sample = e.handleSampled(batch.Stamp.Wall)
 			default:
@@ -248,7 +254,7 @@ func (e *evaluation) tick() {
 	if !quiet {
 		return
 	}
-	if wait, due := e.logic.Due(now); due && wait <= 0 && e.Partition == nil {
+	if wait, due := e.logic.Due(now); due && wait <= 0 && e.Partition == nil && !e.plan.Removed {
 		e.logic.Advance(now, e)
 	}
 	if e.plan.Last {

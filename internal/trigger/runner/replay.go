@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,9 +33,10 @@ type replay struct {
 
 // Replay passes the dead letters that q picks through the present config, each
 // to the service that missed it, or else to the service named to. q needs an
-// Until, or letters that fail again would be replayed without end.
+// Until, or letters that fail again would be replayed without end. It may pick
+// those of another trigger in the same backend.
 func (r *Runner) Replay(ctx context.Context, q log.Query, to string) (Replayed, error) {
-	q.Trigger, q.Limit = r.Trigger, replayPage
+	q.Trigger, q.Limit = cmp.Or(q.Trigger, r.Trigger), replayPage
 	job := &replay{query: q, to: to, done: make(chan error, 1)}
 	for !job.finished {
 		sofar := job.result
@@ -46,7 +48,7 @@ func (r *Runner) Replay(ctx context.Context, q log.Query, to string) (Replayed, 
 		select {
 		case err := <-job.done:
 			if err != nil {
-				return job.result, fmt.Errorf("trigger %s: %w", r.Trigger, err)
+				return job.result, err
 			}
 		case <-ctx.Done():
 			// The page waits for a disk that is failing, and commits once that is over.
@@ -66,7 +68,7 @@ func (e *evaluation) replay(ctx context.Context, job *replay) error {
 	// A record's calls all go to the same services, so there is one for each.
 	for len(letters) > 0 && err == nil {
 		missed := letters[0].Service
-		services, refusal := e.addressees(missed, job.to)
+		services, refusal := e.addressees(missed, job)
 		if refusal != nil {
 			job.done <- refusal
 			return nil
@@ -84,7 +86,7 @@ func (e *evaluation) replay(ctx context.Context, job *replay) error {
 				continue
 			}
 			calls, failed := e.replayOne(&letters[i])
-			if fresh += calls; calls > 0 && missed != "" && missed == services[0] {
+			if fresh += calls; calls > 0 && missed != "" && missed == e.plan.ids(services...)[0] && letters[i].Trigger == e.Trigger {
 				fresh--
 			}
 			if failed {
@@ -120,17 +122,23 @@ func (e *evaluation) replayOne(letter *log.Letter) (calls int, failed bool) {
 	return e.calls.Len() - calls, len(e.letters) > letters
 }
 
-func (e *evaluation) addressees(missed, to string) ([]string, error) {
-	switch {
-	case e.logic == nil:
+// addressees names the services for a letter that the service with the id missed did not get.
+func (e *evaluation) addressees(missed string, job *replay) ([]string, error) {
+	if e.logic == nil {
 		return nil, errors.New("it is not running; enable or resume it, then replay")
+	}
+	names := e.plan.Config.Service
+	i := slices.Index(e.plan.ids(names...), missed)
+	switch {
 	case missed == "":
-		return e.plan.Config.Service, nil
-	case to != "":
-		missed = to
+		return names, nil
+	case job.to != "":
+		missed, i = job.to, slices.Index(names, job.to)
+	case job.query.Trigger != e.Trigger && len(names) == 1:
+		return names, nil
 	}
-	if !slices.Contains(e.plan.Config.Service, missed) {
-		return nil, fmt.Errorf("it does not call the service %s; add that to its services, or replay --to one of %v", missed, e.plan.Config.Service)
+	if i < 0 {
+		return nil, fmt.Errorf("it does not call the service %s; add that to its services, or replay --to one of %v", missed, names)
 	}
-	return []string{missed}, nil
+	return names[i : i+1], nil
 }

@@ -4,6 +4,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -29,6 +30,7 @@ const restartPause = time.Second
 
 // Options says where a trigger keeps its data.
 type Options struct {
+	// Trigger is the trigger's id, which a rename does not change.
 	Trigger string
 	// Stream names the journal and outbox: the trigger, or one partition of it.
 	Stream  string
@@ -53,18 +55,42 @@ type Plan struct {
 	Config *trigger.Config
 	// Logic needs neither Stream nor Run.
 	Logic trigger.LogicOptions
-	// Services has every service of the config, since calls may still wait for
-	// one that the trigger no longer names.
+	// Name is the trigger's present name.
+	Name string
+	// Services has every service by its id, since calls may still wait for one that
+	// the trigger no longer names. Accounts, dead letters and Status go by those ids.
 	Services map[string]*delivery.Service
-	Backlog  Backlog
+	// ServiceIDs has the id of each service whose name in Config is not its id.
+	ServiceIDs map[string]string
+	Backlog    Backlog
 	// Last means that no more messages will come, so buffers close once the
 	// backlog is done.
 	Last bool
+	// Removed means that the trigger has left the config, so no timer fires once the
+	// backlog is done.
+	Removed bool
+	// Failure, if set, is why a removed trigger's own stages cannot run. Its backlog
+	// and the results of its open buffers become dead letters.
+	Failure error
+}
+
+// ids gives the ids of services that Config names.
+func (p *Plan) ids(names ...string) []string {
+	if len(p.ServiceIDs) == 0 {
+		return names
+	}
+	ids := make([]string, len(names))
+	for i, name := range names {
+		ids[i] = cmp.Or(p.ServiceIDs[name], name)
+	}
+	return ids
 }
 
 // Runner is a trigger's data, and runs it under one plan at a time.
 type Runner struct {
 	Options
+	// unnamed is Logger without the trigger's name, which each plan gives anew.
+	unnamed *slog.Logger
 	journal *journal.Journal
 	outbox  log.Log
 	replays chan *replay
@@ -87,9 +113,8 @@ type Runner struct {
 // Open reads where a trigger stands. Its journal takes messages from then on,
 // whether or not it runs.
 func Open(ctx context.Context, o Options) (*Runner, error) {
-	o.Logger = o.Logger.With("trigger", o.Trigger)
 	r := &Runner{
-		Options: o, replays: make(chan *replay),
+		Options: o, unnamed: o.Logger, replays: make(chan *replay),
 		notices: rate.Sometimes{Interval: 10 * time.Second}, deliveries: map[string]*delivery.Delivery{},
 	}
 	if err := r.open(ctx); err != nil {
@@ -154,6 +179,7 @@ func (r *Runner) Journal() *journal.Journal { return r.journal }
 // Run follows plan until ctx ends. It gives an error only if another node has
 // taken over; any other failure shows in Status, and is tried again.
 func (r *Runner) Run(ctx context.Context, plan Plan) error {
+	r.Logger = r.unnamed.With("trigger", cmp.Or(plan.Name, r.Trigger))
 	r.SetBacklog(plan.Backlog)
 	for {
 		err := r.run(ctx, &plan)
@@ -175,7 +201,7 @@ func (r *Runner) Run(ctx context.Context, plan Plan) error {
 func (r *Runner) run(ctx context.Context, plan *Plan) error {
 	e := &evaluation{Runner: r, plan: plan, next: r.mark, sealed: r.markSeq}
 	if plan.Config != nil {
-		for _, service := range plan.Config.Service {
+		for _, service := range plan.ids(plan.Config.Service...) {
 			if err := r.openDelivery(ctx, service); err != nil {
 				return err
 			}
@@ -199,7 +225,7 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 		} else if service == nil {
 			service = delivery.Removed(name, r.Logger)
 		}
-		if r.waiting(name) || plan.Config != nil && slices.Contains(plan.Config.Service, name) {
+		if r.waiting(name) || plan.Config != nil && slices.Contains(plan.ids(plan.Config.Service...), name) {
 			group.Go(func() error { return d.Run(ctx, service) })
 		}
 	}
