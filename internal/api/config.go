@@ -28,7 +28,7 @@ const byteOrderMark = "\ufeff"
 type ConfigFile struct {
 	File   string   `json:"file"`
 	Files  []string `json:"files" doc:"All the files of the running config, the main one first."`
-	Text   string   `json:"text" doc:"Each literal secret is replaced by a marker such as <hidden-1>."`
+	Text   string   `json:"text" doc:"Each literal secret is replaced by a marker of its own, <hidden-N>."`
 	Broken bool     `json:"broken" doc:"Its YAML cannot be read, so markers stand for all that may be a secret."`
 }
 
@@ -115,7 +115,7 @@ func (s *Server) readConfig(name string) (*onDisk, error) {
 		return nil, refusal(err)
 	}
 	f.content, f.etag = string(content), s.etag(content)
-	if f.masked, err = mask(f.path, plainLines(f.content)); err != nil {
+	if f.masked, err = s.markers.mask(f.path, plainLines(f.content)); err != nil {
 		return nil, huma.Error409Conflict(fmt.Sprintf("%s cannot be shown: %v", f.path, err))
 	}
 	return f, nil
@@ -165,9 +165,7 @@ func (s *Server) review(f *onDisk, draft string) (r Review, content []byte) {
 	} else {
 		report := scenario.Run(cfg)
 		r.OK, r.Problems, r.Tests = report.Failed() == 0, append(r.Problems, cfg.Warnings...), append(r.Tests, report...)
-		if !r.OK {
-			s.variablesOf(cfg, cfg.Triggers.Names()...).inReport(report)
-		}
+		s.variablesOf(cfg, cfg.Triggers.Names()...).inReport(report)
 	}
 	for i := range r.Problems {
 		r.Problems[i].Message = f.conceal(r.Problems[i].Message)

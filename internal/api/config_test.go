@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -31,6 +32,8 @@ tests:
   - name: warm is not hot
     steps: [{publish: {topic: a, payload: "15"}}, {expect_none: out}]
 `
+
+var marker = regexp.MustCompile(`<hidden-\d+>`)
 
 // read gives a config file's text, and a client that may save an edit of it.
 func (r running) read(file string) (string, running) {
@@ -80,6 +83,7 @@ func TestABadDraftChangesNothing(t *testing.T) {
 	r.must(err)
 	defer busy.Close()
 	text, editor := r.read("")
+	markers := marker.FindAllString(text, -1)
 	for _, c := range []struct {
 		old, new string
 		code     int
@@ -88,8 +92,9 @@ func TestABadDraftChangesNothing(t *testing.T) {
 		{"decode: json", "decode: jsno", 422, "sluice.yaml:9:27"}, // the line of the draft, in which the secret has one
 		{"value > 20", "value > 10", 422, "warm is not hot"},
 		{"triggers:", "triggers: [", 422, "sluice.yaml:"},
-		{"decode: json", "decode: <hidden-1>", 422, "only where a secret goes"},
-		{"url: <hidden-2>}", "url: &u <hidden-2>, method: *u}", 422, "method"},
+		{"decode: json", "decode: " + markers[0], 422, "only where a secret goes"},
+		{markers[1] + "}", "&u " + markers[1] + ", method: *u}", 422, "method"},
+		{markers[0], "<hidden-1>", 422, "type the secret"},
 		{"mqtt://127.0.0.1:0", "mqtt://" + busy.Addr().String(), 409, busy.Addr().String()},
 		{"edit: true", "edit: false", 409, "restart"},
 	} {
@@ -150,4 +155,26 @@ func TestOnlyTheConfigsOwnFilesAreEditedAndALinkStaysOne(t *testing.T) {
 	r.wantOnDisk(target, "points: {two: {}}\n")
 	r.expect(200, "GET /api/v1/points/two", "")
 	r.expect(404, "GET /api/v1/config?file="+filepath.Join(r.dataDir, "admin.token"), "")
+}
+
+func TestAMarkerKeepsItsSecretWhereverItIsPasted(t *testing.T) {
+	const mine, theirs = `  mine: {http: {url: "http://127.0.0.1:1/", token: Xyzzy}}` + "\n", `  theirs: {http: {url: "http://127.0.0.1:2/", token: Plugh}}` + "\n"
+	const main = "console: {listen: '127.0.0.1:0', edit: true}\ninclude: [%q]\nservices:\n  out: {log: {}}\n"
+	other := filepath.Join(t.TempDir(), "other.yaml")
+	if err := os.WriteFile(other, []byte("services:\n"+theirs), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := start(t, fmt.Sprintf(main, other)+mine)
+	text, editor := r.read("")
+	rest, cut, _ := strings.Cut(text, "{log: {}}\n")
+	editor.expect(200, "PUT /api/v1/config", draft(rest+"{log: {}}\n"))
+	text, editor = r.read(other)
+	editor.expect(200, "PUT /api/v1/config?file="+other, draft(text+cut))
+	r.wantOnDisk(other, "services:\n"+theirs+mine)
+
+	// A colleague changes the order, and an older draft is pasted back.
+	r.must(os.WriteFile(other, []byte("services:\n"+mine+theirs), 0o600))
+	_, editor = r.read(other)
+	editor.expect(200, "PUT /api/v1/config?file="+other, draft(text+cut))
+	r.wantOnDisk(other, "services:\n"+theirs+mine)
 }

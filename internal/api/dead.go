@@ -144,5 +144,5 @@ func (s *Server) letter(ctx context.Context, id uint64) (WholeLetter, error) {
 }
 
 func letterOf(l log.Letter, vs variables) Letter {
-	return Letter{ID: l.ID, Trigger: l.Trigger, Service: l.Service, Time: l.Time, Topic: l.Topic, Error: vs.Replace(l.Error)}
+	return Letter{ID: l.ID, Trigger: l.Trigger, Service: l.Service, Time: l.Time, Topic: l.Topic, Error: vs.inError(l.Error)}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -14,19 +13,15 @@ import (
 )
 
 const (
-	secretWord = `(?i:pass?w|passphrase|pwd|secret|token|api.?key|authorization)`
+	secretWord = setting.SecretWord
 	// A secret that is too short to tell from a word would be given away by the
 	// gap that it left in a text.
 	shortestSecret = 8
 )
 
 var (
-	// marker stands for a secret in the text that a browser gets.
-	marker = regexp.MustCompile(`<hidden-(\d+)>`)
-	// secretKey goes by name and not by type, to catch a mistyped or x- key too.
-	secretKey = regexp.MustCompile(secretWord + `|^pass$`)
-	// secretPair finds one in a comment or a value.
-	secretPair = regexp.MustCompile(secretWord + `\w*"?\s*[:=]\s*[^\s$]`)
+	// keyed is a name with its colon or equals sign.
+	keyed = regexp.MustCompile(`([\w-]+)["']?[ \t]*[:=][ \t]*`)
 	// secretArgument finds one in a command line: after its flag, or as USER:PASSWORD.
 	secretArgument = regexp.MustCompile(`(?:^|\s)(?:(?:-\S*` + secretWord + `\w*|--pass|-P|-H|--header)\s+|(?:-u|--user)[\s=]+\S*:)[^\s$]|\w:[^\s/@$]+@`)
 	// filledIn is what a value takes from elsewhere. A variable's default is not,
@@ -40,8 +35,10 @@ var (
 
 // masked is a config file with a marker in place of each literal secret.
 type masked struct {
-	text    string
-	secrets []string
+	text string
+	// secrets has those of the file by their markers. restore adds those that it takes from all.
+	secrets map[string]string
+	all     *markers
 	// broken is set if its YAML cannot be read.
 	broken bool
 }
@@ -49,20 +46,21 @@ type masked struct {
 type span struct{ start, end int }
 
 // mask hides the secrets of a file. It fails rather than miss one.
-func mask(file, text string) (masked, error) {
+func (ms *markers) mask(file, text string) (masked, error) {
 	if len(text) > setting.MaxFileSize || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return masked{}, fmt.Errorf("it is not UTF-8 text of at most %s; `sluice check` says how to mend it", setting.Size(setting.MaxFileSize))
 	}
 	spans, err := secretSpans(file, text)
-	m := masked{broken: err != nil}
+	m := masked{secrets: map[string]string{}, all: ms, broken: err != nil}
 	if m.broken {
-		spans = suspectSpans(text)
+		spans = spansByLine(text)
 	}
 	var b strings.Builder
 	done := 0
 	for _, s := range spans {
-		m.secrets = append(m.secrets, text[s.start:s.end])
-		fmt.Fprintf(&b, "%s<hidden-%d>", text[done:s.start], len(m.secrets))
+		name := ms.of(text[s.start:s.end])
+		m.secrets[name] = text[s.start:s.end]
+		b.WriteString(text[done:s.start] + name)
 		done = s.end
 	}
 	if m.text = b.String() + text[done:]; m.broken {
@@ -90,12 +88,16 @@ func (m masked) restore(file, edit string) (text string, lines []int, err error)
 	for i, line := range strings.SplitAfter(edit, "\n") {
 		lines = append(lines, i+1)
 		done := 0
-		for _, found := range marker.FindAllStringSubmatchIndex(line, -1) {
-			n, _ := strconv.Atoi(line[found[2]:found[3]])
-			if n < 1 || n > len(m.secrets) {
-				return "", nil, misplaced(file, i+1)
+		for _, found := range marker.FindAllStringIndex(line, -1) {
+			name := line[found[0]:found[1]]
+			secret, known := m.secrets[name]
+			if !known {
+				secret, known = m.all.secret(name)
 			}
-			secret := m.secrets[n-1]
+			if !known {
+				return "", nil, problemAt(file, i+1, name+" stands for no secret that this Sluice has shown; type the secret in its place")
+			}
+			m.secrets[name] = secret
 			if b.Len() > setting.MaxFileSize {
 				return "", nil, fmt.Errorf("the file would be larger than %s", setting.Size(setting.MaxFileSize))
 			}
@@ -110,12 +112,13 @@ func (m masked) restore(file, edit string) (text string, lines []int, err error)
 	// Anywhere else, a secret would show in the next reading or in an error.
 	spans, _ := secretSpans(file, b.String())
 	if m.broken {
-		spans = suspectSpans(b.String())
+		spans = spansByLine(b.String())
 	}
 	for i, p := range placed {
 		next, _ := slices.BinarySearchFunc(spans, p.end, func(s span, end int) int { return cmp.Compare(s.end, end) })
 		if next == len(spans) || spans[next].start > p.start {
-			return "", nil, misplaced(file, at[i])
+			return "", nil, problemAt(file, at[i],
+				"a <hidden-N> marker stands for a secret, and only where a secret goes; put it back, or type a value in its place")
 		}
 	}
 	return b.String(), lines, nil
@@ -123,19 +126,37 @@ func (m masked) restore(file, edit string) (text string, lines []int, err error)
 
 // conceal puts markers in place of the secrets that a problem's message quotes.
 func (m masked) conceal(message string) string {
-	for i, secret := range m.secrets {
+	for name, secret := range m.secrets {
 		if secret = strings.Trim(secret, `"'`); len(secret) >= shortestSecret {
-			message = strings.ReplaceAll(message, secret, fmt.Sprintf("<hidden-%d>", i+1))
+			message = strings.ReplaceAll(message, secret, name)
 		}
 	}
 	return message
 }
 
-func misplaced(file string, line int) error {
-	return setting.Problems{{
-		Pos:     setting.Pos{File: file, Line: line, Col: 1},
-		Message: "a <hidden-N> marker stands for a secret, and only where a secret goes; put it back, or type a value in its place",
-	}}
+func problemAt(file string, line int, message string) error {
+	return setting.Problems{{Pos: setting.Pos{File: file, Line: line, Col: 1}, Message: message}}
+}
+
+// afterSecretKey gives where the value of the first key in text that is named like a secret starts, or -1.
+func afterSecretKey(text string) int {
+	for _, found := range keyed.FindAllStringSubmatchIndex(text, -1) {
+		if setting.NamesSecret(text[found[2]:found[3]]) {
+			return found[1]
+		}
+	}
+	return -1
+}
+
+// holdsSecret reports whether a comment or a value has a literal secret within it.
+func holdsSecret(text string) bool {
+	at := afterSecretKey(text)
+	return at >= 0 && at < len(text) && text[at] != '$' || secretArgument.MatchString(text)
+}
+
+// holdsOnlySecrets reports whether a key is, perhaps misspelt, one whose every value is hidden.
+func holdsOnlySecrets(key string) bool {
+	return setting.Near(key, []string{"headers", "environment"}) != "" || slices.Contains([]string{"env", "envs", "evn", "nev"}, key)
 }
 
 // secretSpans finds the secrets in a text.
@@ -153,7 +174,7 @@ func secretSpans(file, text string) ([]span, error) {
 		spans = append(spans, spanOf(n, text, starts[min(n.Pos.Line, len(starts)-1)]))
 	}
 	for _, found := range comment.FindAllStringSubmatchIndex(text, -1) {
-		if words := text[found[2]:found[3]]; secretPair.MatchString(words) || secretArgument.MatchString(words) || inURL(words) {
+		if words := text[found[2]:found[3]]; holdsSecret(words) || inURL(words) {
 			spans = append(spans, span{found[2], found[3]})
 		}
 	}
@@ -215,12 +236,21 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 		return nil, err
 	}
 	users := root.Get("broker").Get("users") // where NAME: PASSWORD is a likely slip
-	public := []string{"password_file", "token_file", "client_secret_file", "token_url", "content-type", "accept"}
+	// The keys of a section are the names of its elements, and not settings.
+	elements, triggers := map[*setting.Node]bool{}, map[*setting.Node]bool{}
+	if root != nil {
+		for _, section := range root.Fields {
+			elements[section.Value] = !strings.HasPrefix(section.Name, "x-")
+			for _, element := range section.Value.Fields {
+				triggers[element.Value] = section.Name == "triggers"
+			}
+		}
+	}
 	var walk func(n *setting.Node, byName, secret bool)
 	walk = func(n *setting.Node, byName, secret bool) {
 		literal := strings.TrimSpace(filledIn.ReplaceAllString(n.Written(), ""))
 		if n.Kind == setting.Scalar && (secret && !slices.Contains([]string{"", "Bearer", "Basic"}, literal) ||
-			byName && (secretPair.MatchString(literal) || secretArgument.MatchString(literal)) || inURL(n.Written())) {
+			byName && holdsSecret(literal) || inURL(n.Written())) {
 			nodes = append(nodes, n)
 		}
 		for i, item := range n.Items {
@@ -228,15 +258,24 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 			walk(item, byName, secret || byName && flagged)
 		}
 		for _, f := range n.Fields {
-			switch name := strings.ToLower(f.Name); {
+			name := strings.ToLower(f.Name)
+			if byName && setting.ShownKey(f.Name) != f.Name {
+				nodes = append(nodes, &setting.Node{Kind: setting.Scalar, Text: f.Name, Pos: f.Pos})
+			}
+			switch {
 			case n == root:
 				// In these, keys name the user's data and values are expressions.
 				data := name == "triggers" || name == "topics" || name == "tests"
-				walk(f.Value, !data, secretKey.MatchString(name))
-			case !byName, f.Value.Kind == setting.Scalar && slices.Contains(public, name):
+				walk(f.Value, !data, setting.NamesSecret(name))
+			case !byName:
+				// A trigger's own keys are settings, and its webhook has a token.
+				own := triggers[n]
+				walk(f.Value, own && setting.Near(name, []string{"webhook"}) != "", own && setting.NamesSecret(name))
+			case f.Value.Kind == setting.Scalar && (strings.HasSuffix(name, "_file") && !secret || name == "content-type" || name == "accept"):
 				walk(f.Value, false, false)
 			default:
-				walk(f.Value, true, secret || name == "headers" || name == "env" || f.Value.Kind != setting.Mapping && (n == users || secretKey.MatchString(name)))
+				named := f.Value.Kind != setting.Mapping && (n == users || setting.NamesSecret(name))
+				walk(f.Value, true, secret || named || !elements[n] && holdsOnlySecrets(name))
 			}
 		}
 	}

@@ -3,21 +3,25 @@ package api
 import (
 	"regexp"
 	"strings"
+
+	"sluice/internal/setting"
 )
 
 var (
 	// opening is what a secret may follow, with or without its colon.
 	opening = regexp.MustCompile(`(?:^x-[\w-]*|` + secretWord + `[\w-]*|(?i:\b(?:pass|headers|env|command|users)\b))["']?[ \t]*[:=]?[ \t]*|\s&[\w-]+[ \t]*`)
+	// firstWord is a key that has lost its colon.
+	firstWord = regexp.MustCompile(`^([\w-]+)[ \t]+`)
 	// urlStart is where a line that has a URL with a key starts to be hidden.
 	urlStart = regexp.MustCompile(`["']?\w+://`)
 	// configKey starts a line as a key of the config does, and a header or a variable seldom.
 	configKey = regexp.MustCompile(`^[a-z][a-z\d_]*:(?:\s|$)`)
 )
 
-// suspectSpans is secretSpans for a text whose YAML cannot be read. It goes by
+// spansByLine is secretSpans for a text whose YAML cannot be read. It goes by
 // lines, and so hides more: all that follows an opening on its line, and the
 // lines below it up to a key that is no deeper.
-func suspectSpans(text string) []span {
+func spansByLine(text string) []span {
 	const outside = -1
 	var spans []span
 	next, under := 0, outside
@@ -34,7 +38,7 @@ func suspectSpans(text string) []span {
 		}
 		from := 0
 		if under == outside || remark && depth <= under {
-			if from = suspectFrom(content); !remark && (from < len(content) || opening.MatchString(content)) {
+			if from = plainStart(content); !remark && (from < len(content) || afterOpening(content) >= 0) {
 				under = len(lead)
 			}
 		}
@@ -50,11 +54,11 @@ func suspectSpans(text string) []span {
 	return withMarkers(text, spans)
 }
 
-// suspectFrom is the length of the start of a line that holds no secret.
-func suspectFrom(line string) int {
+// plainStart is the length of the start of a line that holds no secret.
+func plainStart(line string) int {
 	from := len(line)
-	if found := opening.FindStringIndex(line); found != nil {
-		from = found[1]
+	if at := afterOpening(line); at >= 0 {
+		from = at
 	}
 	if found := secretArgument.FindStringIndex(line); found != nil {
 		from = min(from, strings.LastIndexAny(line[:found[0]+1], " \t")+1)
@@ -66,4 +70,21 @@ func suspectFrom(line string) int {
 		return min(from, found[0])
 	}
 	return 0
+}
+
+// afterOpening gives where a secret may start in a line, or -1. The key before it may be misspelt.
+func afterOpening(line string) int {
+	at := -1
+	for _, found := range append(keyed.FindAllStringSubmatchIndex(line, -1), firstWord.FindStringSubmatchIndex(line)) {
+		if found == nil || at >= 0 && at < found[1] {
+			continue
+		}
+		if key := line[found[2]:found[3]]; setting.NamesSecret(key) || holdsOnlySecrets(key) {
+			at = found[1]
+		}
+	}
+	if found := opening.FindStringIndex(line); found != nil && (at < 0 || found[1] < at) {
+		at = found[1]
+	}
+	return at
 }

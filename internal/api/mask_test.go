@@ -5,6 +5,8 @@ import (
 	"testing"
 )
 
+func mask(file, text string) (masked, error) { return new(markers).mask(file, text) }
+
 // Each has the secret Xyzzy.
 var secretive = map[string]string{
 	"plain":                     "connections:\n  a:\n    password: Xyzzy # why\n",
@@ -18,6 +20,12 @@ var secretive = map[string]string{
 	"overridden":                "x-base: &base {password: Xyzzy}\nconnections: {a: {<<: *base, password: other}}",
 	"default":                   "connections: {a: {password: '${PW:-Xyzzy}'}}",
 	"mistyped key":              "connections: {a: {pasword: Xyzzy}}",
+	"letter left out":           "connections:\n  a:\n    passord: Xyzzy\n",
+	"letters swapped":           "services: {a: {http: {psasword: Xyzzy, tokne: Xyzzy, oauth2: {clinet_secert: Xyzzy}}}}",
+	"mistyped comment":          "connections:\n  a: {}\n  # psasword: Xyzzy\n",
+	"mistyped headers":          "services: {a: {http: {heders: {X-Anything: Xyzzy}}}}",
+	"run into its key":          "connections: {a: {password:Xyzzy}, b: {passord Xyzzy}}",
+	"trigger's webhook":         "triggers: {a: {webhook: {path: /a, token: Xyzzy}}, b: {token: Xyzzy}}",
 	"commented out":             "connections:\n  a: {}\n  # password: Xyzzy\n",
 	"user named accept":         "broker: {users: {accept: {password: Xyzzy}}}",
 	"url":                       "connections: {a: {url: [mqtt://h, 'mqtt://me:Xyzzy@h']}}",
@@ -74,9 +82,9 @@ func TestABrokenFileIsShownWithoutItsSecrets(t *testing.T) {
 			if back, _, err := m.restore("f", strings.TrimSuffix(m.text, fault)); err != nil || back != text {
 				t.Errorf("got back %q, %v", back, err)
 			}
-			if moved, _, err := m.restore("f", "node: <hidden-1>"); err == nil {
+			if moved, _, err := m.restore("f", "node: "+marker.FindString(m.text)); err == nil {
 				if again, _ := mask("f", moved); strings.Contains(again.text, "zzy") {
-					t.Errorf("%q was moved into view", m.secrets[0])
+					t.Errorf("%q was moved into view", m.secrets)
 				}
 			}
 		})
@@ -115,6 +123,7 @@ func TestWhatIsNoSecretStaysInView(t *testing.T) {
 connections: {a: {url: "mqtt://me:${PW}@h", password: "${PW}", password_file: pw.txt}}
 triggers: {a: {map: {token: value.token}}}
 services: {a: {http: {url: "https://h/x?key={{ topic }}", headers: {Authorization: "Bearer ${T}", Accept: text/csv}}},
+  readers: {http: {url: "https://h/", oauth2: {token_url: "https://h/token", client_secret_file: s.txt}}},
   b: {exec: {command: [python3, -u, run.py, --password, "${PW}", --user, "me:${PW}"]}}}
 `
 	if m, err := mask("f", text); err != nil || m.text != text {
@@ -128,7 +137,7 @@ func TestAMarkerCannotBeMovedIntoView(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, edit := range []string{"node: <hidden-1>", "# <hidden-1>", "connections: {a: {password: <hidden-2>}}", "<hidden-1>: 1"} {
-		if _, _, err := m.restore("f", edit); err == nil || strings.Contains(err.Error(), "Xyzzy") {
+		if _, _, err := m.restore("f", strings.ReplaceAll(edit, "<hidden-1>", marker.FindString(m.text))); err == nil || strings.Contains(err.Error(), "Xyzzy") {
 			t.Errorf("%s gives %v", edit, err)
 		}
 	}

@@ -48,6 +48,7 @@ type Server struct {
 	token    string
 	// readToken reaches only the status and the metrics.
 	readToken string
+	markers   markers
 	links     *passes
 	sessions  *passes
 	attempts  *attempts
@@ -71,6 +72,7 @@ func Listen(ctx context.Context, host Host, version string, logger *slog.Logger)
 	if err != nil {
 		return nil, err
 	}
+	s.markers.key = s.token
 	return s, s.listen(ctx, cfg)
 }
 

@@ -81,7 +81,7 @@ func (s *Server) try(name string, t Trial) (*scenario.Evaluation, error) {
 }
 
 func recentOf(s *runner.Sample, vs variables) Recent {
-	r := Recent{Time: s.Time, Message: MessageOf(&s.Message), Outcome: "filtered", Stage: s.Stage, Calls: s.Calls, Error: vs.Replace(s.Error)}
+	r := Recent{Time: s.Time, Message: MessageOf(&s.Message), Outcome: "filtered", Stage: s.Stage, Calls: s.Calls, Error: vs.inError(s.Error)}
 	switch {
 	case s.Error != "":
 		r.Outcome = "dead"

@@ -76,6 +76,55 @@ services: {erp: {http: {url: "`+erp.URL+`/${KEY}/{{ topic }}"}}}
 	editor.expect(200, "PUT /api/v1/config", draft(text))
 }
 
+func TestNothingThatIsMadeFromASecretVariableShows(t *testing.T) {
+	t.Setenv("SIGNING", "XyzzyIsLong")
+	t.Setenv("API_KEY", "Xyzzy")
+	t.Setenv("PIN", "73914")
+	t.Setenv("FACTOR", "3")
+	triggers := map[string]string{
+		"short":     `map: {key: '"${API_KEY}"', n: 'value * ${FACTOR}'}, service: refuser`,
+		"number":    `map: {pin: '${PIN}', n: 'value * ${FACTOR}'}, service: refuser`,
+		"field":     `map: {key: 'upper("${SIGNING}")', n: 'value * ${FACTOR}'}, service: refuser`,
+		"whole":     `map: '[lower("${SIGNING}")]', service: refuser`,
+		"chain":     `where: [{key: 'upper("${SIGNING}")'}, {hit: key != ""}], service: refuser`,
+		"failing":   `where: 'int(upper("${SIGNING}")) > value', service: refuser`,
+		"inservice": `service: signer`,
+	}
+	refuser := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) }))
+	defer refuser.Close()
+	src := `console: {listen: "127.0.0.1:0"}
+broker: {listen: ["mqtt://127.0.0.1:0"]}
+services:
+  refuser: {http: {url: "` + refuser.URL + `"}}
+  signer: {http: {url: "` + refuser.URL + `/{{ upper('${SIGNING}') }}"}}
+tests: [{name: wrong, steps: [{publish: {topic: a, payload: "7"}}, {expect: {service: refuser, value: 1}}]}]
+triggers:
+`
+	for name, keys := range triggers {
+		src += fmt.Sprintf("  %s: {topic: a, decode: json, %s}\n", name, keys)
+	}
+	r := serve(t, src)
+	r.await("GET /readyz", "ok")
+	r.publish("a", "7")
+	r.await("GET /api/v1/dead", fmt.Sprintf(`"id":%d`, len(triggers)))
+	shown := []string{r.expect(200, "GET /api/v1/config/check", ""), r.expect(200, "GET /api/v1/dead", ""), r.expect(200, "GET /api/v1/status", "")}
+	for name := range triggers {
+		tried := r.expect(200, "POST /api/v1/triggers/"+name+"/try", `{"message": {"topic": "a", "payload": "7"}}`)
+		if strings.Contains(triggers[name], "FACTOR") && !strings.Contains(tried, `"n":21`) {
+			t.Errorf("the other field is hidden too: %s", tried)
+		}
+		shown = append(shown, tried, r.expect(200, "GET /api/v1/triggers/"+name+"/recent", ""))
+	}
+	for id := range len(triggers) {
+		shown = append(shown, r.expect(200, fmt.Sprint("GET /api/v1/dead/", id+1), ""))
+	}
+	for _, text := range shown {
+		if strings.Contains(strings.ToLower(text), "xyzzy") || strings.Contains(text, ":73914") {
+			t.Errorf("a secret is in %s", text)
+		}
+	}
+}
+
 func TestATrialIsCopiedAsATestThatPasses(t *testing.T) {
 	r := start(t, stages)
 	for _, c := range []struct {

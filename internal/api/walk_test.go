@@ -94,7 +94,7 @@ points: {meter: {http: {url: %[2]q}, every: 1h}}
 	r.must(os.WriteFile(r.path, []byte(config+"\tnode: a\n"), 0o600))
 	b.press("Edit")
 	b.find(".lines > .bad", "node: a")
-	b.find(".lines", "password: <hidden-1>}}")
+	b.find(".lines", "password: <hidden-")
 }
 
 func watchMessagesArrive(b browser, r running) {
@@ -120,7 +120,7 @@ func tryAPinnedStep(b browser) {
 
 func editAndReload(b browser, r running) {
 	b.press("Edit")
-	b.find(".lines", "token: <hidden-1>")
+	b.find(".lines", "token: <hidden-")
 	b.edit("value.temp", "numbr(value.temp)")
 	b.find(".lines > .bad", "numbr")
 	b.edit("numbr", "number")

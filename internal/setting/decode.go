@@ -148,7 +148,7 @@ func (k *Checker) decodeFields(n *Node, v reflect.Value, keys []Key) (misspelt [
 			k.decode(f.Value, v.FieldByIndex(keys[i].index), keys[i], f.Pos)
 		case len(k.errors) <= maxProblems:
 			misspelt = append(misspelt, Near(f.Name, names))
-			k.Errorf(f.Pos, "unknown key %q; %s", f.Name, Suggest(f.Name, names, "remove it"))
+			k.Errorf(f.Pos, "unknown key %q; %s", ShownKey(f.Name), Suggest(f.Name, names, "remove it"))
 		}
 	}
 	return misspelt

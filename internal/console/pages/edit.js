@@ -87,7 +87,7 @@ export async function editPage(visit) {
   };
 
   const title = files.length > 1 ? select({ "aria-label": "File", onchange: (e) => (location.hash = url`#/edit?file=${e.target.value}`) }, files, file) : h("code.line", file);
-  const hidden = saved.text.includes("<hidden-") && h("p.foot", "A marker such as ", h("code", "<hidden-1>"), " stands for a secret.",
+  const hidden = saved.text.includes("<hidden-") && h("p.foot", "A marker such as ", h("code", "<hidden-…>"), " stands for a secret.",
     saved.broken && " The YAML is broken, so all that may be one is hidden.", session.edit && " Leave a marker to keep what it stands for, or type over it.");
   const source = card([title, state], [code.element, hidden]);
   const reload = button("Reload", async () => {
