@@ -17,6 +17,7 @@ import (
 	"sluice/internal/expression"
 	"sluice/internal/format"
 	"sluice/internal/message"
+	"sluice/internal/service/oauth"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )
@@ -35,6 +36,7 @@ type HTTP struct {
 	Method  string                      `yaml:"method" default:"GET" choice:"GET,POST" doc:"The request's method."`
 	Headers setting.Map[setting.Secret] `yaml:"headers" doc:"The request's headers."`
 	Body    string                      `yaml:"body" doc:"The request's body."`
+	OAuth2  *oauth.Config               `yaml:"oauth2" doc:"Gets a bearer token with OAuth2 client credentials."`
 	TLS     *setting.TLS                `yaml:"tls" doc:"Certificates for https."`
 	Timeout time.Duration               `yaml:"timeout" default:"10s" min:"10ms" doc:"How long to wait for the whole answer."`
 
@@ -56,18 +58,22 @@ func (h *HTTP) check(k *setting.Checker) {
 		if !httpguts.ValidHeaderFieldName(header.Name) || !httpguts.ValidHeaderFieldValue(header.Value.Reveal()) {
 			k.Errorf(header.Pos, "header %q has a character that HTTP does not allow; remove line ends, and spaces in its name", header.Name)
 		}
+		if h.OAuth2 != nil && strings.EqualFold(header.Name, "Authorization") {
+			k.Errorf(header.Pos, "oauth2 sets the Authorization header; keep one of the two")
+		}
 	}
 	h.TLS.Check(k)
+	h.OAuth2.Check(k)
 	h.CheckStateless(k, "json")
 	h.value = expression.Compile(h.Value, expression.Options{Vars: expression.MessageVars, Value: h.Gives()}, k)
-	for _, key := range []string{"url", "method", "headers", "body", "tls", "timeout"} {
+	for _, key := range []string{"url", "method", "headers", "body", "oauth2", "tls", "timeout"} {
 		h.key += h.Node().Get(key).Fingerprint()
 	}
 }
 
-// clientFor shares connections among the points of one host.
+// clientFor shares connections, and an OAuth2 token, among the points of one host.
 func (t *Table) clientFor(h *HTTP) *http.Client {
-	key := h.url.Host + " " + h.Node().Get("tls").Fingerprint()
+	key := h.url.Host + " " + h.Node().Get("tls").Fingerprint() + h.Node().Get("oauth2").Fingerprint()
 	if t.clients == nil {
 		t.clients = map[string]*http.Client{}
 	}
@@ -76,6 +82,9 @@ func (t *Table) clientFor(h *HTTP) *http.Client {
 			DialTLSContext: h.dialTLS, IdleConnTimeout: 90 * time.Second,
 			MaxConnsPerHost: requestsPerHost, MaxIdleConnsPerHost: requestsPerHost,
 		}}
+		if h.OAuth2 != nil {
+			t.clients[key].Transport = oauth.NewTokens(h.OAuth2).Over(t.clients[key].Transport)
+		}
 	}
 	return t.clients[key]
 }

@@ -23,7 +23,7 @@ type Config struct {
 	program, dir string
 	arguments    []*expression.Template
 	env          []string
-	secrets      service.Secrets
+	secrets      setting.Secrets
 }
 
 // shortestSecret is the least length at which a value of env is kept out of errors.

@@ -39,7 +39,7 @@ type Config struct {
 	// names and values are the other headers.
 	names   []string
 	values  service.Templates
-	secrets service.Secrets
+	secrets setting.Secrets
 }
 
 // The least lengths at which parts of a request are taken for keys, and kept
@@ -52,7 +52,7 @@ const (
 // Check validates c and compiles its templates.
 func (c *Config) Check(k *setting.Checker) {
 	c.fixed = http.Header{"User-Agent": {"sluice"}}
-	c.secrets = service.Secrets{c.Password.Secret.Reveal(), strings.TrimSpace(c.Token.Secret.Reveal())}
+	c.secrets = setting.Secrets{c.Password.Secret.Reveal(), strings.TrimSpace(c.Token.Secret.Reveal())}
 	c.OAuth2.Check(k)
 	c.TLS.Check(k)
 	user := c.checkURL(k)
@@ -159,7 +159,7 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 
 // Traits gives each request a Deliver, and so a time-out, of its own.
 func (c *Config) Traits() service.Traits {
-	return service.Traits{Batch: max(c.Batch, 1), Whole: c.Batch > 0, Replies: c.Batch == 0}
+	return service.Traits{Batch: max(c.Batch, 1), Whole: c.Batch > 0, Isolated: true, Replies: c.Batch == 0}
 }
 
 // Prepare implements service.Kind.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,8 +14,8 @@ import (
 	"time"
 
 	"sluice/internal/message"
-	"sluice/internal/service"
 	"sluice/internal/service/oauth"
+	"sluice/internal/setting"
 )
 
 const maxRedirects = 5
@@ -24,15 +25,18 @@ func (c *Config) unreachable(r request, err error) error {
 	if _, is := errors.AsType[*oauth.Error](err); is {
 		return err
 	}
-	remedy := "check that the server is running, and the host and port in url"
+	f, remedy := &message.Failure{}, "check that the server is running, and the host and port in url"
 	if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
 		remedy = "set tls.ca to the authority that signed the server's certificate, or tls.server_name to the name in it"
 	} else if _, is := errors.AsType[tls.RecordHeaderError](err); is {
 		remedy = "the server may want http:// in url"
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("%s: no response in time (%w); check the server, or raise timeout", r, context.DeadlineExceeded)
+	} else if op, is := errors.AsType[*net.OpError](err); !is || op.Op == "read" || op.Op == "write" {
+		f.Symptom = "hang-up" // the server was reached
 	}
-	return fmt.Errorf("%s: %s; %s", r, c.secrets.Excerpt([]byte(err.Error())), remedy)
+	f.Err = fmt.Errorf("%s: %s; %s", r, c.secrets.Excerpt([]byte(err.Error())), remedy)
+	return f
 }
 
 // refused sorts a response that is no success.
@@ -40,6 +44,9 @@ func (c *Config) refused(r request, response *http.Response, body []byte, earlie
 	f := &message.Failure{RetryAfter: retryAfter(response.Header, time.Now())}
 	var remedy string
 	f.Severity, remedy = sortStatus(response.StatusCode, response.Header.Get("Retry-After") != "", earlier)
+	if f.RetryAfter == 0 && !asksToWait(response.StatusCode) {
+		f.Symptom = status(response.StatusCode)
+	}
 	said := c.secretsOf(response).Excerpt(body)
 	if said != "" {
 		said = ": " + said
@@ -49,10 +56,10 @@ func (c *Config) refused(r request, response *http.Response, body []byte, earlie
 }
 
 // secretsOf adds the credentials that were sent for response, which the config may not hold.
-func (c *Config) secretsOf(response *http.Response) service.Secrets {
+func (c *Config) secretsOf(response *http.Response) setting.Secrets {
 	_, sent, _ := strings.Cut(response.Request.Header.Get("Authorization"), " ")
 	_, password, _ := response.Request.BasicAuth()
-	return slices.Concat(c.secrets, service.Secrets{sent, password})
+	return slices.Concat(c.secrets, setting.Secrets{sent, password})
 }
 
 func status(code int) string {

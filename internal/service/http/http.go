@@ -2,6 +2,7 @@
 package http
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -20,6 +21,8 @@ import (
 const (
 	// maxDrain is how much of a response nobody wants is read to keep its connection.
 	maxDrain = 64 << 10
+	// longestDrain is how long that may take.
+	longestDrain = time.Second
 	// maxHeaders bounds the headers of a response.
 	maxHeaders = 256 << 10
 )
@@ -96,10 +99,8 @@ func (s *Service) exchange(ctx context.Context, r request, call *message.Call, e
 			return code, s.accept(ctx, r, response, call)
 		}
 		// The status says it all; the body only adds to the error.
-		var body []byte
-		if code != http.StatusSwitchingProtocols { // whose body is the connection itself, with no time-out
-			body, _ = io.ReadAll(io.LimitReader(response.Body, maxDrain))
-		}
+		var body bytes.Buffer
+		drain(&body, response)
 		_ = response.Body.Close()
 		if code == http.StatusMisdirectedRequest {
 			s.disconnect() // RFC 9110, 15.5.20: the retry needs another connection
@@ -109,7 +110,7 @@ func (s *Service) exchange(ctx context.Context, r request, call *message.Call, e
 		}
 		target, err := response.Location()
 		if code/100 != 3 || err != nil {
-			return code, s.config.refused(r, response, body, *earlier)
+			return code, s.config.refused(r, response, body.Bytes(), *earlier)
 		}
 		if r, err = s.config.follow(r, response, target, redirects); err != nil {
 			return code, err
@@ -121,10 +122,7 @@ func (s *Service) exchange(ctx context.Context, r request, call *message.Call, e
 func (s *Service) accept(ctx context.Context, r request, response *http.Response, call *message.Call) error {
 	defer response.Body.Close()
 	if s.reply == nil {
-		if response.ContentLength != 0 {
-			// The call has arrived, whatever becomes of the rest of the response.
-			_, _ = io.CopyN(io.Discard, response.Body, maxDrain)
-		}
+		drain(io.Discard, response) // The call has arrived, whatever becomes of the rest of the response.
 		return nil
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, service.MaxResponse+1))
@@ -135,6 +133,16 @@ func (s *Service) accept(ctx context.Context, r request, response *http.Response
 		return message.Rejection(fmt.Errorf("%s succeeded, but its response is above %d MiB, the most for a reply; make it send less", r, service.MaxResponse>>20))
 	}
 	return s.reply(ctx, call, body)
+}
+
+// drain copies the start of a response's body, and does not wait long for it.
+func drain(to io.Writer, response *http.Response) {
+	if response.Body == http.NoBody {
+		return
+	}
+	impatient := time.AfterFunc(longestDrain, func() { _ = response.Body.Close() })
+	defer impatient.Stop()
+	_, _ = io.CopyN(to, response.Body, maxDrain)
 }
 
 func (s *Service) connect() (*http.Transport, error) {

@@ -64,6 +64,15 @@ func isCutOff(code int) bool {
 	return false
 }
 
+// asksToWait reports whether an outage with code says nothing against the call itself.
+func asksToWait(code int) bool {
+	switch code {
+	case http.StatusProxyAuthRequired, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusTooManyRequests, 420, 430, 529:
+		return true
+	}
+	return false
+}
+
 func ifSuccess(code int) string {
 	return fmt.Sprintf("if this means that the server has the call, add success: [%d] to the http settings", code)
 }

@@ -12,6 +12,7 @@ import (
 
 	"sluice/internal/message"
 	"sluice/internal/service/servicetest"
+	"sluice/internal/testing/testbed"
 )
 
 // hangUp stands in a script for a connection that ends with no response.
@@ -140,5 +141,29 @@ func TestRetryOfABatchKeepsItsKey(t *testing.T) {
 	servicetest.Deliver(t, s, calls)
 	for _, want := range []string{"z-1-2-2", "z-1-2-2", "z-3-3-1"} {
 		expect(t, far.next(t).Header.Get("Idempotency-Key"), want)
+	}
+}
+
+func TestSymptomIsSetWhereTheCallMayBeToBlame(t *testing.T) {
+	t.Parallel()
+	far := scripted(t, nil, hangUp, 409, 429, 403)
+	s, calls := far.open(t, `url: http://HOST`, "1")
+	for _, want := range []string{"hang-up", "", "", "HTTP 403 Forbidden"} {
+		expect(t, message.Sort(servicetest.Try(t, s, calls).Err).Symptom, want)
+	}
+	far.Close()
+	expect(t, message.Sort(servicetest.Try(t, s, calls).Err).Symptom, "")
+}
+
+func TestBodyThatNeverEndsDoesNotHoldUpASuccess(t *testing.T) {
+	t.Parallel()
+	s, calls := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	}).open(t, `url: http://HOST`, "1")
+	reports := make(chan message.Report, 1)
+	go func() { reports <- s.Deliver(t.Context(), calls) }()
+	if report := testbed.Receive(t, "the report", reports); report.Done != 1 {
+		t.Errorf("%+v", report)
 	}
 }

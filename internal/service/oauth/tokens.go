@@ -16,7 +16,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 	"golang.org/x/sync/semaphore"
 
-	"sluice/internal/service"
+	"sluice/internal/setting"
 )
 
 // longestMargin is the most time by which a token is renewed ahead of its expiry.
@@ -59,6 +59,9 @@ type transport struct {
 	tokens *Tokens
 	next   http.RoundTripper
 }
+
+// CloseIdleConnections is what an http.Client calls by that name.
+func (t transport) CloseIdleConnections() { (&http.Client{Transport: t.next}).CloseIdleConnections() }
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	for refused := ""; ; {
@@ -152,6 +155,6 @@ func (c *Config) explain(err error, secret string) error {
 	}
 	escaped := url.QueryEscape(secret)
 	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(c.ClientID) + ":" + escaped))
-	said = service.Secrets{secret, escaped, basic}.Excerpt([]byte(said))
+	said = setting.Secrets{secret, escaped, basic}.Excerpt([]byte(said))
 	return &Error{fmt.Sprintf("no OAuth2 token from %s://%s: %s; %s", c.url.Scheme, c.url.Host, said, remedy)}
 }

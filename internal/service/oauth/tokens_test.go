@@ -1,4 +1,4 @@
-package oauth
+package oauth_test
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"sluice/internal/service/oauth"
 	"sluice/internal/service/servicetest"
 )
 
@@ -25,8 +26,8 @@ func TestTokenIsRenewedBeforeItExpires(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		issued, down, sent := 0, false, ""
-		c := servicetest.Configure[Config](t, "", `{token_url: "https://localhost/token", client_id: a, client_secret: b, params: {audience: erp}}`)
-		via := NewTokens(c).Over(inMemory(func(w http.ResponseWriter, r *http.Request) {
+		c := servicetest.Configure[oauth.Config](t, "", `{token_url: "https://localhost/token", client_id: a, client_secret: b, params: {audience: erp}}`)
+		via := oauth.NewTokens(c).Over(inMemory(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case r.URL.Path != "/token":
 				sent = r.Header.Get("Authorization")

@@ -28,7 +28,7 @@ type Config struct {
 	file string
 	// where names the database in errors.
 	where   string
-	secrets service.Secrets
+	secrets setting.Secrets
 	args    []argument
 }
 
@@ -99,7 +99,7 @@ func (c *Config) checkURL(k *setting.Checker) {
 			return
 		}
 		password, _ := u.User.Password()
-		c.secrets = service.Secrets{password, c.Password.Reveal(), u.Query().Get("password"), u.Query().Get("sslpassword")}
+		c.secrets = setting.Secrets{password, c.Password.Reveal(), u.Query().Get("password"), u.Query().Get("sslpassword")}
 		c.where = "PostgreSQL " + u.Host + u.Path
 	default:
 		k.Errorf(c.At("url"), "url must start with sqlite: or postgres://")

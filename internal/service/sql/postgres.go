@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"sluice/internal/message"
-	"sluice/internal/service"
+	"sluice/internal/setting"
 	"sluice/internal/value"
 )
 
@@ -236,7 +236,7 @@ func (db *postgres) close() error {
 
 // excerpt shortens the server's words. They never hold the password, and hiding
 // one that is also the user's name would give it away.
-func excerpt(text string) string { return service.Secrets{}.Excerpt([]byte(text)) }
+func excerpt(text string) string { return setting.Secrets{}.Excerpt([]byte(text)) }
 
 func sqlState(err error) string {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -1,4 +1,4 @@
-package service
+package setting
 
 import (
 	"cmp"
