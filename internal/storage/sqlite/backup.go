@@ -18,12 +18,19 @@ func (s *Store) Edition() string { return s.edition }
 
 // Backup writes a consistent copy of the database to a new file at path, while
 // commits go on.
-func (s *Store) Backup(ctx context.Context, path string) error {
+func (s *Store) Backup(ctx context.Context, path string) error { return backUp(ctx, s.db, path) }
+
+// executor is a sql.DB or a sql.Conn.
+type executor interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+func backUp(ctx context.Context, db executor, path string) error {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("backup: %w; name a new file in a folder that Sluice may write to", err)
 	}
-	if _, err = s.db.ExecContext(ctx, `VACUUM INTO ?`, path); err == nil {
+	if _, err = db.ExecContext(ctx, `VACUUM INTO ?`, path); err == nil {
 		err = newEdition(ctx, path)
 	}
 	if err == nil {

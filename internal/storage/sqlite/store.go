@@ -24,16 +24,17 @@ const readers = 4
 
 // Store is an open data directory. It is a log.Backend.
 type Store struct {
-	dir     string
-	id      string
-	edition string
-	lock    *flock.Flock
-	db      *sql.DB
-	writer  *writer
-	keeper  keeper
-	stage   stage
-	packer  log.Packer
-	cache   log.Cache
+	dir      string
+	id       string
+	edition  string
+	lock     *flock.Flock
+	db       *sql.DB
+	writer   *writer
+	keeper   keeper
+	location location
+	stage    stage
+	packer   log.Packer
+	cache    log.Cache
 
 	mu      sync.Mutex
 	logs    map[string]*Log
@@ -85,13 +86,14 @@ func (s *Store) open(ctx context.Context) error {
 	if err := hardenWAL(path); err != nil {
 		return fmt.Errorf("the store cannot be written: %w; check that its disk is sound and has room, and that this user may write there", err)
 	}
-	if s.db, err = sql.Open("sqlite", dsn(path, "_pragma=busy_timeout(10000)&_pragma=cache_size(-512)")); err != nil {
-		return err
-	}
+	s.db = sql.OpenDB(connector{s, dsn(path, "_pragma=busy_timeout(10000)&_pragma=cache_size(-512)")})
 	s.db.SetMaxOpenConns(readers + 1)
 	s.db.SetMaxIdleConns(readers + 1)
 	if s.writer, err = newWriter(ctx, s); err == nil {
 		err = s.migrate(ctx, version)
+	}
+	if err == nil {
+		err = s.location.watch(path, path+"-wal")
 	}
 	if err == nil {
 		err = s.loadStage(ctx)
@@ -125,5 +127,5 @@ func (s *Store) Close() error {
 	if s.db != nil {
 		errs = append(errs, s.db.Close())
 	}
-	return errors.Join(append(errs, s.lock.Unlock())...)
+	return errors.Join(append(errs, s.location.close(), s.lock.Unlock())...)
 }

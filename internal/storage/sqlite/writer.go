@@ -13,7 +13,8 @@ const pageSize = 4096
 
 // The order matters: the page size and auto_vacuum are fixed by the first
 // write, which is the change of journal mode. With synchronous=FULL a commit
-// syncs the write-ahead log; NORMAL would lose commits at a power cut.
+// syncs the write-ahead log; NORMAL would lose commits at a power cut. The
+// read at the end creates that log, which then stays until the store is closed.
 const pragmas = `
 	PRAGMA page_size = 4096;
 	PRAGMA auto_vacuum = INCREMENTAL;
@@ -21,7 +22,8 @@ const pragmas = `
 	PRAGMA synchronous = FULL;
 	PRAGMA fullfsync = ON;
 	PRAGMA journal_size_limit = 8388608;
-	PRAGMA cache_size = -1024;`
+	PRAGMA cache_size = -1024;
+	PRAGMA user_version;`
 
 // writer is the one connection that changes the database.
 type writer struct {
@@ -64,6 +66,9 @@ func (w *writer) run(jobs []*job) {
 }
 
 func (w *writer) transact(jobs []*job) error {
+	if err := w.store.checkBeforeCommit(); err != nil {
+		return err
+	}
 	began := time.Now()
 	tx := &Tx{writer: w, places: map[*Log]*place{}}
 	_, err := tx.Exec("BEGIN IMMEDIATE")
@@ -88,6 +93,9 @@ func (w *writer) transact(jobs []*job) error {
 	if err != nil {
 		// After most errors SQLite has rolled back by itself, and says so here.
 		_, _ = tx.Exec("ROLLBACK")
+		return err
+	}
+	if err := w.store.checkAfterCommit(); err != nil {
 		return err
 	}
 	w.commits.Add(1)

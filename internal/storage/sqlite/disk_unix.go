@@ -4,6 +4,12 @@ package sqlite
 
 import "golang.org/x/sys/unix"
 
+// deleted reports whether the file has no name left.
+func (f openFile) deleted() bool {
+	var stat unix.Stat_t
+	return unix.Fstat(int(f.Fd()), &stat) == nil && stat.Nlink == 0
+}
+
 // Free is the room that is left on the store's disk, in bytes.
 func (s *Store) Free() (uint64, error) {
 	var fs unix.Statfs_t

@@ -1,0 +1,120 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"modernc.org/sqlite"
+)
+
+// On Unix a file that was moved, deleted or replaced can still be written through
+// an open descriptor, but the next start would not find what was written. So the store
+// checks around each commit that its paths still lead to the files that it has open.
+
+// openFile is a file that SQLite has open. Closing a descriptor drops all of the
+// process's locks on the file, so this one stays open for as long as SQLite's.
+type openFile struct {
+	*os.File
+	info os.FileInfo
+}
+
+// location is the store's files, and what has become of them.
+type location struct {
+	files []openFile
+	// final is set once only a restart helps.
+	final atomic.Pointer[error]
+	// rescueTried is used only by the transaction in progress.
+	rescueTried bool
+}
+
+func (l *location) watch(paths ...string) error {
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		info, err := f.Stat()
+		l.files = append(l.files, openFile{f, info})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *location) close() error {
+	var errs []error
+	for _, f := range l.files {
+		errs = append(errs, f.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Moved says why the store takes no commits if its files are not in their place.
+func (s *Store) Moved() error {
+	if final := s.location.final.Load(); final != nil {
+		return *final
+	}
+	for _, f := range s.location.files {
+		info, err := os.Stat(f.Name())
+		if err != nil || !os.SameFile(info, f.info) {
+			return fmt.Errorf("%s was moved, deleted or replaced while Sluice was running, so nothing more is acknowledged; "+
+				"move it back, or restart Sluice with data_dir set to where the store is now", f.Name())
+		}
+	}
+	return nil
+}
+
+// checkBeforeCommit is Moved. If a file was deleted, as by a move to another disk,
+// this process has the only complete store, so it also saves a copy of that.
+func (s *Store) checkBeforeCommit() error {
+	err := s.Moved()
+	l := &s.location
+	if err == nil || l.rescueTried || !slices.ContainsFunc(l.files, openFile.deleted) {
+		return err
+	}
+	l.rescueTried = true
+	path := fmt.Sprintf("%s-rescued-%s.db", filepath.Clean(s.dir), time.Now().UTC().Format("20060102T150405"))
+	if failure := backUp(context.Background(), s.writer.conn, path); failure != nil {
+		err = fmt.Errorf("%w (no copy could be saved: %w)", err, failure)
+	} else {
+		err = fmt.Errorf("the store in %s was deleted or replaced while Sluice was running, so nothing more is acknowledged; "+
+			"all that was is saved in %s: stop Sluice, and restore that backup as %s in an empty data_dir", s.dir, path, File)
+	}
+	l.final.Store(&err)
+	return err
+}
+
+// checkAfterCommit is Moved. A commit that is reported as failed and yet is stored
+// leaves memory behind the database, so the failure is final.
+func (s *Store) checkAfterCommit() error {
+	err := s.Moved()
+	if err != nil {
+		err = fmt.Errorf("the store in %s was moved, deleted or replaced while Sluice was running, so nothing more is "+
+			"acknowledged; restart Sluice with data_dir set to where the store is now", s.dir)
+		s.location.final.Store(&err)
+	}
+	return err
+}
+
+// connector opens the store's connections, but none to a file that has taken its place.
+type connector struct {
+	store *Store
+	dsn   string
+}
+
+func (c connector) Driver() driver.Driver { return &sqlite.Driver{} }
+
+func (c connector) Connect(context.Context) (driver.Conn, error) {
+	if err := c.store.Moved(); err != nil {
+		return nil, err
+	}
+	return c.Driver().Open(c.dsn)
+}
