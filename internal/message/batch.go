@@ -19,13 +19,22 @@ type Stamp struct {
 	Listening int64
 }
 
+// Uptime is a moment on the machine's own clock, which cannot be set, and which
+// outlasts the process. The zero value means that it is not known.
+type Uptime struct {
+	// Boot identifies one start of one machine.
+	Boot  uint32
+	Since time.Duration
+}
+
 // A journal record is a header (the stamp, and the size of the messages), the
-// messages, the outage if the size has outageBit, and the session. The header has
-// a fixed size so that Seal can fill it in without moving the messages.
+// messages, the outage and the uptime if the size has their bits, and the session. The
+// header has a fixed size so that Seal can fill it in without moving the messages.
 const (
 	stampSize  = 3 * 8
 	headerSize = stampSize + 4
 	outageBit  = 1 << 31
+	uptimeBit  = 1 << 30
 )
 
 // Batch collects the messages of one journal record. The zero value is empty.
@@ -37,6 +46,8 @@ type Batch struct {
 	// Outage is the time since the source was disconnected, or 0 if it has caught
 	// up since. The journal sets it.
 	Outage time.Duration
+	// Uptime is set by the journal too.
+	Uptime Uptime
 
 	data  []byte
 	count int
@@ -72,6 +83,10 @@ func (b *Batch) Seal(now Stamp) []byte {
 	if b.Outage > 0 {
 		size, record = size|outageBit, wire.AppendUint(record, uint64(b.Outage))
 	}
+	if b.Uptime.Boot != 0 {
+		size |= uptimeBit
+		record = wire.AppendUint(wire.AppendUint(record, uint64(b.Uptime.Boot)), uint64(b.Uptime.Since))
+	}
 	binary.BigEndian.PutUint32(record[stampSize:], size)
 	b.data, b.count = nil, 0
 	return b.draft.End(append(record, b.Session...))
@@ -82,6 +97,7 @@ type Sealed struct {
 	Stamp   Stamp
 	Session []byte
 	Outage  time.Duration
+	Uptime  Uptime
 
 	messages wire.Reader
 }
@@ -92,7 +108,7 @@ func Open(record []byte) (Sealed, error) {
 		return Sealed{}, wire.ErrDamaged
 	}
 	field := binary.BigEndian.Uint32(record[stampSize:])
-	body, size := record[headerSize:], uint64(field&^outageBit)
+	body, size := record[headerSize:], uint64(field&^(outageBit|uptimeBit))
 	if size > uint64(len(body)) {
 		return Sealed{}, wire.ErrDamaged
 	}
@@ -100,6 +116,10 @@ func Open(record []byte) (Sealed, error) {
 	rest := wire.NewReader(body[size:])
 	if field&outageBit != 0 {
 		outage = time.Duration(rest.Uint())
+	}
+	var uptime Uptime
+	if field&uptimeBit != 0 {
+		uptime = Uptime{Boot: uint32(rest.Uint()), Since: time.Duration(rest.Uint())}
 	}
 	return Sealed{
 		Stamp: Stamp{
@@ -109,6 +129,7 @@ func Open(record []byte) (Sealed, error) {
 		},
 		Session:  rest.Rest(),
 		Outage:   outage,
+		Uptime:   uptime,
 		messages: wire.NewReader(body[:size]),
 	}, rest.Err()
 }

@@ -1,26 +1,68 @@
 package journal
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"sluice/internal/message"
+	"sluice/internal/storage/log"
+)
+
+// The journal looks every clockCheckEvery for a change of the system clock by more
+// than clockTolerance.
+const (
+	clockCheckEvery = 10 * time.Second
+	clockTolerance  = time.Second
 )
 
 // clock makes the stamps of one journal.
 type clock struct {
 	started time.Time
-	// steady is the Steady time at started. It is the wall time then, so that
-	// the time for which Sluice was stopped counts.
+	// steady and uptime are the Steady time and the machine's uptime at started.
 	steady int64
+	uptime message.Uptime
 	// listened is the Listening time at since, when listening last changed.
 	listened  int64
 	since     time.Time
 	listening bool
+	// recorded is the stamp of the last record.
+	recorded message.Stamp
 }
 
-func newClock(last message.Stamp) clock {
-	now := time.Now()
-	return clock{started: now, steady: max(now.UnixNano(), last.Steady), listened: last.Listening}
+// newClock continues from the last record, so that the time since then counts. The
+// machine's uptime measures that time if it has not been rebooted, since the system
+// clock may have been set. After a reboot, or on another machine, only the system
+// clock can tell.
+func newClock(last *message.Sealed, now time.Time, uptime message.Uptime) clock {
+	elapsed := now.UnixNano() - last.Stamp.Wall
+	if uptime.Boot != 0 && uptime.Boot == last.Uptime.Boot {
+		elapsed = int64(uptime.Since - last.Uptime.Since)
+	}
+	return clock{
+		started: now, steady: last.Stamp.Steady + max(elapsed, 0), uptime: uptime,
+		listened: last.Stamp.Listening, recorded: last.Stamp,
+	}
+}
+
+// uptimeNow is the machine's uptime at now. A time with no monotonic reading is not
+// the machine's but a test's, and has none.
+func uptimeNow(now time.Time) message.Uptime {
+	if now == now.Round(0) { //nolint:staticcheck // Equal would ignore the monotonic reading.
+		return message.Uptime{}
+	}
+	return machineUptime()
+}
+
+func (c *clock) uptimeAt(s message.Stamp) message.Uptime {
+	return message.Uptime{Boot: c.uptime.Boot, Since: c.uptime.Since + time.Duration(s.Steady-c.steady)}
+}
+
+// changed reports whether the system clock has been set since the last record.
+func (c *clock) changed() bool {
+	now := c.now()
+	drift := time.Duration((now.Wall - c.recorded.Wall) - (now.Steady - c.recorded.Steady))
+	return c.recorded.Wall != 0 && drift.Abs() > clockTolerance
 }
 
 func (c *clock) now() message.Stamp {
@@ -36,4 +78,30 @@ func (c *clock) listen(on bool) {
 	if on != c.listening {
 		c.listened, c.since, c.listening = c.now().Listening, time.Now(), on
 	}
+}
+
+// RecordClockChanges commits the time whenever the system clock has been set, until
+// ctx ends. A start after a reboot would otherwise take the change for time that has
+// passed. It gives an error only if another node has taken over.
+func (j *Journal) RecordClockChanges(ctx context.Context) error {
+	ticker := time.NewTicker(clockCheckEvery)
+	defer ticker.Stop()
+	for running := true; running; {
+		select {
+		case <-ctx.Done():
+			running = false
+		case <-ticker.C:
+		}
+		j.mu.Lock()
+		changed := j.clock.changed()
+		j.mu.Unlock()
+		if !changed {
+			continue
+		}
+		err := j.Tick(ctx)
+		if errors.Is(err, log.ErrFenced) {
+			return err
+		}
+	}
+	return nil
 }

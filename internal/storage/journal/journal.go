@@ -53,7 +53,8 @@ func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the journal: %w", err)
 	}
-	j := &Journal{log: l, quota: quota, clock: newClock(sealed.Stamp), session: sealed.Session}
+	now := time.Now()
+	j := &Journal{log: l, quota: quota, clock: newClock(&sealed, now, uptimeNow(now)), session: sealed.Session}
 	if last.Seq > 0 {
 		j.outage.begin(sealed.Stamp, sealed.Outage)
 	}
@@ -147,14 +148,14 @@ func (j *Journal) Seal(b *message.Batch) (entry log.Entry, done func(committed b
 func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed bool)) {
 	j.mu.Lock()
 	now, messages := j.clock.now(), b.Len()
-	b.Outage = j.outage.age(now)
+	b.Outage, b.Uptime = j.outage.age(now), j.clock.uptimeAt(now)
 	j.mu.Unlock()
 	entry = log.Entry{Data: b.Seal(now), Items: messages, Urgent: true}
 	session := entry.Data[len(entry.Data)-len(b.Session):]
 	return entry, func(committed bool) {
 		if committed {
 			j.mu.Lock()
-			j.session = append([]byte(nil), session...)
+			j.session, j.clock.recorded = append([]byte(nil), session...), now
 			if j.outage.began != 0 {
 				j.outage.committed(now.Listening, j.clock.now().Listening, messages)
 			}
