@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 	"sync/atomic"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sync/semaphore"
@@ -16,6 +17,12 @@ import (
 // Small is the largest reservation that is granted at once and not counted. So
 // ordinary messages never wait behind large ones, and cost no lock.
 const Small = 64 << 10
+
+// Memory goes back to the system shrinkAfter the last release of shrinkFrom or more.
+const (
+	shrinkAfter = 3 * time.Second
+	shrinkFrom  = 4 << 20
+)
 
 // Budget divides the limit between two pools, and leaves the rest for caches, the
 // triggers' state and the garbage collector. The pools are separate because
@@ -39,8 +46,8 @@ func (b *Budget) SetLimit(bytes int64, collector bool) {
 	if collector && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(bytes / 4 * 3)
 	}
-	b.Network.resize(bytes / 4)
-	b.Evaluation.resize(bytes / 4)
+	b.Network.resize(bytes/4, collector)
+	b.Evaluation.resize(bytes/4, collector)
 }
 
 // DefaultLimit is half of what the machine or the process's cgroup allows.
@@ -63,13 +70,22 @@ type Pool struct{ current atomic.Pointer[capacity] }
 type capacity struct {
 	*semaphore.Weighted
 	bytes int64
+	// shrink returns free memory to the system once large work has ended. An idle
+	// process would otherwise keep it for minutes. It is nil without the collector.
+	shrink *time.Timer
 }
 
 // resize leaves existing reservations with the old capacity, where they run out.
-func (p *Pool) resize(bytes int64) {
-	if p.Size() != bytes {
-		p.current.Store(&capacity{semaphore.NewWeighted(bytes), bytes})
+func (p *Pool) resize(bytes int64, collector bool) {
+	if p.Size() == bytes {
+		return
 	}
+	c := &capacity{Weighted: semaphore.NewWeighted(bytes), bytes: bytes}
+	if collector {
+		c.shrink = time.AfterFunc(shrinkAfter, debug.FreeOSMemory)
+		c.shrink.Stop()
+	}
+	p.current.Store(c)
 }
 
 // Size is the most that can be reserved at once.
@@ -121,6 +137,9 @@ func (p *Pool) reservation(bytes int64) Reservation {
 func (r *Reservation) Release() {
 	if r.from != nil {
 		r.from.Release(r.bytes)
+		if r.from.shrink != nil && r.bytes >= shrinkFrom {
+			r.from.shrink.Reset(shrinkAfter)
+		}
 	}
 	*r = Reservation{}
 }

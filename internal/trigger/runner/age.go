@@ -21,7 +21,8 @@ func (r *Runner) BacklogAge(ctx context.Context) (time.Duration, error) {
 		// A record may hold no message, but only a tick or QoS 2 state.
 		if next = records[0].Seq + 1; records[0].Total > taken {
 			batch, err := message.Open(records[0].Data)
-			return max(0, time.Since(time.Unix(0, batch.Stamp.Wall))), err
+			now, _ := r.journal.Quiet(0)
+			return max(0, time.Duration(now.Steady-batch.Stamp.Steady)), err
 		}
 	}
 	return 0, nil

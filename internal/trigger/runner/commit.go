@@ -19,7 +19,7 @@ const quietEvery = 250 * time.Millisecond
 // buffered holds nobody up, and after a crash the journal makes it again, so
 // committing each would only wear out flash.
 func (e *evaluation) patience() time.Duration {
-	if e.calls.Len() > 0 || len(e.letters) > 0 || e.unsealed >= readBytes || e.journal.Full() != nil {
+	if e.urgent || e.calls.Len() > 0 || len(e.letters) > 0 || e.unsealed >= readBytes || e.journal.Full() != nil {
 		return 0
 	}
 	return max(0, quietEvery-time.Since(e.sealedAt))
@@ -28,12 +28,12 @@ func (e *evaluation) patience() time.Duration {
 // filling reports whether to add more messages to the record, in place of
 // waiting for the commit before it. That is how a trigger catches up.
 func (e *evaluation) filling() bool {
-	return e.committing != nil && len(e.committing) == 0 && !e.full() &&
+	return e.committing != nil && len(e.committing) == 0 && !e.full() && e.wanted == 0 &&
 		e.next.Journal < e.journal.Log().Extent().Next && e.journal.Full() == nil
 }
 
-// full reports whether the record's calls and dead letters have used up its room.
-func (e *evaluation) full() bool { return e.calls.Size()+e.letterBytes >= e.room }
+// full reports whether the record's calls and dead letters have reached its size limit.
+func (e *evaluation) full() bool { return e.urgent || e.calls.Size()+e.letterBytes >= e.sizeLimit }
 
 // commitCalls seals and commits the record.
 func (e *evaluation) commitCalls(ctx context.Context, services []string, fresh int) error {
@@ -46,11 +46,12 @@ func (e *evaluation) commitCalls(ctx context.Context, services []string, fresh i
 // commitAhead commits a batch's record. If more messages are waiting it does so
 // on the side, and they are evaluated meanwhile.
 func (e *evaluation) commitAhead(ctx context.Context) error {
+	urgent := e.urgent
 	commit := e.seal(e.plan.Config.Service, e.calls.Len())
 	if err := e.flush(); err != nil {
 		return err
 	}
-	if e.next.Journal >= e.journal.Log().Extent().Next {
+	if urgent || e.next.Journal >= e.journal.Log().Extent().Next {
 		return commit(ctx)
 	}
 	done := make(chan error, 1)
@@ -81,6 +82,7 @@ func (e *evaluation) seal(services []string, fresh int) (commit func(context.Con
 	}
 
 	e.thinking.Lock()
+	defer e.thinking.Unlock()
 	if e.logic != nil {
 		counts := e.logic.Counts()
 		e.next.Filtered += counts.Filtered - e.counted.Filtered
@@ -99,12 +101,11 @@ func (e *evaluation) seal(services []string, fresh int) (commit func(context.Con
 		}
 		return dst
 	})
-	e.thinking.Unlock()
 	if !whole {
 		e.since += len(entry.Data)
 	}
 	e.letters, e.letterBytes, e.release = nil, 0, nil
-	e.sealedAt, e.unsealed, e.owed = time.Now(), 0, false
+	e.sealedAt, e.unsealed, e.owed, e.urgent = time.Now(), 0, false, false
 
 	mark := e.next
 	return func(ctx context.Context) error {

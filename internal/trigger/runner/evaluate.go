@@ -3,8 +3,10 @@ package runner
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
+	"sluice/internal/memory"
 	"sluice/internal/message"
 	"sluice/internal/service/delivery"
 	"sluice/internal/storage/log"
@@ -23,7 +25,7 @@ const (
 	leastRecord, mostRecord = 192 << 10, 512 << 10
 	// longestNap bounds the wait for a deadline, since the system clock may be set.
 	longestNap = 5 * time.Second
-	// shortNap is the wait for a commit in flight, or for room in the outbox.
+	// shortNap is the wait for a commit in flight, or for space in the outbox.
 	shortNap = 20 * time.Millisecond
 )
 
@@ -37,16 +39,28 @@ type evaluation struct {
 	calls       outbox.Builder
 	letters     []log.Letter
 	letterBytes int
-	room        int
-	release     []uint64
+	// sizeLimit is the size at which the record ends.
+	sizeLimit int
+	release   []uint64
 	// counted is what the logic had counted at the last commit.
 	counted trigger.Counts
 
 	// message is the one being handled, and called says that the last call is its.
 	message message.Message
 	called  bool
+	// sampling means that the message may be due for the sample of recent ones.
+	sampling bool
 	// replaying is the dead letter being replayed.
 	replaying *log.Letter
+
+	// reserved is memory for large messages. wanted is what the next one waits for.
+	reserved              memory.Reservation
+	reservedBytes, wanted int64
+	watchdog              watchdog
+	// panicked is the message that made the evaluation before this one panic.
+	panicked panicError
+	// urgent means that the record has the result of a marked or rejected message.
+	urgent bool
 
 	// wholeSize is the size of the last whole state, and since what followed it.
 	wholeSize, since int
@@ -97,11 +111,9 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, e.flush())
 	}()
-	if e.logic != nil {
-		e.thinking.Lock()
-		e.logic.Start(time.Now(), e)
-		e.thinking.Unlock()
-	}
+	defer e.releaseMemory()
+	defer e.recoverInto(&err)
+	e.start()
 	if e.calls.Len() > 0 {
 		// The next record may be a replay's or a drop's, which is not for every service.
 		if err := e.commitAhead(ctx); err != nil {
@@ -114,13 +126,14 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 	for ctx.Err() == nil {
 		seen := e.journal.Log().Extent().Next
 		wait, err := e.step(ctx)
-		if err == nil {
+		if err == nil && e.reservedBytes == 0 {
 			err = e.shed(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		if nap.Stop(); e.owed && (wait < 0 || wait > e.patience()) {
+		nap.Stop()
+		if e.owed && (wait < 0 || wait > e.patience()) {
 			nap.Reset(e.patience())
 		} else if wait >= 0 {
 			nap.Reset(wait)
@@ -137,18 +150,37 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 		select {
 		case <-grown:
 		case err := <-e.committing:
-			if e.committing = nil; err != nil {
+			e.committing = nil
+			if err != nil {
 				return err
 			}
 		case <-nap.C:
 		case <-ctx.Done():
 		case job := <-e.replays:
+			e.releaseMemory()
 			if err := e.replay(ctx, job); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (e *evaluation) start() {
+	e.thinking.Lock()
+	defer e.thinking.Unlock()
+	if e.logic != nil {
+		e.logic.Start(time.Now(), e)
+	}
+}
+
+// recoverInto turns a panic into an error. The logic's state may be half changed by
+// then, so the record is not committed, and the next evaluation restores the state.
+func (e *evaluation) recoverInto(err *error) {
+	if value := recover(); value != nil {
+		*err = &panicError{value: value, number: e.watchdog.current.Load()}
+		e.notices.Do(func() { e.Logger.Error("evaluation panicked", "panic", value, "stack", string(debug.Stack())) })
+	}
 }
 
 // step evaluates and commits one batch, or lets time pass. It says how long to
@@ -158,6 +190,7 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 		return -1, nil
 	}
 	if !e.owed && e.outboxFull() {
+		e.releaseMemory()
 		return shortNap, nil
 	}
 	from := e.next.Journal
@@ -165,11 +198,16 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	for err == nil && e.filling() {
 		err = e.read(ctx)
 	}
-	if err == nil && e.owed && e.patience() == 0 {
+	if err == nil && e.owed && (e.patience() == 0 || e.wanted > 0) {
 		err = e.commitAhead(ctx)
 	} else if err == nil && e.next.Journal > from && !e.owed && e.committing == nil {
 		// Records with no messages, such as QoS 2 releases, need no commit.
 		e.journal.Log().Trim(e.next.Journal)
+	}
+	e.releaseMemory()
+	if err == nil && e.wanted > 0 {
+		e.awaitMemory(ctx)
+		return 0, nil
 	}
 	if err != nil {
 		return 0, err
@@ -199,7 +237,8 @@ func (e *evaluation) read(ctx context.Context) error {
 	e.thinking.Lock()
 	defer e.thinking.Unlock()
 	before := e.next.Taken
-	if err = e.handle(records); err == nil {
+	err = e.handle(ctx, records)
+	if err == nil {
 		e.tick()
 	}
 	e.owed = e.owed || e.calls.Len() > 0 || len(e.letters) > 0 || e.logic.Dirty() || e.next.Taken > before ||
@@ -207,10 +246,16 @@ func (e *evaluation) read(ctx context.Context) error {
 	return err
 }
 
-// handle passes messages to the logic, until the record is large enough.
-func (e *evaluation) handle(records []log.Record) error {
+// handle passes messages to the logic, until the record is large enough or is urgent,
+// or a message has to wait for memory.
+func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	e.watchdog.arm(ctx)
+	defer e.watchdog.disarm()
 	defer func() { e.message = message.Message{} }()
-	sample := true
+	e.sampling = true
 	for _, record := range records {
 		batch, err := message.Open(record.Data)
 		if err != nil {
@@ -219,20 +264,15 @@ func (e *evaluation) handle(records []log.Record) error {
 		if record.Seq != e.next.Journal {
 			e.next.Journal, e.next.Skip = record.Seq, 0
 		}
-		e.unsealed, e.room = e.unsealed+len(record.Data), min(max(len(record.Data), leastRecord), mostRecord)
+		e.unsealed += len(record.Data)
+		e.sizeLimit = min(max(len(record.Data), leastRecord), mostRecord)
 		e.logic.Advance(batch.Stamp, e)
 		for i := uint64(0); batch.Next(&e.message); i++ {
 			if i < e.next.Skip {
 				continue
 			}
-			switch e.called = false; {
-			case !e.Partition.has(e.message.Topic):
-			case e.plan.Failure != nil:
-				e.Dead(&message.Call{Time: batch.Stamp.Wall, Message: e.message, Unchanged: true}, e.plan.Failure)
-			case sample:
-				sample = e.handleSampled(batch.Stamp.Wall)
-			default:
-				e.logic.Handle(&e.message, e)
+			if e.Partition.has(e.message.Topic) && !e.handleOne(ctx, batch.Stamp.Wall) {
+				return nil
 			}
 			e.next.Skip++
 			e.next.Taken++
@@ -244,8 +284,45 @@ func (e *evaluation) handle(records []log.Record) error {
 			return err
 		}
 		e.next.Journal, e.next.Skip = record.Seq+1, 0
+		if e.urgent {
+			return nil
+		}
 	}
 	return nil
+}
+
+// handleOne evaluates the present message, unless that has to wait for memory.
+func (e *evaluation) handleOne(ctx context.Context, arrival int64) (handled bool) {
+	number := e.next.Taken + 1
+	crashed := e.crashes(number) > 0
+	if !e.reserve(crashed) {
+		return false
+	}
+	var refusal error
+	switch {
+	case e.plan.Failure != nil:
+		e.reject(arrival, e.plan.Failure)
+		return true
+	case e.panicked.number == number:
+		refusal = &e.panicked
+	case crashed || len(e.message.Payload) >= hugePayload:
+		refusal = e.admit(ctx, number, arrival)
+	}
+	if refusal != nil {
+		e.reject(arrival, refusal)
+		e.urgent = true
+		return true
+	}
+	e.called = false
+	e.watchdog.current.Store(number)
+	if e.sampling {
+		e.sampling = e.handleSampled(arrival)
+	} else {
+		e.evaluate(e.logic, &e.message, e)
+	}
+	e.watchdog.current.Store(0)
+	e.urgent = e.urgent || e.watchdog.marked.Load() == number
+	return true
 }
 
 // tick fires what has fallen due while no message came.

@@ -48,7 +48,7 @@ func (e *evaluation) handleSampled(arrival int64) bool {
 		r.allowed = rate.NewLimiter(recentRate, RecentKept)
 	}
 	if !r.allowed.Allow() {
-		e.logic.Handle(&e.message, e)
+		e.evaluate(e.logic, &e.message, e)
 		return false
 	}
 	m := e.message.Cut(recentPayload)
@@ -62,12 +62,12 @@ func (e *evaluation) handleSampled(arrival int64) bool {
 	}
 	r.samples = append(r.samples, Sample{Time: time.Unix(0, arrival).UTC(), Message: m})
 	s := &r.samples[len(r.samples)-1]
-	e.logic.Handle(&e.message, sampling{e, s})
+	e.evaluate(e.logic, &e.message, sampling{e, s})
 	s.Stage = e.logic.Reached()
 	return true
 }
 
-// sampling is an evaluation's Output while it notes what a message causes.
+// sampling is an evaluation's Output while it records what a message causes.
 type sampling struct {
 	to     *evaluation
 	sample *Sample

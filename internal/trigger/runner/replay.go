@@ -59,18 +59,27 @@ func (r *Runner) Replay(ctx context.Context, q log.Query, to string) (Replayed, 
 }
 
 // replay gives an error only if the evaluation cannot go on.
-func (e *evaluation) replay(ctx context.Context, job *replay) error {
-	letters, err := e.Backend.Letters(ctx, job.query)
-	if job.finished = len(letters) == 0; err != nil || job.finished {
-		job.done <- err
+func (e *evaluation) replay(ctx context.Context, job *replay) (err error) {
+	var refusal error
+	defer func() { job.done <- cmp.Or(err, refusal) }()
+	defer e.recoverInto(&err)
+	letters, refusal := e.Backend.Letters(ctx, job.query)
+	job.finished = len(letters) == 0
+	if refusal != nil || job.finished {
 		return nil
+	}
+	if e.logic != nil {
+		largest := slices.MaxFunc(letters, func(a, b log.Letter) int { return len(a.Call) - len(b.Call) })
+		e.wanted = e.memoryFor(len(largest.Call))
+		e.awaitMemory(ctx)
+		defer e.releaseMemory()
 	}
 	// A record's calls all go to the same services, so there is one for each.
 	for len(letters) > 0 && err == nil {
 		missed := letters[0].Service
-		services, refusal := e.addressees(missed, job)
+		var services []string
+		services, refusal = e.addressees(missed, job)
 		if refusal != nil {
-			job.done <- refusal
 			return nil
 		}
 		job.query.After = max(job.query.After, letters[len(letters)-1].ID)
@@ -100,7 +109,6 @@ func (e *evaluation) replay(ctx context.Context, job *replay) error {
 			job.result.Failed += result.Failed
 		}
 	}
-	job.done <- err
 	return err
 }
 

@@ -18,6 +18,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"sluice/internal/memory"
+	"sluice/internal/message"
 	"sluice/internal/service/delivery"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
@@ -39,7 +41,9 @@ type Options struct {
 	Partition *Partition
 	// Room gives the bytes that all backlogs together may still grow by, and
 	// the setting or disk that limits them.
-	Room   func() (bytes int64, limit string)
+	Room func() (bytes int64, limit string)
+	// Memory is where large messages reserve theirs. With nil they never wait.
+	Memory *memory.Pool
 	Logger *slog.Logger
 }
 
@@ -95,6 +99,10 @@ type Runner struct {
 	outbox  log.Log
 	replays chan *replay
 	notices rate.Sometimes
+	// evaluate is Logic.Handle, unless a test makes that panic or hang.
+	evaluate func(*trigger.Logic, *message.Message, trigger.Output)
+	// crashed is the marker that the last process left.
+	crashed marker
 
 	// thinking is held while logic is in use.
 	thinking sync.Mutex
@@ -114,7 +122,7 @@ type Runner struct {
 // whether or not it runs.
 func Open(ctx context.Context, o Options) (*Runner, error) {
 	r := &Runner{
-		Options: o, unnamed: o.Logger, replays: make(chan *replay),
+		Options: o, unnamed: o.Logger, replays: make(chan *replay), evaluate: (*trigger.Logic).Handle,
 		notices: rate.Sometimes{Interval: 10 * time.Second}, deliveries: map[string]*delivery.Delivery{},
 	}
 	if err := r.open(ctx); err != nil {
@@ -137,8 +145,12 @@ func (r *Runner) open(ctx context.Context) error {
 	if r.outbox, err = r.Backend.Log(ctx, Prefix(r.Stream)+"outbox"); err != nil {
 		return err
 	}
+	if err := r.loadJSON(ctx, markerName(r.Stream), &r.crashed); err != nil {
+		return err
+	}
+	r.mark.Journal = 1
 	last, err := log.Last(ctx, r.outbox)
-	if r.mark.Journal = 1; err != nil || last.Seq == 0 {
+	if err != nil || last.Seq == 0 {
 		return err
 	}
 	record, err := outbox.Open(last.Data)
@@ -199,21 +211,17 @@ func (r *Runner) Run(ctx context.Context, plan Plan) error {
 }
 
 func (r *Runner) run(ctx context.Context, plan *Plan) error {
-	e := &evaluation{Runner: r, plan: plan, next: r.mark, sealed: r.markSeq}
 	if plan.Config != nil {
 		for _, service := range plan.ids(plan.Config.Service...) {
 			if err := r.openDelivery(ctx, service); err != nil {
 				return err
 			}
 		}
-		options := plan.Logic
-		options.Stream, options.Run = r.Stream, newRun()
-		logic := trigger.NewLogic(plan.Config, options)
-		if err := r.restore(ctx, logic); err != nil {
-			return err
-		}
-		r.setLogic(logic)
-		defer r.setLogic(nil)
+	}
+	defer r.setLogic(nil)
+	e, err := r.newEvaluation(ctx, plan)
+	if err != nil {
+		return err
 	}
 	r.trim()
 
@@ -229,8 +237,42 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 			group.Go(func() error { return d.Run(ctx, service) })
 		}
 	}
-	group.Go(func() error { return e.loop(ctx) })
+	if r.Partition == nil {
+		group.Go(func() error { return r.journal.RecordClockChanges(ctx) })
+	}
+	group.Go(func() error { return e.loopPastPanics(ctx) })
 	return group.Wait()
+}
+
+// newEvaluation starts from the last commit.
+func (r *Runner) newEvaluation(ctx context.Context, plan *Plan) (*evaluation, error) {
+	if plan.Config != nil {
+		options := plan.Logic
+		options.Stream, options.Run = r.Stream, newRun()
+		logic := trigger.NewLogic(plan.Config, options)
+		if err := r.restore(ctx, logic); err != nil {
+			return nil, err
+		}
+		r.setLogic(logic)
+	}
+	return &evaluation{Runner: r, plan: plan, next: r.mark, sealed: r.markSeq, watchdog: watchdog{runner: r}}, nil
+}
+
+// loopPastPanics is loop. After a message has caused a panic it starts again from the
+// last commit, and makes that message a dead letter. Deliveries go on meanwhile.
+func (e *evaluation) loopPastPanics(ctx context.Context) error {
+	for {
+		err := e.loop(ctx)
+		panicked, ok := errors.AsType[*panicError](err)
+		if !ok || panicked.number == 0 || errors.Is(err, log.ErrFenced) {
+			return err
+		}
+		e, err = e.newEvaluation(ctx, e.plan)
+		if err != nil {
+			return err
+		}
+		e.panicked = *panicked
+	}
 }
 
 // restore gives logic the last whole state and the changes since.
