@@ -119,7 +119,8 @@ func (e *Engine) storeStatus(a *assembly) StoreStatus {
 	commits, took := e.store.Commits()
 	free, _ := e.store.Free() // 0 if the disk does not say
 	return StoreStatus{
-		Health: health.OfError(e.diskFull()), Used: e.used(a), Limit: int64(a.config.Limits.Disk), Free: free,
+		Health: health.OfError(e.store.Moved()).Blocks().Or(health.OfError(e.diskFull())),
+		Used:   e.used(a), Limit: int64(a.config.Limits.Disk), Free: free,
 		Commits: commits, CommitSeconds: took.Seconds(),
 	}
 }

@@ -107,7 +107,7 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 }
 
 func (e *Engine) openStream(ctx context.Context, s *stream) (err error) {
-	o := runner.Options{Trigger: s.trigger.id, Stream: s.name, Backend: e.backend(s.work != ""), Room: e.roomLeft, Logger: e.logger}
+	o := runner.Options{Trigger: s.trigger.id, Stream: s.name, Backend: e.backend(s.work != ""), Room: e.roomLeft, Memory: &e.memory.Evaluation, Logger: e.logger}
 	if s.source != "" {
 		if s.follower, err = e.cluster.Follow(ctx, runner.JournalName(s.source)); err != nil {
 			return err
