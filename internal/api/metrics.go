@@ -85,10 +85,13 @@ func (m samples) connection(c *engine.ConnectionStatus) {
 		m.gauge("broker_sessions", "Its sessions, connected or not.", float64(b.Sessions))
 		m.gauge("broker_retained", "Its retained messages.", float64(b.Retained))
 		m.gauge("broker_queued_bytes", "Messages that wait on disk for its subscribers.", float64(b.Queued))
+		m.gauge("broker_waiting", "Its publishers that are held up.", float64(b.Waiting))
+		m.gauge("broker_overflowing", "Its subscribers that are losing their oldest messages.", float64(b.Overflowing))
+		m.gauge("broker_keyless", "Its boards that have shown neither a password nor a key.", float64(b.Keyless))
 		m.counter("broker_received_total", "Messages that it took.", b.Received)
 		m.counter("broker_sent_total", "Messages that it sent.", b.Sent)
 		m.counter("broker_refused_total", "Messages that it refused.", b.Refused)
-		m.counter("broker_dropped_total", "QoS 0 and retained copies that met a limit.", b.Dropped)
+		m.counter("broker_dropped_total", "Copies for subscribers that met a limit.", b.Dropped)
 	}
 }
 

@@ -24,8 +24,14 @@ func (a *app) sessionCommand() *cobra.Command {
 			if !s.Connected {
 				state = "left " + timeOrNever(s.Left)
 			}
+			if s.Keyless {
+				state = "no key, from " + s.Address
+			}
 			if s.Full {
 				queued += " (full)"
+			}
+			if s.Dropped > 0 {
+				queued += fmt.Sprintf(", %d dropped", s.Dropped)
 			}
 			return []string{strconv.FormatInt(s.ID, 10), s.Client, s.User, state, queued, strings.Join(s.Filters, " ")}
 		})

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"sync"
@@ -31,12 +32,24 @@ func (e *Engine) roomLeft() (bytes int64, limit string) {
 	defer r.mu.Unlock()
 	if a := e.current.Load(); a.config != nil && time.Since(r.measured) > roomFresh {
 		r.bytes, r.limit = int64(a.config.Limits.Disk)-e.used(a), "limits.disk"
-		if free, err := e.store.Free(); err == nil && int64(min(free, math.MaxInt64))-reserve < r.bytes {
-			r.bytes, r.limit = int64(free)-reserve, "the free space on the data directory's disk"
+		if free, err := e.freeDisk(); err == nil && free < r.bytes {
+			r.bytes, r.limit = free, "the free space on the data directory's disk"
 		}
 		r.measured = time.Now()
 	}
 	return r.bytes, r.limit
+}
+
+// freeDisk is the free space beyond the reserve. Once that is used up, pages that
+// were freed within the database count, as long as half of the reserve remains.
+func (e *Engine) freeDisk() (int64, error) {
+	free, err := e.store.Free()
+	bytes := int64(min(free, math.MaxInt64)) - reserve
+	if err != nil || bytes > 0 || bytes < -reserve/2 {
+		return bytes, err
+	}
+	reusable, _ := e.store.Reusable(context.Background()) // It is 0 on an error.
+	return bytes + reusable, nil
 }
 
 // used is all that counts toward limits.disk.

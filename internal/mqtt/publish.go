@@ -108,12 +108,17 @@ func (p *Publish) PacketSize(v Version) int {
 
 // Append adds the packet to dst.
 func (p *Publish) Append(dst []byte, v Version) []byte {
+	return append(p.AppendHeader(dst, v), p.Payload...)
+}
+
+// AppendHeader adds all of the packet but its payload.
+func (p *Publish) AppendHeader(dst []byte, v Version) []byte {
 	dst = append(dst, byte(PUBLISH)<<4|bit(p.Duplicate, dupFlag)|p.QoS<<1|bit(p.Retained, retainFlag))
 	dst = appendString(appendVarint(dst, p.length(v)), p.Topic)
 	if p.QoS > 0 {
 		dst = appendUint16(dst, p.ID)
 	}
-	return append(appendProperties(dst, p.Props, v), p.Payload...)
+	return appendProperties(dst, p.Props, v)
 }
 
 // Ack is a PUBACK, PUBREC, PUBREL or PUBCOMP.

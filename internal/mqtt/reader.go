@@ -47,6 +47,9 @@ type Reader struct {
 	// Buffers, if set, lets the Reader wait with a buffer of 512 bytes. Without it,
 	// the buffer stays as large as its reads have needed.
 	Buffers *Buffers
+	// Large, if set, reads what does not fit into 64 KiB, so that the caller decides
+	// where it is kept meanwhile. It gives held, followed by bytes from Source up to size.
+	Large func(held []byte, size int) ([]byte, error)
 
 	buf        []byte
 	start, end int
@@ -214,6 +217,11 @@ func (r *Reader) keep(dst []byte, n, skip int) ([]byte, error) {
 
 // need reads until n bytes are held.
 func (r *Reader) need(n int) error {
+	if n > busyBuffer && r.Large != nil && r.end-r.start < n {
+		whole, err := r.Large(r.buf[r.start:r.end], n)
+		r.buf, r.start, r.end = whole, 0, len(whole)
+		return err
+	}
 	for r.end-r.start < n {
 		r.makeRoom(n)
 		got, err := r.Source.Read(r.buf[r.end:])

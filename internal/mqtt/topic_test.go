@@ -84,10 +84,7 @@ func TestEveryShortFilterAgainstEveryShortTopic(t *testing.T) {
 func TestTreeAgreesWithAMap(t *testing.T) {
 	filters, topics := paths(3, ValidFilter, "a", "$s", "", "+", "#"), paths(3, ValidTopic, "a", "b", "$s", "")
 	rapid.Check(t, func(t *rapid.T) {
-		keys, probes, ofFilters := topics, filters, rapid.Bool().Draw(t, "of filters")
-		if ofFilters {
-			keys, probes = filters, topics
-		}
+		keys, probes := filters, topics
 		var tree Tree[string]
 		model := map[string]bool{}
 		for _, key := range rapid.SliceOfN(rapid.SampledFrom(keys), 0, 60).Draw(t, "toggled") {
@@ -104,13 +101,9 @@ func TestTreeAgreesWithAMap(t *testing.T) {
 		for _, probe := range probes {
 			var got []string
 			visit := func(key string) { got = append(got, key) }
-			if ofFilters {
-				tree.Match(probe, visit)
-			} else {
-				tree.Select(probe, visit)
-			}
+			tree.Match(probe, visit)
 			want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(key string) bool {
-				return ofFilters && !plainMatch(key, probe) || !ofFilters && !plainMatch(probe, key)
+				return !plainMatch(key, probe)
 			})
 			if slices.Sort(got); !slices.Equal(got, want) || tree.Len() != len(model) {
 				t.Fatalf("%q finds %q, not %q", probe, got, want)

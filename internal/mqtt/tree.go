@@ -2,7 +2,7 @@ package mqtt
 
 import "strings"
 
-// Tree maps filters, or topics, to values. The zero value is empty. Any number
+// Tree maps filters to values. The zero value is empty. Any number
 // of goroutines may read it while none writes, and a visit must not change it.
 type Tree[V any] struct {
 	root node[V]
@@ -118,33 +118,5 @@ func (n *node[V]) match(topic string, wild bool, visit func(V)) {
 func (n *node[V]) visit(visit func(V)) {
 	if n != nil && n.set {
 		visit(n.value)
-	}
-}
-
-// Select visits the value of each topic in the tree that filter matches, in no
-// fixed order.
-func (t *Tree[V]) Select(filter string, visit func(V)) { t.root.pick(filter, true, visit) }
-
-func (n *node[V]) pick(filter string, top bool, visit func(V)) {
-	level, rest, more := cut(filter)
-	if level == "#" {
-		n.visit(visit)
-		rest, more = level, true
-	}
-	enter := func(child *node[V]) {
-		if more && child != nil {
-			child.pick(rest, false, visit)
-		} else {
-			child.visit(visit)
-		}
-	}
-	if level != "+" && level != "#" {
-		enter(n.children[level])
-		return
-	}
-	for name, child := range n.children {
-		if !top || !hidden(level, name) {
-			enter(child)
-		}
 	}
 }

@@ -109,8 +109,9 @@ func TestUpdateChangesOnlyWhatDiffers(t *testing.T) {
 	second := over(t, conn)
 	same(t, "new password on the new listener", second.hello("admin", as("admin", "new")), mqtt.Success)
 
-	err = b.Update(t.Context(), configure(t, "listen: ws://"+b.address(0)))
-	contains(t, fmt.Sprint(err), "broker: cannot listen on ws://"+b.address(0))
+	busy := start(t, "").address(0)
+	err = b.Update(t.Context(), configure(t, "listen: ws://"+busy))
+	contains(t, fmt.Sprint(err), "broker: cannot listen on ws://"+busy)
 	second.ping()
 	must(t, b.Update(t.Context(), configure(t, next)))
 	same(t, "reason", second.closed(), mqtt.ServerShuttingDown)
@@ -134,15 +135,12 @@ func TestABusyPortIsOneClearLine(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	t.Parallel()
-	b := start(t, "limits: {connections: 2, sessions: 1, subscriptions: 1, retained: 1, retained_size: 100B, in_flight: 2, keepalive: 1m, session_expiry: 1m}")
+	b := start(t, "limits: {sessions: 1, subscriptions: 1, retained: 1, retained_size: 100B, in_flight: 2, keepalive: 1m, session_expiry: 1m}")
 	p := b.connect("p", resuming)
 	same(t, "keep-alive", p.connack.Props.UintOr(mqtt.ServerKeepAlive, 0), 60)
 	same(t, "session expiry", p.connack.Props.UintOr(mqtt.SessionExpiry, 0), 60)
 
-	second := b.dial()
-	b.dial().closed()
-	contains(t, b.logs.String(), "raise broker.limits.connections")
-	same(t, "sessions", second.hello("second"), mqtt.QuotaExceeded)
+	same(t, "sessions", b.dial().hello("second"), mqtt.QuotaExceeded)
 
 	p.subscribe("x", 0).subscribe("x", 1)
 	same(t, "subscriptions", p.ask("y", 0), mqtt.QuotaExceeded)

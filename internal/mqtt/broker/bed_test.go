@@ -119,7 +119,7 @@ func startIn(t testing.TB, dir, text string, options ...func(*broker.Options)) *
 		}
 	})
 	t.Cleanup(b.stop)
-	testbed.Eventually(t, "the broker to start", func() bool { return b.Status().State })
+	testbed.Eventually(t, "the broker to start", func() bool { return !b.Status().Blocking })
 	return b
 }
 

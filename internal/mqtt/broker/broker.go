@@ -16,13 +16,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"sluice/internal/memory"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/setting"
@@ -44,6 +45,10 @@ type Options struct {
 	// Full says why nothing more may be stored, or is nil. It is called under the
 	// broker's lock, so it must be cheap. It may be nil.
 	Full func() error
+	// Stored is the bytes that count toward limits.disk. It may be nil.
+	Stored func() int64
+	// Memory is where large packets reserve their memory. With nil there is no limit.
+	Memory *memory.Pool
 	// Devices may be nil.
 	Devices Devices
 	// Events may be nil.
@@ -58,13 +63,19 @@ type Broker struct {
 	log        *slog.Logger
 	maxMessage int
 	full       func() error
+	stored     func() int64
+	pool       *memory.Pool
 	devices    Devices
 	events     Events
 	http       http.Handler
 
 	current     atomic.Pointer[Config]
 	certificate atomic.Pointer[tls.Config]
-	connections atomic.Int64
+	connections admissions
+	// arriving is the memory reserved for packets that are not yet whole, and
+	// spooled the size of those in temporary files.
+	arriving atomic.Int64
+	spooled  *semaphore.Weighted
 	// queued is the size of the queues' rows.
 	queued      atomic.Int64
 	passwords   passwords
@@ -78,6 +89,8 @@ type Broker struct {
 	due chan struct{}
 	// updating and subscribing let one Update and one Subscribe run at a time.
 	updating, subscribing sync.Mutex
+	// replaying lets one writer at a time advance a replay.
+	replaying sync.Mutex
 
 	mu              sync.Mutex
 	begun, stopping bool
@@ -88,11 +101,13 @@ type Broker struct {
 	stalled map[*client]struct{}
 	busy    int
 
-	sessions map[string]*session
-	lastKey  int64
-	filters  filters
-	retained retained
-	triggers map[*journal.Journal]*trigger
+	sessions       map[string]*session
+	lastKey        int64
+	filters        filters
+	retained       retained
+	replays        map[*replay]struct{}
+	replaysStarted uint64
+	triggers       map[*journal.Journal]*trigger
 	// known has the filters that each trigger has been subscribed to before.
 	known map[string][]string
 	// cursors has the last QoS 2 call of each stream that was published.
@@ -106,6 +121,8 @@ type Broker struct {
 	failure error
 	// memory is what the queues hold.
 	memory int
+	// blobs has the stored batches that are in memory, by id.
+	blobs map[uint64]*blob
 
 	// These are reused by every pass; passes and routed count passes and messages.
 	quick          batch
@@ -125,13 +142,19 @@ func New(ctx context.Context, config *Config, o Options) (*Broker, error) {
 		started:   make(chan struct{}), stopped: make(chan struct{}), due: make(chan struct{}, 1),
 		clients: map[*client]struct{}{}, stalled: map[*client]struct{}{},
 		sessions: map[string]*session{}, unsaved: map[*session]struct{}{},
-		retained: retained{mortal: map[*retainedMessage]struct{}{}},
+		retained: retained{expiring: map[*retainedMessage]struct{}{}},
 		known:    map[string][]string{}, cursors: map[string]message.CallID{}, uses: map[string][]*use{},
+		stored: o.Stored, pool: o.Memory, spooled: semaphore.NewWeighted(maxSpooled),
+		replays: map[*replay]struct{}{}, blobs: map[uint64]*blob{},
 		passes: 1,
+	}
+	if b.full == nil {
+		b.full = func() error { return nil }
 	}
 	if b.http == nil {
 		b.http = http.NotFoundHandler()
 	}
+	b.store.RemoveTemps()
 	if err := b.recover(ctx); err != nil {
 		return nil, err
 	}
@@ -142,69 +165,6 @@ func New(ctx context.Context, config *Config, o Options) (*Broker, error) {
 }
 
 func (b *Broker) config() *Config { return b.current.Load() }
-
-// Update changes to another checked config, or fails and changes nothing. Only
-// the clients that it no longer admits, or whose listener it drops, are closed.
-func (b *Broker) Update(ctx context.Context, config *Config) error {
-	b.updating.Lock()
-	defer b.updating.Unlock()
-	b.mu.Lock()
-	dropped := slices.Clone(b.listeners)
-	b.mu.Unlock()
-
-	var all, added []*listener
-	undo := func(err error) error {
-		for _, l := range added {
-			l.stop()
-		}
-		return err
-	}
-	for _, a := range config.addresses {
-		if i := slices.IndexFunc(dropped, func(l *listener) bool { return l.address == a }); i >= 0 {
-			all, dropped = append(all, dropped[i]), slices.Delete(dropped, i, i+1)
-			continue
-		}
-		l, err := b.bind(ctx, a)
-		if err != nil {
-			return undo(err)
-		}
-		all, added = append(all, l), append(added, l)
-	}
-	if slices.ContainsFunc(all, func(l *listener) bool { return l.secure }) {
-		if err := b.loadTLS(config); err != nil {
-			return undo(fmt.Errorf("broker: %w", err))
-		}
-	}
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.stopping {
-		return undo(errStopped)
-	}
-	b.current.Store(config)
-	b.listeners = all
-	b.closeListeners(dropped)
-	if b.begun {
-		b.enforce()
-		for _, l := range added {
-			b.start(l)
-		}
-	}
-	return nil
-}
-
-func (b *Broker) closeListeners(listeners []*listener) {
-	for _, l := range listeners {
-		l.closed = true
-		l.stop()
-	}
-	cause := refusal(mqtt.ServerShuttingDown, "the listener is closing")
-	for c := range b.clients {
-		if c.listener.closed {
-			c.close(cause)
-		}
-	}
-}
 
 // Run serves until ctx ends, and then commits and acknowledges what it has read.
 // It may be called once.

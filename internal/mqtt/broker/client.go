@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"sluice/internal/memory"
 	"sluice/internal/mqtt"
 )
 
@@ -33,6 +34,11 @@ type client struct {
 	broker *Broker
 	link
 	reader mqtt.Reader
+	// These belong to the reading goroutine. packetMemory is reserved for the large
+	// packet in hand, and midPacket is set while one arrives. timed means that the
+	// connection has a read deadline.
+	packetMemory     memory.Reservation
+	midPacket, timed bool
 
 	// These are fixed by CONNECT.
 	version   mqtt.Version
@@ -47,6 +53,8 @@ type client struct {
 	label   string
 
 	who identity
+	// keyTimer is set while a board has shown neither a password nor a key.
+	keyTimer *time.Timer
 	// session is nil before CONNECT and once closing.
 	session *session
 	board   *board
@@ -88,7 +96,7 @@ type gate struct {
 func (b *Broker) newClient(l link) *client {
 	c := &client{broker: b, link: l, room: make(chan struct{}, 1), left: make(chan struct{}), flushed: make(chan struct{})}
 	// Until CONNECT is accepted, nothing large is read.
-	c.reader = mqtt.Reader{Source: c, Buffers: &b.readBuffers, PayloadLimit: 1, ControlLimit: maxControl}
+	c.reader = mqtt.Reader{Source: c, Buffers: &b.readBuffers, Large: c.readLarge, PayloadLimit: 1, ControlLimit: maxControl}
 	return c
 }
 
@@ -108,8 +116,10 @@ func (c *client) serve() {
 
 	err := c.connect()
 	if err == nil {
+		c.packetMemory.Release()
 		err = c.receive()
 	}
+	c.packetMemory.Release()
 	b.mu.Lock()
 	c.close(c.explain(err))
 	if c.board != nil {
@@ -145,8 +155,17 @@ func (c *client) drain() {
 // Read is the reader's source. Any bytes count as a sign of life, so a large
 // message on a slow link does not time out.
 func (c *client) Read(p []byte) (int, error) {
-	if c.keepalive > 0 {
-		if err := c.conn.SetReadDeadline(time.Now().Add(c.keepalive * 3 / 2)); err != nil {
+	patience := c.keepalive * 3 / 2
+	if c.midPacket && patience == 0 && c.version != 0 {
+		patience = c.broker.config().Limits.StallTime
+	}
+	if patience > 0 || c.timed {
+		var deadline time.Time
+		c.timed = patience > 0
+		if c.timed {
+			deadline = time.Now().Add(patience)
+		}
+		if err := c.conn.SetReadDeadline(deadline); err != nil {
 			return 0, err
 		}
 	}
@@ -161,6 +180,8 @@ func (c *client) explain(err error) *mqtt.Error {
 	_, network := errors.AsType[*net.OpError](err)
 	// A WebSocket's deadline cancels its context.
 	switch timeout := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.Canceled); {
+	case timeout && c.session != nil && c.keepalive == 0:
+		return refusal(mqtt.UnspecifiedError, "it sent part of a packet, and then nothing for broker.limits.stall_time")
 	case timeout && c.session != nil:
 		return refusal(mqtt.KeepAliveTimeout, "it sent nothing for one and a half times its keep-alive of %v", c.keepalive)
 	case timeout:
@@ -193,6 +214,7 @@ func (c *client) close(cause *mqtt.Error) {
 		c.wake()
 	})
 	c.dropHeld()
+	c.stopKeyTimer()
 	if cause != nil && cause.Reason != mqtt.ServerShuttingDown {
 		b.warn("the broker closed a connection", "client", c.label, "address", c.host, "error", cause)
 	}

@@ -48,15 +48,21 @@ type Limits struct {
 	Connections   int           `yaml:"connections" default:"20000" min:"1" doc:"Open connections, over all listeners."`
 	Sessions      int           `yaml:"sessions" default:"100000" min:"1" doc:"Sessions, with or without a connection."`
 	Subscriptions int           `yaml:"subscriptions" default:"1000" min:"1" doc:"Subscriptions of one session."`
-	Queue         setting.Size  `yaml:"queue" default:"1GiB" doc:"Messages waiting for one session. At the limit, those who publish to it wait."`
+	Queue         setting.Size  `yaml:"queue" default:"1GiB" doc:"Messages waiting for one session. At the limit, publishers wait for a subscriber that is reading."`
+	QueueFull     string        `yaml:"queue_full" default:"drop_oldest" choice:"drop_oldest,wait" doc:"What happens at that limit if the subscriber is away or stalled: it loses its oldest messages, or publishers wait for it too."`
+	StallTime     time.Duration `yaml:"stall_time" default:"1m" min:"1ms" doc:"How long a subscriber may read nothing, or a publisher pause within a large message, before it counts as stalled."`
 	Retained      int           `yaml:"retained" default:"100000" min:"0" doc:"Retained messages."`
 	RetainedSize  setting.Size  `yaml:"retained_size" default:"64MiB" doc:"The size of all retained messages together."`
 	InFlight      int           `yaml:"in_flight" default:"4096" min:"1" max:"16384" doc:"Unacknowledged messages on one connection, each way."`
 	ConnectTime   time.Duration `yaml:"connect_time" default:"10s" doc:"How long a new connection has to send CONNECT."`
+	KeyTime       time.Duration `yaml:"key_time" default:"10m" min:"1ms" doc:"How long a board that gave no password has to use a device's key."`
 	FailedSignIns int           `yaml:"failed_sign_ins" default:"10" min:"1" doc:"Wrong passwords from one address for one user in a minute, after which it is refused for the rest of that minute."`
 	Keepalive     time.Duration `yaml:"keepalive" doc:"The longest keep-alive of an MQTT 5 client, which is told so. Default: the client's own."`
 	SessionExpiry time.Duration `yaml:"session_expiry" doc:"The longest that a session and its messages wait for their client. Default: what the client asks, which is for ever before MQTT 5."`
 }
+
+// dropOldest is the default of limits.queue_full.
+const dropOldest = "drop_oldest"
 
 // Check validates the section.
 func (c *Config) Check(k *setting.Checker) {

@@ -148,6 +148,11 @@ func (c *client) accept(connect *mqtt.Connect, who identity) *mqtt.Error {
 	if s.lends = !s.persistent(); who.proof == byKey {
 		c.board = &board{uses: map[string]*use{}, flying: map[uint16]*Command{}}
 	}
+	if who.proof == byKey && connect.Password == "" && c.vouched == nil {
+		c.awaitKey()
+	} else {
+		c.prove()
+	}
 	if s.recorded || s.persistent() {
 		b.save(s)
 		c.await()

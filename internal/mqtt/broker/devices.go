@@ -282,6 +282,7 @@ func (c *client) claim(topic, wantPrefix string) (*use, *mqtt.Error) {
 		if c.unlocked(func() { d, ok = b.devices.ByKey(key) }); !ok || d.User != user {
 			return nil, denied()
 		}
+		c.prove()
 		u = &use{Device: d, client: c}
 		c.board.uses[strings.Clone(key)], b.uses[d.Name] = u, append(b.uses[d.Name], u)
 		c.unlocked(func() {

@@ -183,7 +183,7 @@ func TestBurstToASlowSubscriberArrivesWholeInFlatMemory(t *testing.T) {
 
 func TestAFullQueueSlowsItsPublishers(t *testing.T) {
 	t.Parallel()
-	b := start(t, "limits: {queue: 1KiB}")
+	b := start(t, "limits: {queue: 1KiB, queue_full: wait}")
 	b.connect("sub", resuming).subscribe("a", 1).leave()
 	pub, large := b.connect("pub", v311), strings.Repeat("x", 1024)
 	pub.publish(note("a", large, 1))

@@ -11,10 +11,10 @@ import (
 
 // startGateway serves MQTT-SN on l. Each sender that is admitted becomes an
 // ordinary client, over a connection in memory.
-func (b *Broker) startGateway(l *listener) {
+func (b *Broker) startGateway(l *listener, packets *net.UDPConn) {
 	ctx, cancel := context.WithCancel(context.Background())
 	l.stop = cancel
-	gateway := sn.New(l.packets, gatewayDoor{b, l})
+	gateway := sn.New(packets, gatewayDoor{b, l})
 	b.tasks.Go(func() { gateway.Run(ctx) })
 }
 
@@ -40,7 +40,8 @@ func (g gatewayDoor) Admit(clientID string, from netip.AddrPort) (sn.Pass, bool)
 		b.warn("the broker refused an MQTT-SN sender; its client id must be a device's key, or be under mqttsn in broker.users", "address", l.host)
 		return nil, false
 	}
-	if !b.admitConnection() {
+	l.slot = b.admit(nil)
+	if l.slot == nil {
 		return nil, false
 	}
 	return gatewayPass{b, l}, true
@@ -52,7 +53,7 @@ type gatewayPass struct {
 	link   link
 }
 
-func (p gatewayPass) Release() { p.broker.connections.Add(-1) }
+func (p gatewayPass) Release() { p.link.slot.release() }
 
 func (p gatewayPass) Dial() sn.Link {
 	near, far := net.Pipe()
@@ -81,9 +82,19 @@ func (l gatewayLink) SetWill(will *message.Publication) bool {
 	if refused != nil || c.closing || rules != c.who.rules {
 		return false
 	}
-	c.session.will, c.session.edited = will, true
+	c.session.will, c.session.lastingWill, c.session.edited = will, will, true
 	b.saveSoon(c.session)
 	return true
+}
+
+func (l gatewayLink) LastWill() *message.Publication {
+	c := l.client
+	c.broker.mu.Lock()
+	defer c.broker.mu.Unlock()
+	if c.closing {
+		return nil
+	}
+	return c.session.lastingWill
 }
 
 func (l gatewayLink) Pause(paused bool) {

@@ -224,6 +224,37 @@ func TestSNWills(t *testing.T) {
 	same(t, "topic", sub.receive("overslept").Topic, "will/new")
 }
 
+func TestSNWillOutlastsDisconnectAndRestart(t *testing.T) {
+	t.Parallel()
+	const resumeWithWill, malformed = "\x04\x08\x01\x00\x3c", "\x0c"
+	b := start(t, snListen)
+	s := b.sensor()
+	s.ask(resumeWithWill+"s", "\x06")
+	s.ask("\x07\x20will/s", "\x08")
+	s.ask("\x09gone", snAccepted)
+	s.ask(snDisconnect, snDisconnect)
+
+	b = b.restart()
+	sub := b.connect("sub").subscribe("will/+", 0)
+	// The will also outlasts its own publication.
+	for range 2 {
+		s = b.sensor()
+		s.ask(snResume+"s", snAccepted)
+		s.send(malformed)
+		sub.receive("gone")
+	}
+
+	// An empty WILLTOPIC deletes it.
+	s.ask(resumeWithWill+"s", "\x06")
+	s.ask("\x07", snAccepted)
+	s.ask(snDisconnect, snDisconnect)
+	s.ask(snResume+"s", snAccepted)
+	s.send(malformed)
+	testbed.Eventually(t, "the sensor to be lost", func() bool { return !b.Sessions(0, 1)[0].Connected })
+	b.publish("will/none", "marker", 1, false)
+	sub.receive("marker")
+}
+
 func TestSNAdmission(t *testing.T) {
 	t.Parallel()
 	b, r := startWithDevices(t, snListen+"users: {meters: {mqttsn: meter1, publish: 'meters/#'}}")

@@ -128,5 +128,5 @@ func (b *Broker) inherit(pass *pass, l *loan) {
 	b.routed++
 	b.targets = b.targets[:0]
 	b.aimAt(b.choose(groups[at], false), &p, true)
-	b.hand(pass, &p.Message, l.expires, b.targets)
+	b.enqueue(pass, &p.Message, l.expires, b.targets)
 }

@@ -98,7 +98,7 @@ func TestLoansAreBoundedAndPaidBack(t *testing.T) {
 
 func TestEndingAnAbandonedSessionFreesItsPublishers(t *testing.T) {
 	t.Parallel()
-	b := start(t, "limits: {queue: 1KiB}")
+	b := start(t, "limits: {queue: 1KiB, queue_full: wait}")
 	b.connect("gone", resuming).subscribe("a", 1).leave()
 	pub := b.connect("pub")
 	pub.publish(note("a", strings.Repeat("x", 2000), 1))

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -12,14 +13,10 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/coder/websocket"
 )
-
-// acceptPause is the wait after a failed accept, as when no file is left to open.
-const acceptPause = 100 * time.Millisecond
 
 // listener is one bound address.
 type listener struct {
@@ -27,9 +24,8 @@ type listener struct {
 	address
 	bound    address
 	loopback bool
-	// Either stream or packets is set.
-	stream  net.Listener
-	packets *net.UDPConn
+	// socket is a net.Listener or a *net.UDPConn.
+	socket io.Closer
 	// stop ends its serving. closed is guarded by the broker's lock.
 	stop   func()
 	closed bool
@@ -43,6 +39,8 @@ type link struct {
 	host string
 	// abort closes conn at once. It may be called more than once.
 	abort func()
+	// slot is its share of limits.connections.
+	slot *slot
 	// foreign means that a web page from another origin opened it.
 	foreign bool
 	// secured is the TLS state of a WebSocket.
@@ -71,40 +69,58 @@ func (l *link) hangUp() {
 	}
 }
 
-func (b *Broker) bind(ctx context.Context, a address) (*listener, error) {
-	l := &listener{address: a, bound: a}
-	var (
-		config net.ListenConfig
-		local  net.Addr
-		err    error
-	)
-	if a.transport == overUDP {
-		var conn net.PacketConn
-		if conn, err = config.ListenPacket(ctx, "udp", a.hostPort()); err == nil {
-			l.packets, _ = conn.(*net.UDPConn)
-			local, l.stop = conn.LocalAddr(), func() { _ = conn.Close() }
-		}
-	} else if l.stream, err = config.Listen(ctx, "tcp", a.hostPort()); err == nil {
-		local, l.stop = l.stream.Addr(), func() { _ = l.stream.Close() }
-	}
+// bind opens the listener's socket, on the port that it had before if it had one.
+func (l *listener) bind(ctx context.Context) error {
+	socket, local, err := listen(ctx, l.bound)
 	if err != nil {
 		if call, ok := errors.AsType[*os.SyscallError](err); ok {
 			err = call.Err
 		}
-		return nil, fmt.Errorf("broker: cannot listen on %s: %w; stop what is using that address, or change broker.listen", a, err)
+		return fmt.Errorf("broker: cannot listen on %s: %w; stop what is using that address, or change broker.listen",
+			l.address, err)
 	}
-	at, err := netip.ParseAddrPort(local.String())
-	l.loopback, l.bound.port = err == nil && at.Addr().IsLoopback(), fmt.Sprint(at.Port())
-	return l, nil
+	if l.stop == nil {
+		at, err := netip.ParseAddrPort(local.String())
+		l.loopback, l.bound.port = err == nil && at.Addr().IsLoopback(), fmt.Sprint(at.Port())
+	}
+	l.socket, l.stop = socket, func() { _ = socket.Close() }
+	return nil
+}
+
+func listen(ctx context.Context, a address) (io.Closer, net.Addr, error) {
+	var config net.ListenConfig
+	if a.transport == overUDP {
+		conn, err := config.ListenPacket(ctx, "udp", a.hostPort())
+		if err != nil {
+			return nil, nil, err
+		}
+		return conn, conn.LocalAddr(), nil
+	}
+	stream, err := config.Listen(ctx, "tcp", a.hostPort())
+	if err != nil {
+		return nil, nil, err
+	}
+	return stream, stream.Addr(), nil
+}
+
+// unbind frees the port at once, which stop alone does not for MQTT-SN.
+func (l *listener) unbind() {
+	l.stop()
+	_ = l.socket.Close()
+}
+
+func (l *listener) sharesPort(other *listener) bool {
+	return l.bound.port == other.bound.port && (l.transport == overUDP) == (other.transport == overUDP)
 }
 
 // start serves l until it is stopped. It is called with the lock.
 func (b *Broker) start(l *listener) {
-	if l.packets != nil {
-		b.startGateway(l)
+	if packets, ok := l.socket.(*net.UDPConn); ok {
+		b.startGateway(l, packets)
 		return
 	}
-	stream := net.Listener(&limitedListener{Listener: l.stream, broker: b})
+	socket, _ := l.socket.(net.Listener)
+	stream := net.Listener(&limitedListener{Listener: socket, broker: b})
 	if l.secure {
 		stream = tls.NewListener(stream, &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: b.tlsConfig})
 	}
@@ -115,6 +131,9 @@ func (b *Broker) start(l *listener) {
 	wait := b.config().Limits.ConnectTime
 	server := &http.Server{
 		Handler: b.http, ReadHeaderTimeout: wait, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeader,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 		ErrorLog: slog.NewLogLogger(b.log.Handler(), slog.LevelDebug),
 	}
 	if l.transport == overWebSocket {
@@ -126,7 +145,7 @@ func (b *Broker) start(l *listener) {
 		stream = bareListener{stream}
 	}
 	l.stop = func() {
-		_ = l.stream.Close()
+		_ = socket.Close()
 		b.tasks.Go(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), linger)
 			defer cancel()
@@ -166,15 +185,19 @@ func (b *Broker) acceptAll(l *listener, stream net.Listener) {
 		if err != nil {
 			return
 		}
-		raw := conn
-		if secured, ok := conn.(*tls.Conn); ok {
-			raw = secured.NetConn()
-		}
-		b.tasks.Go(b.newClient(link{conn: conn, listener: l, host: hostOf(conn.RemoteAddr().String()), abort: func() { _ = raw.Close() }}).serve)
+		raw := rawConn(conn)
+		c := b.newClient(link{
+			conn: conn, listener: l, host: hostOf(conn.RemoteAddr().String()), slot: raw.slot,
+			abort: func() { _ = raw.Close() },
+		})
+		b.tasks.Go(c.serve)
 	}
 }
 
 func hostOf(hostPort string) string { return (&url.URL{Host: hostPort}).Hostname() }
+
+// connKey is the key of a request's net.Conn in its context.
+type connKey struct{}
 
 // upgrade serves MQTT over a WebSocket, on any path.
 func (b *Broker) upgrade(l *listener, w http.ResponseWriter, r *http.Request) {
@@ -184,9 +207,10 @@ func (b *Broker) upgrade(l *listener, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	conn, _ := ctx.Value(connKey{}).(net.Conn)
 	b.newClient(link{
 		conn: websocket.NetConn(ctx, ws, websocket.MessageBinary), listener: l, host: hostOf(r.RemoteAddr),
-		foreign: isForeign(r, l), secured: r.TLS,
+		foreign: isForeign(r, l), secured: r.TLS, slot: rawConn(conn).slot,
 		abort: func() {
 			cancel()
 			_ = ws.CloseNow()
@@ -203,49 +227,4 @@ func isForeign(r *http.Request, l *listener) bool {
 	}
 	u, err := url.Parse(origin)
 	return err != nil || !strings.EqualFold(u.Host, r.Host) || l.loopback && !isLoopback(u.Hostname())
-}
-
-// limitedListener keeps to limits.connections, and waits out failed accepts.
-type limitedListener struct {
-	net.Listener
-	broker *Broker
-}
-
-func (l *limitedListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		switch tcp, _ := conn.(*net.TCPConn); {
-		case errors.Is(err, net.ErrClosed):
-			return nil, err
-		case err != nil:
-			l.broker.warn("the broker cannot accept a connection; check the limit on open files", "error", err)
-			time.Sleep(acceptPause)
-		case l.broker.admitConnection():
-			return &countedConn{TCPConn: tcp, broker: l.broker}, nil
-		default:
-			_ = conn.Close()
-		}
-	}
-}
-
-// admitConnection counts one more connection, unless that would pass the limit.
-func (b *Broker) admitConnection() bool {
-	limit := b.config().Limits.Connections
-	if b.connections.Add(1) <= int64(limit) {
-		return true
-	}
-	b.connections.Add(-1)
-	b.warn("the broker refused a connection; raise broker.limits.connections", "limit", limit)
-	return false
-}
-
-type countedConn struct {
-	*net.TCPConn
-	broker *Broker
-	once   sync.Once
-}
-
-func (c *countedConn) Close() error {
-	c.once.Do(func() { c.broker.connections.Add(-1) })
-	return c.TCPConn.Close()
 }

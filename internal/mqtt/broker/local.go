@@ -142,8 +142,7 @@ func (b *Broker) Listen(ctx context.Context, filter string, qos byte, got func(*
 	defer b.detach(s)
 	sub := &subscription{session: s, Subscription: mqtt.Subscription{Filter: filter, QoS: qos}}
 	b.subscribe(sub)
-
-	topics := b.retained.topics(filter)
+	b.startReplay(sub, "")
 	for ctx.Err() == nil && !b.stopping {
 		if messages := b.takeAll(s); len(messages) > 0 {
 			b.mu.Unlock()
@@ -157,9 +156,9 @@ func (b *Broker) Listen(ctx context.Context, filter string, qos byte, got func(*
 		switch {
 		case s.mustLoad():
 			err = b.load(ctx, s)
-		case len(topics) > 0:
+		case s.replayDue():
 			var pass pass
-			topics = b.sendRetained(&pass, sub, topics)
+			b.advanceReplays(&pass, s)
 			err = b.finish(ctx, &pass)
 			b.mu.Lock()
 		default:

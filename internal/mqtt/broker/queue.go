@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -21,8 +22,30 @@ const (
 // blob holds the messages of one batch, once for all the sessions that get any.
 type blob struct {
 	data []byte
-	// readers counts the parts in memory that point into data.
+	// batch is the id of the round that made it, or 0 if it needed none.
+	batch uint64
+	// readers counts the parts in memory, and the writes, that point into data.
 	readers int
+}
+
+// pin counts a reader of a blob. While a stored blob has any, sessions that load its
+// batch share it.
+func (b *Broker) pin(shared *blob) {
+	shared.readers++
+	if shared.readers == 1 {
+		b.memory += len(shared.data)
+		if shared.batch != 0 {
+			b.blobs[shared.batch] = shared
+		}
+	}
+}
+
+func (b *Broker) unpin(shared *blob) {
+	shared.readers--
+	if shared.readers == 0 {
+		b.memory -= len(shared.data)
+		delete(b.blobs, shared.batch)
+	}
 }
 
 // appendTimed adds m to a blob, with the Unix millisecond at which it expires,
@@ -86,6 +109,25 @@ func (p *part) add(offset, size int, t *target) {
 	p.offset, p.size = offset, p.size+int64(size)
 }
 
+// pick is one entry of a part's picks.
+type pick struct {
+	distance   int
+	flags      byte
+	ids, share []byte
+}
+
+func readPick(picks []byte) (p pick, rest []byte) {
+	r := wire.NewReader(picks)
+	p.distance, p.flags = int(r.Uint()), r.Byte()
+	if p.flags&pickIDs != 0 {
+		p.ids = r.Bytes()
+	}
+	if p.flags&pickShared != 0 {
+		p.share = r.Bytes()
+	}
+	return p, r.Rest()
+}
+
 // mark is where a stored part ends. Once the window has passed it, the part's
 // row can go.
 type mark struct {
@@ -111,6 +153,11 @@ type queue struct {
 	// Up to batch doubt, any message may have been sent before a crash.
 	stale, doubt uint64
 
+	// loading counts the reads of stored parts that are under way, and dropping is
+	// set while a commit may delete some. The two exclude each other.
+	loading  int
+	dropping bool
+
 	// open and quick are being filled: by the open round, and by a pass.
 	open, quick *part
 }
@@ -118,7 +165,7 @@ type queue struct {
 func (q *queue) behind() bool { return q.loaded < q.last }
 
 // mustLoad reports whether the next message is on disk only.
-func (q *queue) mustLoad() bool { return len(q.parts) == 0 && q.behind() }
+func (q *queue) mustLoad() bool { return len(q.parts) == 0 && q.behind() && !q.dropping }
 
 // waiting is what counts toward limits.queue.
 func (q *queue) waiting() int64 {
@@ -134,9 +181,7 @@ func (b *Broker) inMemory(s *session) bool {
 }
 
 func (b *Broker) push(s *session, p *part) {
-	if p.blob.readers++; p.blob.readers == 1 {
-		b.memory += len(p.blob.data)
-	}
+	b.pin(p.blob)
 	p.offset, p.cost = 0, len(p.picks)+partOverhead
 	b.memory += p.cost
 	s.memory += p.cost + len(p.blob.data)
@@ -149,9 +194,7 @@ func (b *Broker) push(s *session, p *part) {
 func (b *Broker) pop(s *session) {
 	p := s.parts[0]
 	s.parts[0], s.parts = nil, s.parts[1:]
-	if p.blob.readers--; p.blob.readers == 0 {
-		b.memory -= len(p.blob.data)
-	}
+	b.unpin(p.blob)
 	b.memory -= p.cost
 	s.memory -= p.cost + len(p.blob.data)
 }
@@ -168,9 +211,11 @@ func (b *Broker) rewind(s *session) {
 // load brings the next stored parts of s into memory. It lets go of the lock.
 func (b *Broker) load(ctx context.Context, s *session) error {
 	owner, after, until := s.owner, s.loaded, s.last
+	s.loading++
 	b.mu.Unlock()
 	parts, err := readParts(ctx, b.store.DB(), s.key, after, until)
 	b.mu.Lock()
+	s.loading--
 	if err != nil {
 		return fmt.Errorf("reading its queue: %w", err)
 	}
@@ -181,6 +226,7 @@ func (b *Broker) load(ctx context.Context, s *session) error {
 		s.loaded = until
 	}
 	for _, p := range parts {
+		p.blob = cmp.Or(b.blobs[p.batch], p.blob)
 		b.push(s, p)
 	}
 	return nil
@@ -194,6 +240,7 @@ type delivery struct {
 	expires int64
 	ids     mqtt.Properties
 	share   []byte
+	blob    *blob
 }
 
 // take sets d to the next delivery in memory, if there is one and fewer than
@@ -201,21 +248,15 @@ type delivery struct {
 func (b *Broker) take(s *session, quota int, d *delivery) bool {
 	for len(s.parts) > 0 {
 		p := s.parts[0]
-		picks := wire.NewReader(p.picks)
-		offset, flags := p.offset+int(picks.Uint()), picks.Byte()
-		qos := flags & pickQoS
+		picked, rest := readPick(p.picks)
+		offset, qos := p.offset+picked.distance, picked.flags&pickQoS
 		if qos > 0 && !s.mayFly(quota) {
 			return false
 		}
-		if d.ids = nil; flags&pickIDs != 0 {
-			d.ids = picks.Bytes()
-		}
-		if d.share = nil; flags&pickShared != 0 {
-			d.share = picks.Bytes()
-		}
+		d.ids, d.share, d.blob = picked.ids, picked.share, p.blob
 		var err error
 		d.expires, err = readTimed(p.blob.data[min(uint(offset), uint(len(p.blob.data))):], &d.Message)
-		d.QoS, d.Retained, d.Duplicate, d.ID, d.release = qos, flags&pickRetain != 0, false, 0, false
+		d.QoS, d.Retained, d.Duplicate, d.ID, d.release = qos, picked.flags&pickRetain != 0, false, 0, false
 		if err != nil {
 			b.warn("a queued message is lost", "client", s.label, "error", err)
 		}
@@ -223,7 +264,8 @@ func (b *Broker) take(s *session, quota int, d *delivery) bool {
 		if send && s.lends && qos == 1 && d.share != nil {
 			s.lend(d)
 		}
-		if p.offset, p.picks = offset, picks.Rest(); len(p.picks) == 0 {
+		p.offset, p.picks = offset, rest
+		if len(p.picks) == 0 {
 			s.finishReading(p)
 			b.pop(s)
 		}
@@ -289,6 +331,7 @@ func (b *Broker) settle(s *session) {
 		m := s.marks[0]
 		s.marks, s.done, s.base, s.stored = s.marks[1:], m.batch, m.end, s.stored-m.size
 	}
+	s.noteProgress()
 	switch {
 	case s.persistent() && s.window.oldest-s.savedOldest > widest/2:
 		b.save(s)

@@ -48,7 +48,9 @@ func (c *client) receive() error {
 		over := err != nil || c.closing
 		c.setBusy(size >= busyBatch && !over)
 		b.mu.Unlock()
-		if p = (publication{}); over {
+		c.packetMemory.Release()
+		p = publication{}
+		if over {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -41,10 +42,31 @@ func (s *session) appendSetup(dst []byte) []byte {
 	for _, sub := range s.subscriptions {
 		dst = wire.AppendUint(append(wire.AppendString(dst, sub.Filter), sub.Options()), uint64(sub.id))
 	}
-	if w := s.will; w != nil {
-		dst = (&message.Message{Topic: w.Topic, Payload: w.Payload, Props: w.Props, QoS: w.QoS, Retained: w.Retain}).Append(dst)
+	if s.will != nil || s.lastingWill != nil {
+		dst = appendWill(dst, s.will)
+	}
+	if s.lastingWill != nil {
+		dst = appendWill(dst, s.lastingWill)
 	}
 	return dst
+}
+
+// appendWill adds a message with no topic for nil.
+func appendWill(dst []byte, will *message.Publication) []byte {
+	w := cmp.Or(will, &message.Publication{})
+	return (&message.Message{Topic: w.Topic, Payload: w.Payload, Props: w.Props, QoS: w.QoS, Retained: w.Retain}).Append(dst)
+}
+
+// readWill gives nil at the end of the record too.
+func readWill(r *wire.Reader) *message.Publication {
+	var m message.Message
+	if r.Len() > 0 {
+		m.Read(r)
+	}
+	if m.Topic == "" {
+		return nil
+	}
+	return &message.Publication{Topic: m.Topic, Payload: m.Payload, Props: m.Props, QoS: m.QoS, Retain: m.Retained}
 }
 
 // appendProgress adds what changes as messages pass.
@@ -55,7 +77,11 @@ func (s *session) appendProgress(dst []byte) []byte {
 	for _, awaits := range s.window.stages {
 		dst = append(dst, byte(awaits))
 	}
-	return s.taken.Append(dst)
+	dst = wire.AppendUint(s.taken.Append(dst), s.dropped)
+	for _, r := range s.replays {
+		dst = wire.AppendString(wire.AppendString(dst, r.Filter), r.from)
+	}
+	return dst
 }
 
 // restore brings back a session from its row. last is its newest stored batch.
@@ -66,7 +92,17 @@ func (b *Broker) restore(key int64, setup, progress []byte, last uint64) (*sessi
 	for _, awaits := range r.Bytes() {
 		s.window.stages = append(s.window.stages, stage(awaits))
 	}
-	if s.taken.Read(&r); r.Err() != nil {
+	s.taken.Read(&r)
+	// In format 1, the record ends here.
+	if r.Len() > 0 {
+		s.dropped = r.Uint()
+	}
+	replays := map[string]string{}
+	for r.Len() > 0 && r.Err() == nil {
+		filter := r.String()
+		replays[filter] = r.String()
+	}
+	if r.Err() != nil {
 		return nil, r.Err()
 	}
 	s.savedOldest, s.savedDone, s.last = s.window.oldest, s.done, max(last, s.done)
@@ -81,12 +117,12 @@ func (b *Broker) restore(key int64, setup, progress []byte, last uint64) (*sessi
 		sub.SetOptions(r.Byte())
 		sub.id = uint32(r.Uint())
 		b.subscribe(sub)
+		if from, unfinished := replays[sub.Filter]; unfinished {
+			b.startReplay(sub, from)
+		}
 	}
-	if r.Len() > 0 {
-		var m message.Message
-		m.Read(&r)
-		s.will = &message.Publication{Topic: m.Topic, Payload: m.Payload, Props: m.Props, QoS: m.QoS, Retain: m.Retained}
-	}
+	s.will = readWill(&r)
+	s.lastingWill = readWill(&r)
 	// A session that never left was connected at a crash. Nobody knows when that
 	// was, or how much of its queue had gone out.
 	if s.left, s.edited = time.UnixMilli(left), left == 0; s.edited {

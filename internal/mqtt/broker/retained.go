@@ -1,15 +1,18 @@
 package broker
 
 import (
+	"iter"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidwall/btree"
 
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 )
 
-// maxLevels bounds the memory that one filter or retained topic takes in a tree.
+// maxLevels is the most levels in a filter or a retained topic.
 const maxLevels = 64
 
 func tooDeep(topic string) bool { return strings.Count(topic, "/") >= maxLevels }
@@ -18,12 +21,15 @@ func tooDeep(topic string) bool { return strings.Count(topic, "/") >= maxLevels 
 type retainedMessage struct {
 	message.Message
 	expires int64
-	// data is the stored form, which Message points into.
-	data []byte
+	// blob is the stored form, which Message points into.
+	blob
+	// replayed is Broker.replaysStarted as of the last publication on the topic.
+	// The replays up to that number owe nothing for this topic.
+	replayed uint64
 }
 
 func readRetained(data []byte) (*retainedMessage, error) {
-	r := &retainedMessage{data: data}
+	r := &retainedMessage{blob: blob{data: data}}
 	var err error
 	r.expires, err = readTimed(data, &r.Message)
 	return r, err
@@ -31,46 +37,82 @@ func readRetained(data []byte) (*retainedMessage, error) {
 
 // retained holds every retained message in memory; the store has a copy.
 type retained struct {
-	tree mqtt.Tree[*retainedMessage]
+	// tree is sorted by topic, so that a scan can stop and go on later.
+	tree btree.Map[string, *retainedMessage]
 	size atomic.Int64
-	// mortal has those that expire, and swept is when they were last looked over.
-	mortal map[*retainedMessage]struct{}
-	swept  time.Time
+	// expiring has the messages that expire, and swept is when they were last checked.
+	expiring map[*retainedMessage]struct{}
+	swept    time.Time
 }
 
 // set makes topic retain m, or nothing if m is nil.
 func (r *retained) set(topic string, m *retainedMessage) {
 	if old, ok := r.tree.Get(topic); ok {
 		r.size.Add(-int64(len(old.data)))
-		delete(r.mortal, old)
+		delete(r.expiring, old)
+		// The key points into the old message, and would keep that in memory.
+		r.tree.Delete(topic)
 	}
 	if m == nil {
-		r.tree.Delete(topic)
 		return
 	}
 	r.tree.Set(topic, m)
 	r.size.Add(int64(len(m.data)))
 	if m.expires != 0 {
-		r.mortal[m] = struct{}{}
+		r.expiring[m] = struct{}{}
 	}
 }
 
-// get gives what topic retains, unless that has expired.
-func (r *retained) get(topic string) *retainedMessage {
-	if m, ok := r.tree.Get(topic); ok && !expired(m.expires) {
-		return m
+// scan visits the topics that may match filter, in order, starting at from. The
+// message is nil where the topic does not match after all, or has expired.
+func (r *retained) scan(filter, from string) iter.Seq2[string, *retainedMessage] {
+	return func(yield func(string, *retainedMessage) bool) {
+		cursor := r.tree.Iter()
+		for more := cursor.Seek(from); more; {
+			topic, m := cursor.Key(), cursor.Value()
+			matches := mqtt.Match(filter, topic)
+			if !matches || expired(m.expires) {
+				m = nil
+			}
+			if !yield(topic, m) {
+				return
+			}
+			if matches {
+				more = cursor.Next()
+			} else {
+				next := nextCandidate(filter, topic)
+				more = next != "" && cursor.Seek(next)
+			}
+		}
 	}
-	return nil
 }
 
-// topics lists those that match filter. A shared subscription gets no retained
-// messages (MQTT 5, 4.8.2).
-func (r *retained) topics(filter string) []string {
-	var topics []string
-	if group, _ := mqtt.SplitShare(filter); group == "" {
-		r.tree.Select(filter, func(m *retainedMessage) { topics = append(topics, m.Topic) })
+// nextCandidate is for a topic that filter does not match. It gives a later text
+// such that no topic in between matches, or "" if no later topic does.
+func nextCandidate(filter, topic string) string {
+	// prefix is the levels of topic that match so far, each with its slash.
+	prefix := ""
+	for want := range strings.SplitSeq(filter, "/") {
+		level, _, deeper := strings.Cut(topic[len(prefix):], "/")
+		if want == "#" || !deeper && (want == "+" || want == level) {
+			return topic + "\x00"
+		}
+		if want == "+" || want == level {
+			prefix = topic[:len(prefix)+len(level)+1]
+			continue
+		}
+		for _, candidate := range [...]string{prefix + want, prefix + want + "/"} {
+			if topic < candidate {
+				return candidate
+			}
+		}
+		break
 	}
-	return topics
+	if prefix == "" {
+		return ""
+	}
+	// Nothing more under prefix matches. "0" is the character after the slash.
+	return prefix[:len(prefix)-1] + "0"
 }
 
 // retain makes p its topic's retained message.
@@ -91,6 +133,7 @@ func (b *Broker) retain(pass *pass, p *publication, expires int64) error {
 		if err != nil {
 			return err
 		}
+		m.replayed = b.replaysStarted
 		b.setRetained(m.Topic, m)
 	case had:
 		b.setRetained(old.Topic, nil)
@@ -123,7 +166,7 @@ func (b *Broker) checkRetainable(m *retainedMessage) error {
 	}
 	if !fits() && time.Since(r.swept) > time.Second {
 		r.swept = time.Now()
-		for old := range r.mortal {
+		for old := range r.expiring {
 			if expired(old.expires) {
 				b.setRetained(old.Topic, nil)
 			}
@@ -134,27 +177,4 @@ func (b *Broker) checkRetainable(m *retainedMessage) error {
 	}
 	return refusal(mqtt.QuotaExceeded, "the broker retains at most %d messages and %v; clear some, or raise broker.limits.retained or retained_size",
 		limits.Retained, limits.RetainedSize)
-}
-
-// sendRetained queues the retained messages of topics for a new subscription,
-// until it has queued a round's worth, and gives the topics that are left. Each
-// is read only now, so none follows a newer message on its topic.
-func (b *Broker) sendRetained(pass *pass, sub *subscription, topics []string) []string {
-	var ids mqtt.Properties
-	if sub.id != 0 {
-		ids = ids.AddUint(mqtt.SubscriptionID, sub.id)
-	}
-	for size := 0; len(topics) > 0 && size < roundSize; topics = topics[1:] {
-		m := b.retained.get(topics[0])
-		switch {
-		case m == nil || b.config().hides(m.Topic):
-		case b.queueFull(sub.session):
-			b.counts.Dropped++
-		default:
-			size += len(m.data)
-			b.targets = append(b.targets[:0], target{session: sub.session, qos: min(sub.QoS, m.QoS), retain: true, ids: ids})
-			b.hand(pass, &m.Message, m.expires, b.targets)
-		}
-	}
-	return topics
 }

@@ -41,10 +41,13 @@ type round struct {
 	cursors  map[string]message.CallID
 	effects  []*Effect
 	waiters  []*client
+	// diskCheck asks for queues to be shortened if they have filled the disk.
+	diskCheck bool
 
 	// Sealing sets these.
 	rows     []*part
 	records  []record
+	drops    []*drop
 	journals []journal.Sealed
 	// grown is what writing it did to the size of the queues' rows.
 	grown int64
@@ -69,7 +72,8 @@ func (r *round) full() bool { return len(r.data)+r.size >= roundSize }
 
 // empty reports whether a sealed round has nothing for the store.
 func (r *round) empty() bool {
-	return len(r.rows)+len(r.records)+len(r.journals)+len(r.ended)+len(r.dissolved)+len(r.retained)+len(r.known)+len(r.cursors)+len(r.effects) == 0
+	return len(r.rows)+len(r.records)+len(r.journals)+len(r.ended)+len(r.dissolved)+len(r.retained)+len(r.known)+
+		len(r.cursors)+len(r.effects)+len(r.drops) == 0
 }
 
 // wait returns nil once the round is committed.
@@ -125,9 +129,12 @@ func (b *Broker) saveSoon(s *session) {
 // commitRounds commits each round that falls due, until ctx ends. Readers fill
 // the next round meanwhile.
 func (b *Broker) commitRounds(ctx context.Context) {
+	diskChecks := time.Tick(diskCheckEvery)
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
+		case <-diskChecks:
+			b.checkDisk()
 		case <-b.due:
 			b.commit(ctx, b.seal())
 		}
@@ -148,14 +155,18 @@ func (b *Broker) seal() *round {
 		// The round keeps a copy of the right size, which may be queued for long.
 		b.open.data, r.data = emptied(r.data, 2*roundSize), slices.Clone(r.data)
 	}
-	shared := &blob{data: r.data}
+	shared := &blob{data: r.data, batch: r.id}
 	for _, p := range r.parts {
 		s := p.session
 		s.open, p.batch, p.blob = nil, r.id, shared
 		if p.stored = (!s.ended || s.owner != nil) && (p.stored || s.owner != nil && !b.inMemory(s)); p.stored {
 			s.stored, s.spilled = s.stored+p.size, true
 			r.rows = append(r.rows, p)
+			b.checkOverflow(r, s, p.size)
 		}
+	}
+	if r.diskCheck {
+		b.freeDisk(r)
 	}
 	for s := range r.sessions {
 		if !s.ended {
@@ -233,7 +244,7 @@ func (b *Broker) release(r *round) {
 	}
 	for _, p := range r.parts {
 		s := p.session
-		if p.stored && b.inMemory(s) || !p.stored && s.owner != nil && p.batch > s.stale {
+		if p.stored && b.inMemory(s) && !s.dropping || !p.stored && s.owner != nil && p.batch > s.stale {
 			b.push(s, p)
 		}
 		if p.stored {
@@ -242,6 +253,9 @@ func (b *Broker) release(r *round) {
 		if s.owner != nil {
 			s.owner.wake()
 		}
+	}
+	for _, d := range r.drops {
+		b.finishDrop(d)
 	}
 	for _, rec := range r.records {
 		s := rec.session

@@ -82,6 +82,9 @@ func (b *Broker) route(pass *pass, p *publication) error {
 			expires = time.Now().Add(max(seconds(life), time.Second/2)).UnixMilli()
 		}
 	}
+	if len(b.replays) > 0 && !p.hidden {
+		b.replayAhead(pass, p.Topic)
+	}
 	if p.Retained {
 		if err := b.retain(pass, p, expires); err != nil {
 			return err
@@ -93,7 +96,7 @@ func (b *Broker) route(pass *pass, p *publication) error {
 		b.open.size += len(p.Payload) + partOverhead
 	}
 	b.counts.Received++
-	b.hand(pass, &p.Message, expires, targets)
+	b.enqueue(pass, &p.Message, expires, targets)
 	return nil
 }
 
@@ -215,7 +218,7 @@ func (b *Broker) checkRoom(pass *pass, p *publication, targets []target) error {
 				return noRoom{fmt.Errorf("trigger %s takes no messages: %w", t.trigger.Trigger, err)}
 			}
 		case t.qos == 0:
-		case b.queueFull(t.session):
+		case b.holdsPublishers(t.session):
 			return noRoom{fmt.Errorf("%v are waiting for client %s; let it take them, discard them with `sluice session end %d`, or raise broker.limits.queue",
 				setting.Size(t.session.waiting()), t.session.label, t.session.key)}
 		default:
@@ -230,10 +233,8 @@ func (b *Broker) checkRoom(pass *pass, p *publication, targets []target) error {
 	return nil
 }
 
-func (b *Broker) queueFull(s *session) bool { return s.waiting() >= int64(b.config().Limits.Queue) }
-
 func (b *Broker) diskFull(pass *pass) error {
-	if !pass.diskAsked && b.full != nil {
+	if !pass.diskAsked {
 		pass.diskAsked, pass.diskFull = true, b.full()
 	}
 	return pass.diskFull
@@ -243,8 +244,8 @@ func (b *Broker) mustStore(t *target) bool {
 	return t.qos > 0 && t.session.persistent() || !b.inMemory(t.session)
 }
 
-// hand gives m to its targets, for which there is room but at QoS 0.
-func (b *Broker) hand(pass *pass, m *message.Message, expires int64, targets []target) {
+// enqueue gives m to its targets. The caller has checked the limits for QoS 1 and 2.
+func (b *Broker) enqueue(pass *pass, m *message.Message, expires int64, targets []target) {
 	sessions := targets[:0]
 	for i := range targets {
 		t := &targets[i]
@@ -285,6 +286,9 @@ func (b *Broker) hand(pass *pass, m *message.Message, expires int64, targets []t
 			slot = &t.session.open
 		}
 		if *slot == nil {
+			if pass.durable && t.session.stored == 0 {
+				t.session.progressed = time.Now()
+			}
 			*slot = &part{session: t.session}
 			batch.parts = append(batch.parts, *slot)
 		}

@@ -12,9 +12,12 @@ import (
 // writeSize is about how much is encoded for one write.
 const writeSize = 64 << 10
 
-// writer is the room that a writing goroutine works in.
+// writer has the scratch buffers of a writing goroutine.
 type writer struct {
-	out   []byte
+	out []byte
+	// large is a payload that follows out. It is written from its blob, which
+	// all subscribers share.
+	large []byte
 	props mqtt.Properties
 	next  delivery
 }
@@ -30,7 +33,7 @@ func (c *client) wake() {
 // hasWork reports whether a message could go out now.
 func (c *client) hasWork() bool {
 	s := c.session
-	return s.mustLoad() || (len(s.parts) > 0 || c.board != nil && len(c.board.commands) > 0) && s.mayFly(c.quota)
+	return s.mustLoad() || s.replayDue() || (len(s.parts) > 0 || c.board != nil && len(c.board.commands) > 0) && s.mayFly(c.quota)
 }
 
 // write sends all that is ready, with the lock let go for each write.
@@ -61,17 +64,22 @@ func (c *client) write() {
 
 // writeOnce reports whether there may be more to do.
 func (c *client) writeOnce(w *writer) bool {
-	b, s := c.broker, c.session
+	b := c.broker
+	if c.receiving() && len(c.out) == 0 && c.session.replayDue() {
+		c.replay()
+	}
 	w.out, c.out = append(w.out[:0], c.out...), emptied(c.out, 4<<10)
+	replies := len(w.out)
 	var sent []func()
-	if s != nil && c.greeted && !c.paused {
+	if s := c.session; c.receiving() {
 		if c.board != nil {
 			w.out, sent = c.appendCommands(w.out)
 		}
-		for len(w.out) < writeSize && b.take(s, c.quota, &w.next) {
+		for len(w.out) < writeSize && w.large == nil && b.take(s, c.quota, &w.next) {
 			c.appendDelivery(w)
 		}
-		if b.settle(s); len(w.out) == 0 && s.mustLoad() {
+		b.settle(s)
+		if len(w.out) == 0 && s.mustLoad() {
 			if err := b.load(context.Background(), s); err != nil {
 				c.close(refusal(mqtt.UnspecifiedError, "%v", err))
 			}
@@ -79,21 +87,41 @@ func (c *client) writeOnce(w *writer) bool {
 		}
 	}
 	if len(w.out) == 0 {
-		return false
+		return c.receiving() && c.session.replayDue()
 	}
 	sleep.Wake(c.room)
-	b.mu.Unlock()
-	_, err := c.conn.Write(w.out)
+	if w.large != nil {
+		b.pin(w.next.blob)
+		defer b.unpin(w.next.blob)
+	}
+	err := c.writeUnlocked(w.out, len(w.out) > replies, sent)
+	for ; err == nil && len(w.large) > 0; w.large = w.large[min(len(w.large), 4*writeSize):] {
+		err = c.writeUnlocked(w.large[:min(len(w.large), 4*writeSize)], true, nil)
+	}
+	w.large = nil
+	if err != nil {
+		c.broken()
+	}
+	return err == nil
+}
+
+// receiving reports whether the client may be sent messages, and not only replies.
+func (c *client) receiving() bool { return c.session != nil && c.greeted && !c.paused }
+
+// writeUnlocked lets go of the lock to write data, and then to make the calls in sent.
+func (c *client) writeUnlocked(data []byte, hasMessages bool, sent []func()) error {
+	c.broker.mu.Unlock()
+	_, err := c.conn.Write(data)
 	if err == nil {
 		for _, tell := range sent {
 			tell()
 		}
 	}
-	b.mu.Lock()
-	if err != nil {
-		c.broken()
+	c.broker.mu.Lock()
+	if s := c.session; s != nil && hasMessages && err == nil {
+		c.broker.wrote(s)
 	}
-	return err == nil
+	return err
 }
 
 // broken is for a write that failed. What the client sent before it went may
@@ -132,7 +160,11 @@ func (c *client) appendDelivery(w *writer) {
 		c.oursLeft--
 	}
 	c.broker.counts.Sent++
-	w.out = d.Append(w.out, c.version)
+	if len(d.Payload) > writeSize {
+		w.out, w.large = d.AppendHeader(w.out, c.version), d.Payload
+	} else {
+		w.out = d.Append(w.out, c.version)
+	}
 }
 
 // addProperties gives the next delivery those that differ for each subscriber,

@@ -32,15 +32,20 @@ type session struct {
 	left   time.Time
 	owner  owner
 	will   *message.Publication
+	// lastingWill is an MQTT-SN client's will, which outlasts its connection
+	// (MQTT-SN 1.2, section 6.3).
+	lastingWill *message.Publication
 	// timer runs to the will's delay, or to the expiry.
 	timer *time.Timer
 	ended bool
 
 	subscriptions map[string]*subscription
+	replays       []*replay
 	// taken has the ids of the client's QoS 2 messages that it has not released.
 	taken  mqtt.IDSet
 	window window
 	queue
+	overflow
 	aim
 	// lends is set while a clean session is connected, and lent is the size of its loans.
 	lends bool
@@ -75,6 +80,7 @@ func (b *Broker) newSession(id, user, label string) *session {
 func (b *Broker) attach(s *session, o owner) {
 	s.stopTimer()
 	s.owner, s.left, s.edited, s.stale = o, time.Time{}, true, b.open.id-1
+	s.progressed = time.Now()
 }
 
 // detach is for when the owner has gone.
@@ -142,6 +148,7 @@ func (b *Broker) end(s *session) {
 	heirs := b.hasHeirs(s)
 	for _, sub := range s.subscriptions {
 		b.filters.remove(sub)
+		b.endReplay(sub)
 	}
 	delete(b.sessions, s.id)
 	delete(b.unsaved, s)

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -10,7 +11,7 @@ import (
 	"sluice/internal/mqtt"
 )
 
-// Session describes a client's. Boards have none.
+// Session describes a client's session. A board is listed only until it uses a key.
 type Session struct {
 	ID        int64     `json:"id"`
 	Client    string    `json:"client" doc:"Its client id, cut to 64 bytes."`
@@ -19,13 +20,19 @@ type Session struct {
 	Left      time.Time `json:"left,omitzero"`
 	Filters   []string  `json:"filters" nullable:"false"`
 	Queued    int64     `json:"queued_bytes" doc:"The size of the messages that wait for it on disk."`
-	Full      bool      `json:"full" doc:"Whether its queue is at the limit, so that publishers wait."`
+	Full      bool      `json:"full" doc:"Whether its queue is at the limit."`
+	Dropped   uint64    `json:"dropped" doc:"The oldest messages that it has lost at that limit, since its queue was last empty."`
+	Address   string    `json:"address,omitempty" doc:"Where it is connected from."`
+	Keyless   bool      `json:"keyless,omitempty" doc:"It gave a user's name with no password, and has used no device's key."`
 }
 
 func (b *Broker) describe(s *session) Session {
 	d := Session{
 		ID: s.key, Client: s.label, User: s.user, Connected: s.owner != nil, Left: s.left.UTC(),
-		Filters: []string{}, Queued: s.waiting(), Full: b.queueFull(s),
+		Filters: []string{}, Queued: s.waiting(), Full: b.queueFull(s) || b.lossProblem(s) != "", Dropped: s.dropped,
+	}
+	if c, ok := s.owner.(*client); ok {
+		d.Address, d.Keyless = c.host, c.keyTimer != nil
 	}
 	if id, err := strconv.Unquote(s.label); err == nil {
 		d.Client = id
@@ -46,11 +53,27 @@ func (b *Broker) withoutKeys(s *Session) {
 	}
 }
 
+// listed gives the sessions that have a client id, and those of boards with no key yet.
+func (b *Broker) listed() iter.Seq[*session] {
+	return func(yield func(*session) bool) {
+		for _, s := range b.sessions {
+			if !yield(s) {
+				return
+			}
+		}
+		for c := range b.clients {
+			if c.keyTimer != nil && !yield(c.session) {
+				return
+			}
+		}
+	}
+}
+
 // Sessions lists up to limit sessions whose ids follow after, oldest first.
 func (b *Broker) Sessions(after int64, limit int) []Session {
 	var found []*session
 	b.mu.Lock()
-	for _, s := range b.sessions {
+	for s := range b.listed() {
 		if s.key > after {
 			found = append(found, s)
 		}
@@ -73,12 +96,12 @@ func (b *Broker) EndSession(ctx context.Context, id int64) (was Session, found b
 	if err := b.lockRunning(ctx); err != nil {
 		return was, false, err
 	}
-	for _, s := range b.sessions {
+	for s := range b.listed() {
 		if found = s.key == id; !found {
 			continue
 		}
 		was = b.describe(s)
-		if c := b.holder(s.id); c != nil {
+		if c, ok := s.owner.(*client); ok {
 			c.close(refusal(mqtt.AdministrativeAction, "the admin has ended its session"))
 		}
 		if !s.ended {

@@ -15,6 +15,10 @@ type Status struct {
 	Queued int64 `json:"queued_bytes"`
 	// Waiting is the number of publishers that are waiting for room.
 	Waiting int `json:"waiting"`
+	// Overflowing is the number of subscribers that are losing their oldest messages.
+	Overflowing int `json:"overflowing"`
+	// Keyless is the number of boards that have shown neither a password nor a key.
+	Keyless int `json:"keyless"`
 	Counts
 }
 
@@ -24,8 +28,8 @@ type Counts struct {
 	Sent     uint64 `json:"sent"`
 	// Refused were not taken from their publisher, or not retained.
 	Refused uint64 `json:"refused"`
-	// Dropped were QoS 0 or retained copies that met a limit, or were larger than
-	// their subscriber accepts.
+	// Dropped are copies that met the limit of their subscriber's queue, or were
+	// larger than that subscriber accepts.
 	Dropped uint64 `json:"dropped"`
 	Expired uint64 `json:"expired"`
 }
@@ -39,8 +43,20 @@ func (b *Broker) Status() Status {
 		Health: health.Of(""), Listen: listen, Counts: b.counts,
 		Connections: len(b.clients), Sessions: len(b.sessions), Retained: b.retained.tree.Len(), Waiting: len(b.stalled),
 	}
-	for _, s := range b.sessions {
+	for s := range b.listed() {
 		status.Queued += s.stored
+		if problem := b.lossProblem(s); problem != "" {
+			status.Overflowing++
+			status.Health = health.Of(max(problem, status.Error))
+		}
+		if s.id == "" {
+			status.Keyless++
+		}
+	}
+	if problem, blocking := b.connections.problem(b.config().Limits.Connections); blocking {
+		status.Health = health.Of(problem).Blocks()
+	} else if problem != "" {
+		status.Health = status.Or(health.Of(problem))
 	}
 	for c := range b.stalled {
 		status.Health = health.Of("publishers are waiting: " + c.stall.Error()).Blocks()

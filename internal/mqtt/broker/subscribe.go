@@ -10,10 +10,7 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 	}
 	b, id := c.broker, packet.Props.UintOr(mqtt.SubscriptionID, 0)
 	suback := mqtt.Suback{Type: mqtt.SUBACK, ID: packet.ID}
-	var (
-		owed []*subscription
-		uses = map[*use]mqtt.Subscription{}
-	)
+	uses := map[*use]mqtt.Subscription{}
 	for _, asked := range packet.Subscriptions {
 		var u *use
 		var refused *mqtt.Error
@@ -35,8 +32,9 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 			uses[u] = asked
 		default:
 			sub := &subscription{Subscription: asked, id: id, session: c.session}
-			if isNew := b.subscribe(sub); asked.RetainHandling == mqtt.RetainedAlways || isNew && asked.RetainHandling == mqtt.RetainedIfNew {
-				owed = append(owed, sub)
+			isNew := b.subscribe(sub)
+			if asked.RetainHandling == mqtt.RetainedAlways || isNew && asked.RetainHandling == mqtt.RetainedIfNew {
+				b.startReplay(sub, "")
 			}
 		}
 		suback.Reasons = append(suback.Reasons, mqtt.Reason(asked.QoS))
@@ -46,8 +44,11 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 		u.topic, u.qos = asked.Filter, asked.QoS
 		c.unlocked(func() { b.devices.Notice(u.Device, Subscribed) })
 	}
-	for _, sub := range owed {
-		c.sendRetained(sub)
+	if s := c.session; s != nil && s.replayDue() && !b.open.full() {
+		b.advanceReplays(&c.pass, s)
+		if c.pass.durable {
+			c.await()
+		}
 	}
 	return nil
 }
@@ -70,21 +71,6 @@ func (c *client) checkSubscription(filter string) *mqtt.Error {
 		return refusal(mqtt.QuotaExceeded, "it has %d subscriptions; use wildcards, or raise broker.limits.subscriptions", len(s.subscriptions))
 	}
 	return nil
-}
-
-// sendRetained goes a round at a time, and lets others have the lock between.
-func (c *client) sendRetained(sub *subscription) {
-	current := func() bool { return !c.closing && c.session.subscriptions[sub.Filter] == sub }
-	if !current() {
-		return
-	}
-	for topics := c.broker.retained.topics(sub.Filter); len(topics) > 0 && current(); {
-		if topics = c.broker.sendRetained(&c.pass, sub, topics); c.pass.durable {
-			c.await()
-		}
-		c.unlocked(func() {})
-		c.throttle()
-	}
 }
 
 func (c *client) unsubscribe(frame mqtt.Frame) error {

@@ -78,6 +78,7 @@ func (b *Broker) unsubscribe(s *session, filter string) (found bool) {
 	if found {
 		delete(s.subscriptions, filter)
 		b.filters.remove(sub)
+		b.endReplay(sub)
 		s.edited = true
 	}
 	return found

@@ -90,6 +90,10 @@ func (r *round) write(tx *sqlite.Tx) error {
 		s.exec(`INSERT INTO broker_queue VALUES (?, ?, ?, ?)`, p.session.key, int64(r.id), p.size, p.picks)
 		s.grown += int64(len(p.picks)) + rowOverhead
 	}
+	for _, d := range r.drops {
+		d.write(&s)
+	}
+	s.deleteFreed()
 	for topic, m := range r.retained {
 		if m == nil {
 			s.exec(`DELETE FROM broker_retained WHERE topic = ?`, topic)
@@ -136,6 +140,12 @@ func (r *round) writeSessions(s *statements) {
 			s.trim(rec.session.key, int64(rec.done))
 		}
 	}
+	s.deleteFreed()
+}
+
+// deleteFreed deletes the batches that no queue needs any more.
+func (s *statements) deleteFreed() {
+	defer clear(s.freed)
 	for batch := range s.freed {
 		s.remove(`DELETE FROM broker_batches WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM broker_queue WHERE batch = ?1)
 			RETURNING id, length(data)`, batch)
@@ -157,6 +167,7 @@ func readParts(ctx context.Context, db *sql.DB, key int64, after, until uint64) 
 		if err := rows.Scan(&p.batch, &p.size, &p.picks, &p.blob.data); err != nil {
 			return nil, err
 		}
+		p.blob.batch = p.batch
 		parts, size = append(parts, p), size+len(p.blob.data)+partOverhead
 	}
 	return parts, rows.Err()

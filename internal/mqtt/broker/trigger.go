@@ -98,11 +98,11 @@ func (b *Broker) startTriggers() {
 		known := b.known[t.Trigger]
 		served := map[string]bool{}
 		for _, filter := range t.unserved {
-			if t.Retained == "ignore" || t.Retained != "always" && slices.Contains(known, filter) {
+			if isShared(filter) || t.Retained == "ignore" || t.Retained != "always" && slices.Contains(known, filter) {
 				continue
 			}
-			for _, topic := range b.retained.topics(filter) {
-				if m := b.retained.get(topic); m != nil && !served[topic] {
+			for topic, m := range b.retained.scan(filter, "") {
+				if m != nil && !served[topic] {
 					served[topic] = true
 					b.journal(t, &m.Message, min(t.QoS, m.QoS), true)
 					b.hurry()

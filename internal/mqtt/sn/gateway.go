@@ -33,6 +33,8 @@ type Link interface {
 	// SetWill replaces the will, or removes it if will is nil. It reports whether
 	// the client may have that will.
 	SetWill(will *message.Publication) bool
+	// LastWill gives what SetWill last set in this session, on any connection.
+	LastWill() *message.Publication
 	// Pause keeps messages at the broker, where they expire and count as queued.
 	Pause(paused bool)
 	// Idle reports whether the broker has nothing left to send or to finish.

@@ -30,6 +30,7 @@ func (s scripted) Dial() Link {
 type scriptedLink struct{ net.Conn }
 
 func (scriptedLink) SetWill(*message.Publication) bool { return true }
+func (scriptedLink) LastWill() *message.Publication    { return nil }
 func (scriptedLink) Pause(bool)                        {}
 func (scriptedLink) Idle() bool                        { return true }
 

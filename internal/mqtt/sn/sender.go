@@ -233,6 +233,21 @@ func (s *sender) dial(clean bool, will *message.Publication) {
 	s.write((&mqtt.Connect{Version: mqtt.V5, ClientID: s.id, Clean: clean, Props: props, Will: will}).Append(nil))
 }
 
+// keepWill makes the will part of a session that is not clean. A CONNECT with no
+// Will flag takes up the will that the session has (section 6.3).
+func (s *sender) keepWill() {
+	if s.hello.flags&cleanFlag != 0 {
+		return
+	}
+	if last := s.link.LastWill(); last != nil && s.hello.flags&willFlag == 0 {
+		s.will = *last
+	}
+	will, _ := s.currentWill()
+	if !s.link.SetWill(will) {
+		s.will = message.Publication{}
+	}
+}
+
 func (s *sender) activate() {
 	s.state, s.patience = active, tolerance(s.hello.seconds)
 	s.heard()
@@ -247,6 +262,7 @@ func (s *sender) fromBroker(frame mqtt.Frame) error {
 		if err := ack.Decode(frame, mqtt.V5); err != nil || ack.Reason.Failed() {
 			s.end(packet{kind: connack, code: returnCode(ack.Reason)})
 		} else {
+			s.keepWill()
 			s.activate()
 		}
 		return nil

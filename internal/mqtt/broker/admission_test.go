@@ -1,0 +1,36 @@
+package broker_test
+
+import (
+	"testing"
+
+	"sluice/internal/mqtt"
+)
+
+func TestConnectionsWithNoKeyLockNobodyOut(t *testing.T) {
+	t.Parallel()
+	b, _ := startWithDevices(t, "limits: {connections: 4}")
+	fan := b.connect("", as("ana", "")).subscribe("actuator/ana/KEY-fan", 0)
+	oldest := b.connect("", as("ana", ""))
+	for range 5 {
+		b.connect("", as("ana", ""))
+	}
+	oldest.closed()
+	sessions := b.Sessions(0, 10)
+	same(t, "listed", len(sessions), 3)
+	same(t, "keyless", sessions[0].Keyless && sessions[0].User == "ana", true)
+	contains(t, b.Status().Error, "no password or key")
+
+	for _, id := range []string{"one", "two", "three"} {
+		b.connect(id)
+	}
+	fan.ping()
+	b.dial().closed()
+	contains(t, b.logs.String(), "raise broker.limits.connections")
+	same(t, "a refusal blocks", b.Status().Blocking, true)
+}
+
+func TestABoardMustUseAKeyInTime(t *testing.T) {
+	t.Parallel()
+	b, _ := startWithDevices(t, "limits: {key_time: 1ms}")
+	same(t, "reason", b.connect("", as("ana", "")).closed(), mqtt.NotAuthorized)
+}
