@@ -142,6 +142,9 @@ func prepare(ctx context.Context, known []program, only, dir string) ([]program,
 
 func build(ctx context.Context, source, path string) error {
 	cmd := exec.CommandContext(ctx, "go", "build", "-o", path, source)
+	if !strings.HasPrefix(source, "sluice/bench/") {
+		cmd.Dir = ".." // Sluice is built with its own module's dependencies
+	}
 	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return cmd.Run()
 }

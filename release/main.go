@@ -6,8 +6,6 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"errors"
 	"flag"
@@ -79,7 +77,7 @@ func release(version string, names []string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(manual)) }()
-	if err := writeManual(manual, version); err != nil {
+	if err := writeManual(manual); err != nil {
 		return err
 	}
 	for _, p := range chosen {
@@ -135,39 +133,6 @@ func build(binary, version string, env ...string) error {
 	_, err := run(append(env, "CGO_ENABLED=0"), "go", "build", "-trimpath",
 		"-ldflags", "-s -w -X sluice/internal/cli.version="+version, "-o", binary, "./cmd/sluice")
 	return err
-}
-
-// writeManual has a Sluice built for this machine print its man page and its
-// shell completions into dir.
-func writeManual(dir, version string) error {
-	sluice := filepath.Join(dir, "sluice.exe") // Windows needs the suffix, and the others do not mind
-	if err := build(sluice, version); err != nil {
-		return err
-	}
-	for name, args := range map[string][]string{
-		"sluice.bash": {"completion", "bash"},
-		"sluice.fish": {"completion", "fish"},
-		"sluice.zsh":  {"completion", "zsh"},
-		"sluice.1.gz": {"man"},
-	} {
-		text, err := run(nil, sluice, args...)
-		if err != nil {
-			return err
-		}
-		if filepath.Ext(name) == ".gz" {
-			var packed bytes.Buffer
-			w := gzip.NewWriter(&packed)
-			_, err := w.Write(text)
-			if err := errors.Join(err, w.Close()); err != nil {
-				return err
-			}
-			text = packed.Bytes()
-		}
-		if err := os.WriteFile(filepath.Join(dir, name), text, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // checksums lists the files of dir as sha256sum does.

@@ -41,7 +41,7 @@ func (f failure) Unwrap() error { return f.error }
 
 // Main runs the command in args and returns the exit code.
 func Main(args []string) int {
-	root := newRoot()
+	root := NewRoot()
 	root.SetArgs(keepNegative(root, args))
 	cmd, err := root.ExecuteC()
 	if err == nil {
@@ -67,7 +67,8 @@ func catchStop(cmd *cobra.Command) {
 	cmd.SetContext(ctx)
 }
 
-func newRoot() *cobra.Command {
+// NewRoot gives the tree of all commands.
+func NewRoot() *cobra.Command {
 	a := &app{}
 	root := &cobra.Command{
 		Use:   "sluice",
@@ -97,7 +98,7 @@ func newRoot() *cobra.Command {
 		a.remote.addFlags(c.PersistentFlags())
 	}
 	add(groupRunning, "Work with a running Sluice:", running...)
-	root.AddCommand(versionCommand(), manCommand())
+	root.AddCommand(versionCommand())
 	a.completeAll(root)
 	root.InitDefaultCompletionCmd()
 	// As cobra makes it, it answers an unknown shell with its help, and succeeds.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"sluice/internal/cli/manual"
 	"sluice/internal/testing/testbed"
 )
 
@@ -127,7 +128,7 @@ func systemd(ts *testscript.TestScript, _ bool, _ []string) {
 func TestReferenceIsCurrent(t *testing.T) {
 	t.Parallel()
 	const page = "../../docs/reference/cli.md"
-	want := "# Command reference\n\nThis page is generated: edit the commands, then run `go test ./internal/cli -update`.\n\n" + manual(newRoot())
+	want := "# Command reference\n\nThis page is generated: edit the commands, then run `go test ./internal/cli -update`.\n\n" + manual.Markdown(NewRoot())
 	if *update {
 		if err := os.WriteFile(page, []byte(want), 0o644); err != nil {
 			t.Fatal(err)

@@ -1,4 +1,6 @@
-package cli
+// Package manual describes the commands, for the reference and the man page. The release
+// program and tests use it; it is no part of the binary.
+package manual
 
 import (
 	"cmp"
@@ -13,28 +15,18 @@ const conventions = "`-c FILE` names the config; the default is `sluice.yaml`. C
 	"address and token in that config's data directory. Results go to stdout, and logs and errors to stderr.\n" +
 	"The exit code is 0 for success, 1 for failure and 2 for wrong usage.\n"
 
-func manCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    "man",
-		Short:  "Print the man page",
-		Hidden: true,
-		Args:   asInUse,
-		RunE: does(func(cmd *cobra.Command, _ []string) error {
-			root := cmd.Root()
-			page := fmt.Sprintf("%% SLUICE 1\n\n# NAME\n\nsluice - %s\n\n# DESCRIPTION\n\n%s\n\n%s", root.Short, root.Long, manual(root))
-			_, err := cmd.OutOrStdout().Write(md2man.Render([]byte(page)))
-			return err
-		}),
-	}
+// ManPage gives sluice(1).
+func ManPage(root *cobra.Command) []byte {
+	const page = "%% SLUICE 1\n\n# NAME\n\nsluice - %s\n\n# DESCRIPTION\n\n%s\n\n%s"
+	return md2man.Render(fmt.Appendf(nil, page, root.Short, root.Long, Markdown(root)))
 }
 
-// manual describes every command in Markdown, for the man page and the reference.
-func manual(root *cobra.Command) string {
+// Markdown describes every command.
+func Markdown(root *cobra.Command) string {
 	var b strings.Builder
 	b.WriteString(conventions)
-	var shared remote
-	flags := new(cobra.Command).Flags()
-	shared.addFlags(flags)
+	status, _, _ := root.Find([]string{"status"})
+	flags := status.PersistentFlags() // which all commands for a running Sluice share
 	fmt.Fprintf(&b, "\nThese flags reach a Sluice on another machine:\n\n```\n%s```\n", flags.FlagUsages())
 	describe(&b, root)
 	b.WriteString("\n## sluice completion bash|zsh|fish|powershell\n\nPrint the completion script for a shell.\n")
