@@ -130,3 +130,25 @@ services: {mine: {go: {}}}
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestCallsOfPublishShareOneLinkAndOutliveTheBroker(t *testing.T) {
+	t.Parallel()
+	broker := testbed.StartMosquitto(t)
+	e := embed(t, t.TempDir(), fmt.Sprintf("connections: {plant: {url: %q}}", broker.URL))
+	e.run()
+	publish := func() error { return e.Publish(t.Context(), "plant", "a", []byte("1")) }
+	for range 20 {
+		e.must(publish())
+	}
+	if links := strings.Count(broker.Log(), "New client connected"); links != 1 {
+		t.Errorf("20 messages took %d links:\n%s", links, broker.Log())
+	}
+	broker.Stop()
+	testbed.Eventually(t, "Publish to name the cause", func() bool { return strings.Contains(fmt.Sprint(publish()), "refused") })
+	broker.Start()
+	e.must(publish())
+	e.must(e.Close())
+	if publish() == nil {
+		t.Error("a closed engine publishes")
+	}
+}

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"sluice/internal/config"
@@ -29,6 +28,7 @@ type endpointElement struct {
 	// One of broker and connection is set.
 	broker     *broker.Broker
 	connection *connection.Connection
+	onDemand   onDemandLink
 	config     *config.Connection
 	// clientID is the one in use, and defaultID the one that was made for it.
 	clientID, defaultID string
@@ -112,8 +112,9 @@ func (e *Engine) setPublishing(a *assembly) {
 	}
 }
 
-// close frees the ports of a broker that never ran.
+// close ends the link that Publish opened, and frees the ports of a broker that never ran.
 func (p *endpointElement) close() {
+	p.onDemand.close()
 	if p.broker != nil && p.task == nil {
 		p.broker.Close()
 	}
@@ -151,31 +152,6 @@ func (p publisher) Cursor(ctx context.Context, stream string) (message.CallID, e
 		return message.CallID{}, err
 	}
 	return to.Cursor(ctx, stream)
-}
-
-// Publish sends one message on a connection, and waits for the broker's answer.
-func (e *Engine) Publish(ctx context.Context, name string, pub message.Publication) error {
-	a := e.current.Load()
-	p, err := find("connection", name, a.endpoints)
-	if err != nil {
-		return err
-	}
-	through := p.endpoint
-	if p.connection != nil && !a.publishing[name] {
-		passing := connection.New(&p.config.Config, connection.Options{Name: name, Logger: e.logger, Publishes: true, Passing: true})
-		defer stop(newTasks(ctx).start(passing.Run))
-		if through = passing; passing.Ready(ctx) != nil {
-			return unavailable{errors.New(passing.Status().Error)}
-		}
-	}
-	report := through.Publish(ctx, []message.Publication{pub})
-	if len(report.Refused) > 0 {
-		return message.Rejection(report.Refused[0].Err)
-	}
-	if report.Err != nil && message.Sort(report.Err).Severity == message.IsOutage {
-		return unavailable{report.Err}
-	}
-	return report.Err
 }
 
 // Listen calls got with each message on a connection that matches filter, until
