@@ -53,15 +53,11 @@ func Parse(path string, src []byte, o Options) (*Config, error) {
 	c := new(Config)
 	setting.Decode(root, c, k)
 	c.Check(k)
+	c.protect(k, files)
 	if err := k.Err(); err != nil {
 		return nil, err
 	}
 	c.Files, c.Warnings = files, k.Warnings()
-	for _, s := range c.Services {
-		if writer, ok := s.Value.Kind().(interface{ Spare(...string) }); ok {
-			writer.Spare(append([]string{c.DataDir}, files...)...)
-		}
-	}
 	return c, nil
 }
 

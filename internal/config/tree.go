@@ -45,6 +45,9 @@ type Config struct {
 	Files    []string
 	Warnings setting.Problems
 
+	events    []event.Name
+	protected *setting.Protected
+
 	// env looks up the variables of elements that are read back from the store.
 	env func(name string) (string, bool)
 }
@@ -98,9 +101,7 @@ func (c *Config) Check(k *setting.Checker) {
 	for i := range c.Triggers {
 		t := &c.Triggers[i].Value
 		t.Check(k)
-		for j, name := range t.On {
-			event.Check(k, name, t.AtItem("on", j))
-		}
+		c.checkEvents(k, t)
 	}
 	c.checkPlant(k)
 	for i := range c.Tests {
@@ -170,6 +171,7 @@ func (c *Config) Publishing() map[string]bool {
 			}
 		}
 	}
+	heard(c.events)
 	replies := map[string]bool{}
 	for _, e := range c.Services {
 		replies[e.Name] = e.Value.Reply != ""
@@ -181,10 +183,6 @@ func (c *Config) Publishing() map[string]bool {
 		t := &c.Triggers[i].Value
 		if slices.ContainsFunc(t.Service, func(service string) bool { return replies[service] }) {
 			names[t.Connection] = true
-		}
-		for _, text := range t.On {
-			name, _ := event.Parse(text)
-			heard([]event.Name{name})
 		}
 	}
 	for _, e := range c.Connections {

@@ -9,6 +9,7 @@ import (
 	"sluice/internal/mqtt"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
+	"sluice/internal/service"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
 )
@@ -146,7 +147,7 @@ func (c *Config) hops(from *trigger.Config) (hops []hop) {
 		s, _ := c.Services.Get(name)
 		traits := s.Traits()
 		if from.Enabled {
-			hops = append(hops, c.pointHops(name, traits.Points)...)
+			hops = append(hops, c.eventHops(name, traits)...)
 		}
 		if traits.Publishes == nil || !from.Enabled {
 			continue
@@ -170,14 +171,19 @@ func (c *Config) hops(from *trigger.Config) (hops []hop) {
 	return hops
 }
 
-// pointHops are never certain, since a value that stays the same fires nothing.
-func (c *Config) pointHops(service string, points []string) (hops []hop) {
+// eventHops lead to the triggers that listen to a service's replies, or to the points
+// that it sets. The latter are never certain, since a value that stays the same fires nothing.
+func (c *Config) eventHops(name string, traits service.Traits) (hops []hop) {
 	for i := range c.Triggers {
 		to := &c.Triggers[i].Value
 		for _, text := range to.On {
-			name, _ := event.Parse(text)
-			if slices.Contains(points, name.Element.Name) && to.Enabled && name.Element.Kind == event.Points {
-				hops = append(hops, hop{service, text, i, false})
+			heard, _ := event.Parse(text)
+			replied := traits.Replies && heard.Covers(event.Element{Kind: event.Services, Name: name}.Event(event.Replied))
+			sets := heard.Element.Kind == event.Points && slices.ContainsFunc(traits.Points, func(point string) bool {
+				return heard.Element.Name == point || heard.Element.Name == event.Any
+			})
+			if to.Enabled && (replied || sets) {
+				hops = append(hops, hop{name, text, i, replied})
 			}
 		}
 	}

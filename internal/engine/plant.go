@@ -43,6 +43,7 @@ type plantSide struct {
 	local  *plant.Plant
 	reader expression.Points
 	config *config.Config
+	deaths deaths
 	// changed holds a signal that the config has changed.
 	changed chan struct{}
 

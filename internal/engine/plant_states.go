@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"sluice/internal/input/event"
@@ -12,12 +13,12 @@ import (
 const statePoll = 200 * time.Millisecond
 
 // watchStates fires `state.changed` for connections, triggers and services. Each
-// starts as not working, so the first event says that it works.
+// starts as not working, so the first event says that it works. It also fires `dead`.
 func (s *plantSide) watchStates(ctx context.Context) error {
 	var works map[event.Element]bool
 	for {
 		var poll <-chan time.Time
-		if len(works) > 0 {
+		if len(works) > 0 || s.engine.Config().HearsDeaths() {
 			poll = time.After(statePoll)
 		}
 		select {
@@ -27,6 +28,8 @@ func (s *plantSide) watchStates(ctx context.Context) error {
 			works = s.watched(works)
 		case <-poll:
 		}
+		// A store that fails shows in the status, and the next poll tries again.
+		_ = s.engine.announceDeaths(ctx)
 		for element, was := range works {
 			if now := s.engine.state(element); now.State != was {
 				works[element] = now.State
@@ -39,15 +42,7 @@ func (s *plantSide) watchStates(ctx context.Context) error {
 // watched gives the elements to look at, with what was last said of each.
 func (s *plantSide) watched(last map[event.Element]bool) map[event.Element]bool {
 	cfg, works := s.engine.Config(), map[event.Element]bool{}
-	names := cfg.Plant.Events()
-	for i := range cfg.Triggers {
-		for _, text := range cfg.Triggers[i].Value.On {
-			if name, err := event.Parse(text); err == nil {
-				names = append(names, name)
-			}
-		}
-	}
-	for _, name := range names {
+	for _, name := range slices.Concat(cfg.Plant.Events(), cfg.Events()) {
 		if kind := name.Element.Kind; name.What == event.StateChanged && (kind == event.Connections || kind == event.Triggers || kind == event.Services) {
 			works[name.Element] = last[name.Element]
 		}

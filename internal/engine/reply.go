@@ -29,7 +29,7 @@ func (r replier) respond(ctx context.Context, c *message.Call, response []byte) 
 	a := r.engine.current.Load()
 	t := a.triggers[a.identities.name(config.Triggers, id)]
 	to := props.Text(mqtt.ResponseTopic)
-	if t == nil || to == "" || mqtt.ValidTopic(to) != nil || !mqtt.Match(r.filter, to) {
+	if t == nil || to == "" || r.filter == "" || mqtt.ValidTopic(to) != nil || !mqtt.Match(r.filter, to) {
 		return nil
 	}
 	p := message.Publication{Topic: to, Payload: response, QoS: 1}

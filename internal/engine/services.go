@@ -5,8 +5,10 @@ import (
 	"fmt"
 
 	"sluice/internal/config"
+	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/service/delivery"
+	"sluice/internal/setting"
 	"sluice/internal/storage/log"
 )
 
@@ -30,6 +32,14 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 			s.fingerprint += p.Connection
 			env.Publisher = publisher{e, p.Connection}
 		}
+		heard := next.config.HearsReplies(name)
+		s.fingerprint += fmt.Sprint(heard)
+		if heard || c.Reply != "" {
+			env.Reply = func(ctx context.Context, call *message.Call, response []byte) error {
+				s.Replied(ctx, call, response)
+				return replier{e, c.Reply}.respond(ctx, call, response)
+			}
+		}
 		if was := old.services[name]; was != nil && was.fingerprint == s.fingerprint {
 			next.services[name] = was
 			continue
@@ -39,24 +49,24 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
 		s.Service = delivery.NewService(name, c.Delivery, traits, kind, e.logger)
+		if heard {
+			s.Announce = e.announce
+		}
 		if c.Reply != "" {
 			s.OnDead = replier{e, c.Reply}.refuse
 		}
 		next.services[name] = s
 	}
-	return nil
+	return e.followDeaths(ctx, next.config)
 }
 
 func (e *Engine) environment(id, name string, c *config.Service) service.Environment {
-	env := service.Environment{
+	return service.Environment{
 		ID: id, Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
 		Stdout: e.options.Stdout, Disk: e.options.Disk, Function: e.options.Services[name],
+		Protected: func() *setting.Protected { return e.Config().Protected() },
 		State: func(ctx context.Context, part string) (log.Log, error) {
 			return e.store.Log(ctx, "service/"+id+"/"+part)
 		},
 	}
-	if c.Reply != "" {
-		env.Reply = replier{e, c.Reply}.respond
-	}
-	return env
 }

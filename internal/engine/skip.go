@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"sluice/internal/config"
 	"sluice/internal/message"
 	"sluice/internal/service/delivery"
 )
-
-const skipTopic = "skip"
 
 // Skipped describes the call that SkipCall made a dead letter.
 type Skipped struct {
@@ -31,6 +30,7 @@ func (e *Engine) SkipCall(ctx context.Context, service, trigger string) (Skipped
 	if _, err := find("trigger", trigger, a.triggers); err != nil && trigger != "" {
 		return Skipped{}, err
 	}
+	id := a.identities.id(config.Services, service)
 	var first delivery.Head
 	var owner string
 	var holder part
@@ -40,7 +40,7 @@ func (e *Engine) SkipCall(ctx context.Context, service, trigger string) (Skipped
 				continue
 			}
 			// A part that is between two nodes has no call to skip.
-			head, _ := ask(ctx, e, p, skipTopic, skipQuestion{Stream: p.name, Service: service}, e.skip)
+			head, _ := ask(ctx, e, p, skipTopic, skipQuestion{Stream: p.name, Service: id}, e.skip)
 			if head.ID.N > 0 && (owner == "" || blocksMore(head, first)) {
 				first, owner, holder = head, name, p
 			}
@@ -49,7 +49,7 @@ func (e *Engine) SkipCall(ctx context.Context, service, trigger string) (Skipped
 	if owner == "" {
 		return Skipped{}, fmt.Errorf("no call is being tried at service %s, so there is none to skip", service)
 	}
-	_, err := ask(ctx, e, holder, skipTopic, skipQuestion{Stream: holder.name, Service: service, ID: first.ID}, e.skip)
+	_, err := ask(ctx, e, holder, skipTopic, skipQuestion{Stream: holder.name, Service: id, ID: first.ID}, e.skip)
 	return Skipped{Trigger: owner, ID: first.ID.String(), Topic: first.Topic, Time: first.Time, Error: first.Error}, err
 }
 

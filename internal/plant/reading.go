@@ -87,7 +87,7 @@ func (p *Plant) Seal() (records []journal.Sealed) {
 // Full implements broker.Events.
 func (p *Plant) Full(device string) error {
 	p.readings.mu.Lock()
-	feeds := p.readings.reach[device]
+	feeds := slices.Concat(p.readings.reach[device], p.readings.reach[event.Any])
 	p.readings.mu.Unlock()
 	for _, f := range feeds {
 		if err := f.journal.Full(); err != nil {

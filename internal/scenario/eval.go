@@ -165,7 +165,7 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 func sampleTopic(c *trigger.Config) string {
 	switch {
 	case len(c.On) > 0:
-		return c.On[0]
+		return strings.Replace(c.On[0], "*", "x", 1)
 	case len(c.Topic) == 0:
 		return "x"
 	}

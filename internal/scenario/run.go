@@ -97,11 +97,16 @@ func (w *world) do(step *testcase.Step, result *Result) error {
 	if err := w.advance(0); err != nil {
 		return err
 	}
-	if step.Publish != nil || len(step.Set) > 0 {
+	if step.Publish != nil || step.Reply != nil || len(step.Set) > 0 {
 		w.trace, w.traced = Trace{}, w.now
 	}
 	if p := step.Publish; p != nil && !w.publish(p.Connection, p.Message()) {
 		result.Notes = append(result.Notes, fmt.Sprintf("%s: no enabled trigger takes this message on %s", p.Pos(), p.Topic))
+	}
+	if step.Reply != nil {
+		if err := w.reply(step.Reply); err != nil {
+			return err
+		}
 	}
 	for _, pin := range step.Pin {
 		if err := w.pin(pin.Name, expression.Literal(pin.Value)); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/device"
+	"sluice/internal/input/event"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/plant"
@@ -44,6 +45,9 @@ type world struct {
 	calls        map[string][]*delivery
 	publications map[string][][]byte
 	letters      map[string][]letter
+	// unanswered has each service's calls that no reply step has answered.
+	unanswered map[string][]*delivery
+	lastLetter uint64
 	// step is the index of the step in hand, and steps how many the test has.
 	step, steps int
 
@@ -92,6 +96,7 @@ func newWorld(cfg *config.Config, start time.Time, room int) *world {
 	return &world{
 		config: cfg, now: start.UnixNano(), traced: start.UnixNano(), room: room, pins: map[string]value.Value{},
 		calls: map[string][]*delivery{}, publications: map[string][][]byte{}, letters: map[string][]letter{},
+		unanswered: map[string][]*delivery{},
 	}
 }
 
@@ -121,7 +126,7 @@ func (t *running) wake() {
 // listens reports whether a message on topic reaches the trigger. An empty
 // connection is any.
 func (t *running) listens(connection, topic string) bool {
-	return slices.Contains(t.config.On, topic) || subscribes(t.config, connection, topic)
+	return event.Hears(t.config.On, topic) || subscribes(t.config, connection, topic)
 }
 
 func subscribes(c *trigger.Config, connection, topic string) bool {
@@ -165,7 +170,7 @@ func (t *running) Call(c *message.Call) {
 		service, _ := w.config.Services.Get(name)
 		d, err := prepare(service.Kind(), c)
 		if err != nil {
-			t.reject(name, err)
+			t.reject(name, &d.call, err)
 			continue
 		}
 		t.add(Line{Step: trigger.Step{Stage: "service", Name: name, Value: &d.value}, Filled: d.Filled})
@@ -174,23 +179,32 @@ func (t *running) Call(c *message.Call) {
 			kept = nil // no step is left to look at it, so it is only counted
 		}
 		w.calls[name] = append(w.calls[name], kept)
+		if len(w.unanswered[name]) < w.steps {
+			w.unanswered[name] = append(w.unanswered[name], d)
+		}
 		if len(d.Points) > 0 && w.plant != nil {
 			w.chores = append(w.chores, func() {
 				if err := w.plant.Set(d.Points); err != nil {
-					t.reject(name, err)
+					t.reject(name, &d.call, err)
 				}
 			})
 		}
 	}
 }
 
-func (t *running) reject(service string, err error) {
+func (t *running) reject(service string, c *message.Call, err error) {
 	t.record(trigger.Step{Stage: "service", Name: service, Error: err.Error()})
-	t.Dead(nil, fmt.Errorf("service %s: %w", service, err))
+	t.keepLetter(fmt.Errorf("service %s: %w", service, err))
+	t.announceDeath(c.Message.Topic, event.Death{Service: service, Error: err.Error()})
 }
 
-// Dead keeps the error of a dead letter.
-func (t *running) Dead(_ *message.Call, err error) {
+// Dead takes a message at which the trigger itself failed.
+func (t *running) Dead(c *message.Call, err error) {
+	t.keepLetter(err)
+	t.announceDeath(c.Message.Topic, event.Death{Error: err.Error()})
+}
+
+func (t *running) keepLetter(err error) {
 	t.world.work++
 	t.world.letters[t.name] = append(t.world.letters[t.name], letter{err.Error(), t.world.step})
 }

@@ -41,8 +41,12 @@ func (c *Config) Check(k *setting.Checker, place setting.Place) {
 	}
 	c.events = nil
 	for i, text := range c.On {
-		if name, ok := event.Check(k, text, place.AtItem("on", i)); ok {
-			c.events = append(c.events, name)
+		switch name, ok := event.Check(k, text, place.AtItem("on", i)); {
+		case !ok:
+		case name.OfCall():
+			k.Errorf(place.AtItem("on", i), "only a trigger can listen to %s; have one set a point, and listen to that", name)
+		default:
+			c.events = append(c.events, name.Expand(k)...)
 		}
 	}
 }

@@ -40,6 +40,8 @@ type Environment struct {
 	Points    Points
 	Devices   *device.Registry
 	Stdout    io.Writer
+	// Protected gives the files that the running config reads or runs.
+	Protected func() *setting.Protected
 	// Disk is nil for the real file system.
 	Disk Disk
 	// Function is what the embedding program registered under Name, or nil.

@@ -38,6 +38,9 @@ type Traits struct {
 	Local bool
 	// OwnFile is a file that no other service may write, or empty.
 	OwnFile string
+	// MayRead are files that the service may read or run, though the config does
+	// not name them as files, such as the arguments of a program.
+	MayRead []string
 	// Publishes is nil unless the service publishes on a connection.
 	Publishes *Publishing
 	// Points names the points that the service sets, and may hold templates.

@@ -33,6 +33,7 @@ type Step struct {
 	Advance    time.Duration              `yaml:"advance" doc:"This much time passes."`
 	Pin        setting.Map[*setting.Node] `yaml:"pin" doc:"From now on, each named step of a chain gives this value."`
 	Set        setting.Map[*setting.Node] `yaml:"set" doc:"Each named point gets this value."`
+	Reply      *Reply                     `yaml:"reply" doc:"A service answers its oldest call that has had no reply."`
 	Expect     *Expect                    `yaml:"expect" doc:"A service was called, a topic published, or a dead letter made."`
 	ExpectNone []string                   `yaml:"expect_none" doc:"Each named service or topic has had nothing more than what was expected so far."`
 }
@@ -52,6 +53,26 @@ type Publish struct {
 	CorrelationData string              `yaml:"correlation_data" doc:"Its MQTT 5 correlation data."`
 
 	message message.Message
+}
+
+// Reply is a service's response.
+type Reply struct {
+	setting.Place
+	Service string        `yaml:"service" required:"true" doc:"The service that answers."`
+	Payload *setting.Node `yaml:"payload" doc:"Text is sent as it is; a mapping or a list is sent as JSON."`
+}
+
+// Response is the payload as it is sent.
+func (r *Reply) Response() []byte { return payloadOf(r.Payload) }
+
+func payloadOf(n *setting.Node) []byte {
+	switch {
+	case n == nil || n.Kind == setting.Null:
+		return nil
+	case n.Kind == setting.Scalar:
+		return []byte(n.Text)
+	}
+	return expression.Literal(n).AppendJSON(nil)
 }
 
 // Expect is something that must have happened.
@@ -90,11 +111,15 @@ func (c *Config) StartTime() time.Time { return c.start }
 
 func (s *Step) check(k *setting.Checker) {
 	if node := s.Node(); node == nil || len(node.Fields) != 1 {
-		k.Errorf(s.Pos(), "a step is one of publish, advance, pin, set, expect and expect_none; start each with a dash of its own")
+		k.Errorf(s.Pos(), "a step is one of publish, advance, pin, set, reply, expect and expect_none; start each with a dash of its own")
 	}
 	keyed.CheckLength(k, s.Place, "advance", s.Advance, 0)
 	if s.Publish != nil {
 		s.Publish.check(k)
+	}
+	if s.Reply != nil {
+		k.Refer("service", s.Reply.Service, s.Reply.At("service"))
+		k.CheckText(s.Reply.Payload)
 	}
 	if s.Expect != nil {
 		s.Expect.check(k)
@@ -129,11 +154,8 @@ func (p *Publish) check(k *setting.Checker) {
 		if p.message.Payload, err = hex.DecodeString(strings.TrimPrefix(strings.Join(strings.Fields(p.Hex), ""), "0x")); err != nil {
 			k.Errorf(p.At("hex"), "this is not hex; write two digits for each byte, as in \"01 FF\"")
 		}
-	case p.Payload == nil || p.Payload.Kind == setting.Null:
-	case p.Payload.Kind == setting.Scalar:
-		p.message.Payload = []byte(p.Payload.Text)
 	default:
-		p.message.Payload = expression.Literal(p.Payload).AppendJSON(nil)
+		p.message.Payload = payloadOf(p.Payload)
 	}
 }
 

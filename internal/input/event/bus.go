@@ -37,7 +37,7 @@ func Optional(text string) value.Value {
 	return value.String(text)
 }
 
-// Listener is an element that an event sets to work. Wake only takes note: the
+// Listener is an element that an event sets to work. Wake only marks it as due: the
 // work is done once all the events of a step have fired, and so only once.
 type Listener interface {
 	Wake()
@@ -52,6 +52,8 @@ type Inbox interface {
 // holds the lock of the elements on it. The zero value has no listeners.
 type Bus struct {
 	signals map[Name]*Signal
+	// joined has the events whose signals have the listeners of their * too.
+	joined  map[Name]bool
 	message message.Message
 }
 
@@ -75,22 +77,34 @@ func (b *Bus) Listen(name Name, l Listener) {
 // is asked for.
 func (b *Bus) Deliver(name Name, to Inbox) {
 	if s := b.open(name); !slices.Contains(s.inboxes, to) {
-		s.topic, s.inboxes = name.String(), append(s.inboxes, to)
+		s.inboxes = append(s.inboxes, to)
 	}
 }
 
 func (b *Bus) open(name Name) *Signal {
 	if b.signals == nil {
-		b.signals = map[Name]*Signal{}
+		b.signals, b.joined = map[Name]*Signal{}, map[Name]bool{}
 	}
 	if b.signals[name] == nil {
-		b.signals[name] = &Signal{bus: b, name: name}
+		b.signals[name] = &Signal{bus: b, name: name, topic: name.String()}
 	}
 	return b.signals[name]
 }
 
 // Signal finds the event, or is nil if nobody listens to it so far.
-func (b *Bus) Signal(name Name) *Signal { return b.signals[name] }
+func (b *Bus) Signal(name Name) *Signal {
+	every := b.signals[Element{name.Element.Kind, Any}.Event(name.What)]
+	if every != nil && !b.joined[name] {
+		b.joined[name] = true
+		for _, l := range every.listeners {
+			b.Listen(name, l)
+		}
+		for _, to := range every.inboxes {
+			b.Deliver(name, to)
+		}
+	}
+	return b.signals[name]
+}
 
 // Fire tells the listeners. On a nil signal it does nothing.
 func (s *Signal) Fire(body Body) {
@@ -104,9 +118,18 @@ func (s *Signal) Fire(body Body) {
 		return
 	}
 	m := &s.bus.message
-	payload := value.String(s.name.Element.Name).AppendJSON(append(m.Payload[:0], `{"name":`...))
-	*m = message.Message{Topic: s.topic, Payload: append(body.AppendFields(payload), '}'), QoS: 1}
+	*m = message.Message{Topic: s.topic, Payload: s.name.appendPayload(m.Payload[:0], body), QoS: 1}
 	for _, to := range s.inboxes {
 		to.Add(m)
 	}
+}
+
+// Message is the event as a trigger gets it.
+func (n Name) Message(body Body) message.Message {
+	return message.Message{Topic: n.String(), Payload: n.appendPayload(nil, body), QoS: 1}
+}
+
+func (n Name) appendPayload(dst []byte, body Body) []byte {
+	dst = value.String(n.Element.Name).AppendJSON(append(dst, `{"name":`...))
+	return append(body.AppendFields(dst), '}')
 }

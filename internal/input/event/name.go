@@ -34,6 +34,8 @@ const (
 	Disconnected = "disconnected"
 	Online       = "online"
 	Offline      = "offline"
+	Replied      = "replied"
+	Dead         = "dead"
 
 	ValueChanged      = "value.changed"
 	QualityChanged    = "quality.changed"
@@ -41,6 +43,9 @@ const (
 	UpdateTimeChanged = "update_time.changed"
 	ChangeTimeChanged = "change_time.changed"
 )
+
+// Any stands in place of a name for every element of a kind.
+const Any = "*"
 
 // Element names one element among those of all kinds.
 type Element struct {
@@ -56,7 +61,7 @@ func (e Element) Event(what string) Name { return Name{Element: e, What: what} }
 // Declared reports whether the config has the element, and if not tells k.
 // Devices live in the store, so any name passes.
 func (e Element) Declared(k *setting.Checker, pos setting.Pos) bool {
-	return e.Kind == Devices || k.Refer(strings.TrimSuffix(string(e.Kind), "s"), e.Name, pos)
+	return e.Kind == Devices || k.Refer(e.Kind.singular(), e.Name, pos)
 }
 
 // Name names an event, as in points.boiler_temp.changed.
@@ -69,6 +74,35 @@ type Name struct {
 
 func (n Name) String() string { return n.Element.String() + "." + n.What }
 
+// Covers reports whether a listener to n hears the event other.
+func (n Name) Covers(other Name) bool {
+	return n == other || n.Element == Element{other.Element.Kind, Any} && n.What == other.What
+}
+
+// Hears reports whether a trigger with this `on` takes the event named topic.
+func Hears(on []string, topic string) bool {
+	fired, err := Parse(topic)
+	return err == nil && slices.ContainsFunc(on, func(text string) bool {
+		name, _ := Parse(text) // the trigger's check reports one that is wrong
+		return name.Covers(fired)
+	})
+}
+
+// Expand gives a name for each element of the config that a * stands for. Devices
+// are not in the config, so theirs stays.
+func (n Name) Expand(k *setting.Checker) []Name {
+	if n.Element.Name != Any || n.Element.Kind == Devices {
+		return []Name{n}
+	}
+	var names []Name
+	for _, element := range k.Names(n.Element.Kind.singular()) {
+		names = append(names, Element{n.Element.Kind, element}.Event(n.What))
+	}
+	return names
+}
+
+func (k Kind) singular() string { return strings.TrimSuffix(string(k), "s") }
+
 // events lists what can happen to an element of this kind.
 func (k Kind) events() []string {
 	switch k {
@@ -80,7 +114,11 @@ func (k Kind) events() []string {
 		return []string{Connected, Disconnected, StateChanged}
 	case Devices:
 		return []string{Online, Offline, StateChanged}
-	case Pipelines, Triggers, Services:
+	case Triggers:
+		return []string{Dead, StateChanged}
+	case Services:
+		return []string{Replied, StateChanged}
+	case Pipelines:
 		return []string{StateChanged}
 	}
 	return nil
@@ -124,5 +162,5 @@ func Check(k *setting.Checker, text string, pos setting.Pos) (Name, bool) {
 		k.Errorf(pos, "%v", err)
 		return Name{}, false
 	}
-	return name, name.Element.Declared(k, pos)
+	return name, name.Element.Name == Any || name.Element.Declared(k, pos)
 }

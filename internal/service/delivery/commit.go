@@ -10,15 +10,15 @@ import (
 	"sluice/internal/storage/log"
 )
 
-// letterBytes bounds the dead letters that wait for the next commit.
-const letterBytes = 1 << 20
+// maxUncommitted bounds the bytes of dead letters and replies that wait for the next commit.
+const maxUncommitted = 1 << 20
 
 // rewind goes back to the committed progress, as a restart would.
 func (d *Delivery) rewind() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.progress = d.committed.clone()
-	d.letters, d.letterBytes, d.dirty, d.status.Oldest = nil, 0, false, time.Time{}
+	d.letters, d.replies, d.uncommittedBytes, d.dirty, d.status.Oldest = nil, nil, 0, false, time.Time{}
 }
 
 // enter prepares for calls of a run. A service's cursor says nothing of earlier
@@ -56,7 +56,7 @@ func (d *Delivery) acquire(calls []message.Call, interrupt, abort context.Cancel
 
 // finish records that calls are delivered, but for the refused, which are dead
 // letters. It reports whether those should be committed before going on.
-func (r *round) finish(calls []message.Call, refused []message.Refusal) (commitNow bool) {
+func (r *round) finish(calls []message.Call, refused []message.Refusal, reply *message.Message) (commitNow bool) {
 	now := time.Now()
 	letters := make([]log.Letter, len(refused))
 	for i, refusal := range refused {
@@ -94,21 +94,23 @@ func (r *round) finish(calls []message.Call, refused []message.Refusal) (commitN
 	r.status.Timed += uint64(len(calls))
 	for _, l := range letters {
 		r.letters = append(r.letters, l)
-		r.letterBytes += len(l.Call) + len(l.Error)
+		r.uncommittedBytes += len(l.Call) + len(l.Error)
 	}
+	r.keepReply(reply)
 	r.dirty = true
 	sleep.Wake(r.changed)
-	return len(refused) > 0 && (r.service.traits.Ordered || r.letterBytes > letterBytes)
+	return len(refused) > 0 && r.service.traits.Ordered || r.uncommittedBytes > maxUncommitted
 }
 
 // finishEarly records that a probe has delivered c.
-func (d *Delivery) finishEarly(c *message.Call) {
+func (d *Delivery) finishEarly(c *message.Call, reply *message.Message) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.progress.early = append(d.progress.early, place{c.ID.Run, c.ID.N})
 	d.progress.Delivered++
 	d.status.Waited += max(0, time.Since(time.Unix(0, c.Time)))
 	d.status.Timed++
+	d.keepReply(reply)
 	d.dirty = true
 	sleep.Wake(d.changed)
 }
@@ -154,7 +156,7 @@ func (r *round) commitLoop(ctx context.Context) error {
 	}
 }
 
-// commit makes the present progress and its dead letters durable, in one
+// commit makes the present progress with its dead letters and replies durable, in one
 // append. A crash before that repeats the calls since the last commit.
 func (r *round) commit(ctx context.Context) error {
 	r.committing.Lock()
@@ -162,7 +164,11 @@ func (r *round) commit(ctx context.Context) error {
 	r.mu.Lock()
 	reached, letters, dirty := r.progress.clone(), r.letters, r.dirty
 	delivered := reached.Delivered > r.committed.Delivered
-	r.letters, r.letterBytes, r.dirty = nil, 0, false
+	to := r.Progress
+	if len(r.replies) > 0 {
+		to = announcing{to, r.service.Announce, r.replies}
+	}
+	r.letters, r.replies, r.uncommittedBytes, r.dirty = nil, nil, 0, false
 	r.mu.Unlock()
 	if !dirty || r.broken != nil {
 		return r.broken
@@ -172,7 +178,7 @@ func (r *round) commit(ctx context.Context) error {
 	}
 	if r.broken == nil {
 		entry := log.Entry{Data: reached.marshal(), Keep: letters}
-		r.broken = log.Insist(ctx, r.Progress, entry, func(err error) { r.report(r.service, err) })
+		r.broken = log.Insist(ctx, to, entry, func(err error) { r.report(r.service, err) })
 	}
 	if r.broken != nil {
 		return r.broken

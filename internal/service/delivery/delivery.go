@@ -51,9 +51,10 @@ type Delivery struct {
 	// progress is the present one, and committed the one on disk.
 	progress, committed progress
 	dirty               bool
-	// letters are to commit with the next progress.
-	letters     []log.Letter
-	letterBytes int
+	// letters and replies are to commit with the next progress.
+	replies          []message.Message
+	letters          []log.Letter
+	uncommittedBytes int
 	// latestRefusal is why the latest call was given up. It shows once that is committed.
 	latestRefusal *string
 	// floor is the first outbox record that a full backlog has not dropped.

@@ -44,11 +44,11 @@ func (r *round) probe(ctx context.Context, lane []message.Call, h *head) (id mes
 	if _, err := s.admit(ctx, 1); err != nil {
 		return id, false
 	}
-	report := s.try(ctx, r.trying, call)
+	report, reply := r.try(ctx, call)
 	if report.Done == 0 || len(report.Refused) > 0 {
 		return id, false
 	}
-	r.finishEarly(&call[0])
+	r.finishEarly(&call[0], reply)
 	return call[0].ID, true
 }
 

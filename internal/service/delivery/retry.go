@@ -73,12 +73,13 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 	for len(calls) > 0 {
 		began, tried := time.Now(), 0
 		report, due := s.screen(ctx, calls, min(l.width, len(calls)), failed)
+		var reply *message.Message
 		if due > 0 {
 			var err error
 			if tried, err = s.admit(ctx, due); err != nil {
 				return err
 			}
-			report = s.try(ctx, r.trying, calls[:tried])
+			report, reply = r.try(ctx, calls[:tried])
 		}
 		if report.Done > 0 {
 			l.width = min(2*l.width, len(calls))
@@ -97,7 +98,7 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 			}
 		}
 		if report.Done > 0 {
-			if r.finish(calls[:report.Done], report.Refused) {
+			if r.finish(calls[:report.Done], report.Refused, reply) {
 				if err := r.commit(ctx); err != nil {
 					return err
 				}

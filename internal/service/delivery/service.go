@@ -27,6 +27,8 @@ const slowTry = time.Second
 type Service struct {
 	// OnDead, if set, hears of each call that is given up.
 	OnDead func(ctx context.Context, c *message.Call, cause error)
+	// Announce, if set, commits the events of the responses that Replied is given.
+	Announce Announcer
 
 	name    string
 	config  Config

@@ -91,7 +91,7 @@ func (r *round) release(ctx context.Context) error {
 	if request.Error != "" {
 		cause += ", after: " + request.Error
 	}
-	r.finish(call, []message.Refusal{{Err: errors.New(cause)}})
+	r.finish(call, []message.Refusal{{Err: errors.New(cause)}}, nil)
 	r.report(r.service, nil)
 	err := r.commit(ctx)
 	request.done <- err

@@ -2,7 +2,9 @@ package exec
 
 import (
 	"context"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +24,7 @@ type Config struct {
 
 	program, dir string
 	arguments    []*expression.Template
-	env          []string
+	env, mayRead []string
 	secrets      setting.Secrets
 }
 
@@ -50,6 +52,7 @@ func (c *Config) Check(k *setting.Checker) {
 		return
 	}
 	c.checkProgram(k)
+	c.findFiles()
 	for i, text := range c.Command[1:] {
 		pos := c.AtItem("command", i+1)
 		t := service.Template(text, pos, expression.Argument, k)
@@ -98,7 +101,23 @@ func (c *Config) Placeholders() []*expression.Program { return service.Placehold
 
 // Traits gives each call a time-out of its own. One process takes one call at a time.
 func (c *Config) Traits() service.Traits {
-	return service.Traits{Batch: 1, Ordered: c.Persistent, Isolated: !c.Persistent, Replies: true}
+	return service.Traits{Batch: 1, Ordered: c.Persistent, Isolated: !c.Persistent, Replies: true, MayRead: c.mayRead}
+}
+
+// findFiles lists the program, and each fixed argument or variable as if it named a file.
+func (c *Config) findFiles() {
+	found, _ := exec.LookPath(c.program) // a program that is missing is reported when it is to run
+	c.mayRead = []string{found}
+	for _, word := range slices.Concat(c.Command[1:], c.env) {
+		_, assigned, _ := strings.Cut(word, "=")
+		for _, name := range slices.Concat([]string{word, assigned}, strings.Fields(word)) {
+			if name != "" && !filepath.IsAbs(name) {
+				name = filepath.Join(c.dir, name)
+			}
+			c.mayRead = append(c.mayRead, name)
+		}
+	}
+	c.mayRead = slices.Compact(slices.Sorted(slices.Values(c.mayRead)))
 }
 
 // Prepare implements service.Kind.

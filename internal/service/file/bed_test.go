@@ -21,8 +21,9 @@ import (
 type machine struct {
 	OS
 	log.Log
-	t   testing.TB
-	dir string
+	created log.Log
+	t       testing.TB
+	dir     string
 
 	// life is how many steps are left, or negative for no end. The last is half done.
 	life int
@@ -60,6 +61,8 @@ func newMachineOn(t testing.TB, s *sqlite.Store) *machine {
 	var err error
 	m.Log, err = s.Log(t.Context(), m.dir)
 	must(t, err)
+	m.created, err = s.Log(t.Context(), m.dir+"/created")
+	must(t, err)
 	t.Cleanup(m.kill)
 	return m
 }
@@ -75,7 +78,9 @@ func must(t testing.TB, err error) {
 func (m *machine) start(yaml string) *Service {
 	m.t.Helper()
 	m.kill()
-	return New(disk{m.OS, m}, servicetest.Configure[Config](m.t, m.dir, yaml), m)
+	s := New(disk{m.OS, m}, servicetest.Configure[Config](m.t, m.dir, yaml), m)
+	s.created.log = m.created
+	return s
 }
 
 func (m *machine) kill() {

@@ -3,11 +3,9 @@ package file
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -33,8 +31,8 @@ type Config struct {
 	base string
 	// fixed is the whole path, or empty if calls choose it.
 	fixed string
-	// spared are the files and folders that no call may choose, as absolute paths.
-	spared []string
+	// protected are the files that no call may choose.
+	protected *setting.Protected
 }
 
 // Rotate says when a file is set aside under a name with the time in it.
@@ -80,30 +78,6 @@ func (c *Config) Check(k *setting.Checker) {
 	}
 }
 
-// Spare keeps calls from choosing these files, or any in these folders.
-func (c *Config) Spare(paths ...string) {
-	for _, path := range paths {
-		if absolute, err := filepath.Abs(path); err == nil {
-			c.spared = append(c.spared, absolute)
-		}
-	}
-}
-
-// vet rejects a filled-in path that is spared. Letter case is ignored, as some
-// file systems do.
-func (c *Config) vet(path string) error {
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return err
-	}
-	for _, spared := range c.spared {
-		if strings.HasPrefix(strings.ToLower(absolute+string(filepath.Separator)), strings.ToLower(spared+string(filepath.Separator))) {
-			return message.Rejection(fmt.Errorf("%.200q is part of Sluice's own config or data; start path with a folder of its own, such as out/", path))
-		}
-	}
-	return nil
-}
-
 // Templates lists the path.
 func (c *Config) Templates() service.Templates {
 	return service.Templates{{Name: "path", Value: c.path}}
@@ -125,7 +99,7 @@ func (c *Config) Traits() service.Traits {
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	name, err := c.path.Fill(nil, call)
 	if err == nil && c.fixed == "" {
-		err = c.vet(c.resolve(string(name)))
+		_, err = c.vet(c.resolve(string(name)), c.protected)
 	}
 	return service.Describe(c.Templates(), call, err)
 }
@@ -136,7 +110,12 @@ func (c *Config) Open(ctx context.Context, env service.Environment) (service.Ser
 	if err != nil {
 		return nil, err
 	}
-	return New(cmp.Or[service.Disk](env.Disk, OS{}), c, state), nil
+	s := New(cmp.Or[service.Disk](env.Disk, OS{}), c, state)
+	if c.fixed == "" {
+		s.protected = env.Protected
+		s.created.log, err = env.State(ctx, "created")
+	}
+	return s, err
 }
 
 func (c *Config) resolve(path string) string {

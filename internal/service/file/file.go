@@ -22,6 +22,7 @@ import (
 
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/setting"
 	"sluice/internal/storage/log"
 	"sluice/internal/value"
 )
@@ -37,17 +38,20 @@ type Service struct {
 	state     log.Log
 	delimiter []byte
 	now       func() time.Time
+	// protected gives the files that the running config reads or runs.
+	protected func() *setting.Protected
 
 	// arriving counts the Delivers that wait for mu.
 	arriving    atomic.Int64
 	checkpoints atomic.Uint64
 
 	mu sync.Mutex
-	// company is closed when those who left their writing to a later Deliver may go on.
-	company chan struct{}
+	// groupCommit is closed when the Delivers that left their writing to a later one may go on.
+	groupCommit chan struct{}
 	// loaded is when the state was read, or zero.
 	loaded  time.Time
 	cursors map[string]message.CallID
+	created created
 	// outputs has the open files, by path.
 	outputs map[string]*output
 	// tails has what a crash left unaccounted for, by path, oldest first.
@@ -83,7 +87,8 @@ type Service struct {
 func New(disk service.Disk, c *Config, state log.Log) *Service {
 	return &Service{
 		config: c, disk: disk, state: state, delimiter: c.delimiter(), now: time.Now,
-		outputs: map[string]*output{}, newDirs: map[string]bool{}, paths: map[string]string{},
+		protected: func() *setting.Protected { return c.protected },
+		outputs:   map[string]*output{}, newDirs: map[string]bool{}, paths: map[string]string{},
 	}
 }
 
@@ -93,9 +98,9 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.arriving.Add(-1)
-	defer s.dismiss()
+	defer s.endGroupCommit()
 	done, err := s.take(ctx, calls)
-	s.awaitCompany()
+	s.awaitGroupCommit()
 	if err := s.flush(ctx); err != nil {
 		return message.Report{Err: explain(err)}
 	}
@@ -118,26 +123,26 @@ func (s *Service) take(ctx context.Context, calls []message.Call) (done int, err
 	return done, err
 }
 
-// awaitCompany lets the Delivers that are arriving join the commit of a handover.
+// awaitGroupCommit lets the Delivers that are arriving join the commit of a handover.
 // The last of them finds nobody to wait for.
-func (s *Service) awaitCompany() {
+func (s *Service) awaitGroupCommit() {
 	if len(s.announced) == 0 || s.arriving.Load() == 0 {
 		return
 	}
-	if s.company == nil {
-		s.company = make(chan struct{})
+	if s.groupCommit == nil {
+		s.groupCommit = make(chan struct{})
 	}
-	company := s.company
+	groupCommit := s.groupCommit
 	s.mu.Unlock()
-	<-company
+	<-groupCommit
 	s.mu.Lock()
 }
 
-// dismiss ends that wait, unless another Deliver will and there is still reason to.
-func (s *Service) dismiss() {
-	if s.company != nil && (len(s.announced) == 0 || s.arriving.Load() == 0) {
-		close(s.company)
-		s.company = nil
+// endGroupCommit ends that wait, unless another Deliver will and there is still reason to.
+func (s *Service) endGroupCommit() {
+	if s.groupCommit != nil && (len(s.announced) == 0 || s.arriving.Load() == 0) {
+		close(s.groupCommit)
+		s.groupCommit = nil
 	}
 }
 

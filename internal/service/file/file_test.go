@@ -185,7 +185,7 @@ func TestCheck(t *testing.T) {
 
 func BenchmarkDeliver(b *testing.B) {
 	for name, yaml := range map[string]string{
-		"jsonl": `path: out`, "csv": `{path: out, format: csv}`, "1000 files": `path: "{{ value.device }}"`,
+		"jsonl": `path: out`, "csv": `{path: out, format: csv}`, "1000 files": `path: "by/{{ value.device }}"`,
 	} {
 		b.Run(name, func(b *testing.B) {
 			m := newMachine(b)

@@ -9,10 +9,14 @@ import (
 	"time"
 
 	"sluice/internal/service"
+	"sluice/internal/setting"
 )
 
 // output is an open file.
 type output struct {
+	// permitted is the set of protected files that path was last checked against.
+	permitted *setting.Protected
+
 	path   string
 	handle service.Handle
 	id     uint64

@@ -58,9 +58,6 @@ func (s *Service) pathOf(call *message.Call) (path string, err error) {
 			clear(s.paths)
 		}
 		path = s.config.resolve(string(s.name))
-		if err := s.config.vet(path); err != nil {
-			return "", err
-		}
 		if len(s.name) <= maxCachedName {
 			s.paths[string(s.name)] = path
 		}
@@ -73,10 +70,17 @@ const maxCachedName = 4096
 
 // prepare gives the file that is now at path, for w to write to, starting with first.
 func (s *Service) prepare(ctx context.Context, path string, w writer, first *message.Call) (*output, error) {
+	protected := s.protected()
+	if o := s.outputs[path]; s.config.fixed == "" && (o == nil || o.permitted != protected) {
+		if err := s.permit(ctx, path, protected); err != nil {
+			return nil, err
+		}
+	}
 	o, err := s.current(ctx, path)
 	if err != nil {
 		return nil, err
 	}
+	o.permitted = protected
 	s.setWriter(o, w)
 	if err := s.awaitOwner(o); err != nil {
 		return nil, err
@@ -120,7 +124,7 @@ func (s *Service) current(ctx context.Context, path string) (*output, error) {
 }
 
 func (s *Service) open(ctx context.Context, path string) (*output, error) {
-	if err := s.makeRoom(ctx); err != nil {
+	if err := s.closeIdle(ctx); err != nil {
 		return nil, err
 	}
 	handle, err := s.disk.Append(path)
@@ -158,9 +162,9 @@ func (s *Service) inspect(o *output) error {
 	return nil
 }
 
-// makeRoom closes the files that were used least lately, if max_open are open.
+// closeIdle closes the files that were used least lately, if max_open are open.
 // It takes an eighth at a time, to spread the cost of finding them.
-func (s *Service) makeRoom(ctx context.Context) error {
+func (s *Service) closeIdle(ctx context.Context) error {
 	if len(s.outputs) < s.config.MaxOpen {
 		return nil
 	}

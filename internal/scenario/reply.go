@@ -1,0 +1,33 @@
+package scenario
+
+import (
+	"fmt"
+
+	"sluice/internal/config/testcase"
+	"sluice/internal/input/event"
+)
+
+// reply answers the oldest call of a service that has had no reply yet.
+func (w *world) reply(r *testcase.Reply) error {
+	if s, _ := w.config.Services.Get(r.Service); !s.Traits().Replies {
+		return fmt.Errorf("service %s has no response; reply is for http without batch, and exec", r.Service)
+	}
+	waiting := w.unanswered[r.Service]
+	if len(waiting) == 0 {
+		return fmt.Errorf("no call to %s waits for a reply%s", r.Service, w.stillHeld(r.Service))
+	}
+	w.unanswered[r.Service] = waiting[1:]
+	name := event.Element{Kind: event.Services, Name: r.Service}.Event(event.Replied)
+	w.plant.Emit(name, &event.Reply{Call: &waiting[0].call, Response: r.Response()})
+	return nil
+}
+
+// announceDeath fires the event of a dead letter, whose message was on topic.
+func (t *running) announceDeath(topic string, death event.Death) {
+	w := t.world
+	w.lastLetter++
+	if death.ID = w.lastLetter; w.plant != nil && event.AnnouncesDeath(topic) {
+		name := event.Element{Kind: event.Triggers, Name: t.name}.Event(event.Dead)
+		w.chores = append(w.chores, func() { w.plant.Emit(name, &death) })
+	}
+}
