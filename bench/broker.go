@@ -49,7 +49,8 @@ func idle(clients int) func(*run) (sample, error) {
 		}
 		conns := make([]net.Conn, clients)
 		for i := range conns {
-			if conns[i], err = r.dial(address, fmt.Sprint("idle", i), false, fmt.Sprint("cmd/d", i)); err != nil {
+			conns[i], err = r.dial(address, fmt.Sprint("idle", i), false, fmt.Sprint("cmd/d", i))
+			if err != nil {
 				return sample{}, err
 			}
 		}

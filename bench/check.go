@@ -118,7 +118,8 @@ func parseRow(v *fastjson.Value, mostFields int) (r row, err error) {
 		return r, fmt.Errorf("not an object of at most %d fields", mostFields)
 	}
 	if device := v.Get("device"); device != nil {
-		if r.device, err = parseDevice(string(device.GetStringBytes())); err != nil {
+		r.device, err = parseDevice(string(device.GetStringBytes()))
+		if err != nil {
 			return r, err
 		}
 	}

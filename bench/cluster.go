@@ -50,14 +50,16 @@ func (r *run) startCluster(j job) (*process, error) {
 	}
 	ports := make([]int, 2*replicas)
 	for i := range ports {
-		if ports[i], err = freePort(); err != nil {
+		ports[i], err = freePort()
+		if err != nil {
 			return nil, err
 		}
 	}
 	all := &process{}
 	for i := range replicas {
 		dir := filepath.Join(r.dir, fmt.Sprint("nats", i))
-		if err = os.Mkdir(dir, 0o755); err == nil {
+		err = os.Mkdir(dir, 0o755)
+		if err == nil {
 			err = os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(natstest.Config(i, ports[:replicas], ports[replicas:])), 0o644)
 		}
 		if err != nil {
@@ -71,7 +73,8 @@ func (r *run) startCluster(j job) (*process, error) {
 	}
 	var nodes []*process
 	for i := range r.nodes {
-		if j.Node = fmt.Sprint("node", i); i > 0 {
+		j.Node = fmt.Sprint("node", i)
+		if i > 0 {
 			j.folder = j.Node
 		}
 		node, err := r.program.start(r, j)
@@ -90,7 +93,8 @@ func (r *run) startCluster(j job) (*process, error) {
 	}
 	var since time.Time
 	return all, r.await("the cluster", func() (int, bool, error) {
-		if time.Sleep(100 * time.Millisecond); !r.spread(nodes[0].console) {
+		time.Sleep(100 * time.Millisecond)
+		if !r.spread(nodes[0].console) {
 			since = time.Time{}
 		} else if since.IsZero() {
 			since = time.Now()

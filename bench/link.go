@@ -72,14 +72,14 @@ func (l *link) send(ctx context.Context, first, stride, window int) error {
 	var buf []byte
 	for n, sent := first, 0; ; {
 		limit, raised := f.allowed()
-		room := window - (sent - int(l.acked.Load()))
+		free := window - (sent - int(l.acked.Load()))
 		if f.qos == 0 {
-			room = window
+			free = window
 		}
-		for buf = buf[:0]; n < limit && room > 0 && len(buf) < writeSize; n += stride {
+		for buf = buf[:0]; n < limit && free > 0 && len(buf) < writeSize; n += stride {
 			buf = f.stamp(buf, &frames[sent%len(frames)], n, uint16(sent%65535+1))
 			sent++
-			room--
+			free--
 		}
 		if len(buf) > 0 {
 			if _, err := l.conn.Write(buf); err != nil {
@@ -87,7 +87,7 @@ func (l *link) send(ctx context.Context, first, stride, window int) error {
 			}
 			continue
 		}
-		if room <= 0 {
+		if free <= 0 {
 			raised = nil
 		}
 		select {
@@ -121,7 +121,8 @@ func (l *link) receive(control func(first byte, body []byte) ([]byte, error)) er
 			case publish | 1<<1:
 				topic, rest := cutString(body)
 				replies = append(replies, puback, 2, rest[0], rest[1])
-				if rest = rest[2:]; l.v5 {
+				rest = rest[2:]
+				if l.v5 {
 					rest = skipProperties(rest)
 				}
 				lines = append(append(lines, rest...), '\n')

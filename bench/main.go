@@ -75,15 +75,18 @@ func bench(ctx context.Context) (err error) {
 		return err
 	}
 	if o.profile != "" {
-		if o.profile, err = filepath.Abs(o.profile); err != nil {
+		o.profile, err = filepath.Abs(o.profile)
+		if err != nil {
 			return err
 		}
 	}
-	if o.dir, err = filepath.Abs(o.dir); err != nil {
+	o.dir, err = filepath.Abs(o.dir)
+	if err != nil {
 		return err
 	}
 	o.postgres.parent = o.dir
-	if o.dir, err = os.MkdirTemp(o.dir, "sluice-bench"); err != nil {
+	o.dir, err = os.MkdirTemp(o.dir, "sluice-bench")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, o.postgres.stop(), os.RemoveAll(o.dir)) }()
@@ -171,7 +174,8 @@ func compare(ctx context.Context, o *options, work []workload, programs []progra
 			}
 			start := time.Now()
 			s, err := measure(ctx, o, r.workload, r.program, o.seed+uint64(i))
-			if r.failed = err != nil; r.failed {
+			r.failed = err != nil
+			if r.failed {
 				fmt.Fprintf(os.Stderr, "%s, %s: %v\n", r.workload.name, r.program.name, err)
 				continue
 			}

@@ -57,7 +57,8 @@ func readPackets(r *bufio.Reader, handle func(first byte, body []byte) error) er
 			if n < 0 {
 				return io.ErrUnexpectedEOF
 			}
-			if need = 1 + n + int(size); n == 0 {
+			need = 1 + n + int(size)
+			if n == 0 {
 				need = len(rest) + 1
 			}
 			if len(rest) < need {

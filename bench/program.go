@@ -108,7 +108,8 @@ var configs embed.FS
 // start writes the program's configs for the job, and starts it.
 func (p program) start(r *run, j job) (*process, error) {
 	var err error
-	if j.Spare, err = freePort(); err != nil {
+	j.Spare, err = freePort()
+	if err != nil {
 		return nil, err
 	}
 	dir := filepath.Join(r.dir, j.folder)

@@ -103,7 +103,8 @@ type consumer struct {
 func (r *run) consumer() (*consumer, error) {
 	c := &consumer{feeder: &feeder{feed: r.feed, inbox: &inbox{}, fail: r.fail}, job: job{workload: r.workload}}
 	var err error
-	if c.job.Broker, err = r.listen(r.scheme, c.feeder.serve); err != nil {
+	c.job.Broker, err = r.listen(r.scheme, c.feeder.serve)
+	if err != nil {
 		return nil, err
 	}
 	switch r.Kind {
@@ -123,7 +124,8 @@ func (r *run) consumer() (*consumer, error) {
 		c.job.Target, err = r.kafka(in)
 	case "postgres", "sqlite":
 		var t *table
-		if t, err = r.table(); err == nil {
+		t, err = r.table()
+		if err == nil {
 			c.output, c.job.Target = t, t.url
 		}
 	default:
@@ -143,7 +145,8 @@ func (r *run) start(c *consumer) (err error) {
 		c.process, err = r.startCluster(c.job)
 		return err
 	}
-	if c.process, err = r.program.start(r, c.job); err != nil {
+	c.process, err = r.program.start(r, c.job)
+	if err != nil {
 		return err
 	}
 	return r.awaitCount("subscriptions", r.triggers, func() (int, error) { return int(c.feeder.filters.Load()), nil })
@@ -169,7 +172,8 @@ func (r *run) timed(p *process, send func(count func() (int, error)) (int, error
 		counts := make([]int, len(outputs))
 		for i, out := range outputs {
 			var err error
-			if counts[i], err = out.count(); err != nil {
+			counts[i], err = out.count()
+			if err != nil {
 				return 0, err
 			}
 		}

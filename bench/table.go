@@ -32,7 +32,8 @@ func (r *run) table() (t *table, err error) {
 		t.db, err = sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
 	} else {
 		t = &table{last: "(0,0)", countAfter: "SELECT count(*), max(ctid)::text FROM readings WHERE ctid > $1::text::tid"}
-		if t.url, err = r.postgres.database(r.ctx); err != nil {
+		t.url, err = r.postgres.database(r.ctx)
+		if err != nil {
 			return nil, err
 		}
 		t.db, err = sql.Open("pgx", t.url)
@@ -54,7 +55,8 @@ func (t *table) count() (int, error) {
 	if err := t.db.QueryRow(t.countAfter, t.last).Scan(&n, &last); err != nil {
 		return 0, err
 	}
-	if t.counted = time.Now(); last.Valid {
+	t.counted = time.Now()
+	if last.Valid {
 		t.n, t.last = t.n+n, last.String
 	}
 	return t.n, nil
@@ -73,7 +75,8 @@ func (t *table) rows() ([]row, error) {
 		if err := found.Scan(&device, &r.seq, &r.temp); err != nil {
 			return nil, err
 		}
-		if r.device, err = parseDevice(device); err != nil {
+		r.device, err = parseDevice(device)
+		if err != nil {
 			return nil, err
 		}
 		rows = append(rows, r)

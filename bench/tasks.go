@@ -81,7 +81,8 @@ const mistake = "value.status + "
 // letters starts Sluice, and gives it dead letters.
 func (r *run) letters() (c *consumer, total int, err error) {
 	r.Stages = []string{decodeJSON, strings.Replace(whereHot, "value.", mistake+"value.", 1), reshape}
-	if c, err = r.consumer(); err != nil {
+	c, err = r.consumer()
+	if err != nil {
 		return nil, 0, err
 	}
 	total = 100_000 * r.scale

@@ -77,10 +77,12 @@ func replaceFile(path string, content []byte, like fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(content); like != nil {
+	_, err = f.Write(content)
+	if like != nil {
 		err = errors.Join(err, copyOwner(f, like), f.Chmod(like.Mode().Perm()))
 	}
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {

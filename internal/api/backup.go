@@ -42,7 +42,7 @@ func (s *Server) routeBackup(api huma.API) {
 			defer f.Close()
 			c.SetHeader("Content-Type", backupType)
 			c.SetHeader("Content-Length", strconv.FormatInt(size, 10))
-			_, _ = io.Copy(c.BodyWriter(), f) // the client sees a short body for what it is
+			_, _ = io.Copy(c.BodyWriter(), f) // after a failure, the client sees that the body is short
 		}}, nil
 	})
 }

@@ -115,7 +115,8 @@ func (s *Server) readConfig(name string) (*onDisk, error) {
 		return nil, refusal(err)
 	}
 	f.content, f.etag = string(content), s.etag(content)
-	if f.masked, err = s.markers.mask(f.path, plainLines(f.content)); err != nil {
+	f.masked, err = s.markers.mask(f.path, plainLines(f.content))
+	if err != nil {
 		return nil, huma.Error409Conflict(fmt.Sprintf("%s cannot be shown: %v", f.path, err))
 	}
 	return f, nil

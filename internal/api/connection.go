@@ -17,7 +17,7 @@ import (
 
 const (
 	publishTimeout = 30 * time.Second
-	// maxPublish leaves room for a payload of the default limit, in base64.
+	// maxPublish fits a payload of the default limit, in base64.
 	maxPublish = 24 << 20
 
 	// A sampled stream's burst is for the retained messages that open it.

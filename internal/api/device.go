@@ -12,7 +12,7 @@ import (
 	"sluice/internal/device"
 )
 
-// maxOwnDevices keeps one user from taking the room of all.
+// maxOwnDevices keeps one user from using up the limit on devices.
 const maxOwnDevices = 1000
 
 // DevicePath is the part of a request that names a device.

@@ -48,7 +48,7 @@ type span struct{ start, end int }
 // mask hides the secrets of a file. It fails rather than miss one.
 func (ms *markers) mask(file, text string) (masked, error) {
 	if len(text) > setting.MaxFileSize || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return masked{}, fmt.Errorf("it is not UTF-8 text of at most %s; `sluice check` says how to mend it", setting.Size(setting.MaxFileSize))
+		return masked{}, fmt.Errorf("it is not UTF-8 text of at most %s; `sluice check` says how to fix it", setting.Size(setting.MaxFileSize))
 	}
 	spans, err := secretSpans(file, text)
 	m := masked{secrets: map[string]string{}, all: ms, broken: err != nil}
@@ -63,7 +63,8 @@ func (ms *markers) mask(file, text string) (masked, error) {
 		b.WriteString(text[done:s.start] + name)
 		done = s.end
 	}
-	if m.text = b.String() + text[done:]; m.broken {
+	m.text = b.String() + text[done:]
+	if m.broken {
 		return m, nil
 	}
 	left, err := secretNodes(file, m.text)
@@ -127,7 +128,8 @@ func (m masked) restore(file, edit string) (text string, lines []int, err error)
 // conceal puts markers in place of the secrets that a problem's message quotes.
 func (m masked) conceal(message string) string {
 	for name, secret := range m.secrets {
-		if secret = strings.Trim(secret, `"'`); len(secret) >= shortestSecret {
+		secret = strings.Trim(secret, `"'`)
+		if len(secret) >= shortestSecret {
 			message = strings.ReplaceAll(message, secret, name)
 		}
 	}
@@ -235,7 +237,7 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 	if err := k.Err(); err != nil {
 		return nil, err
 	}
-	users := root.Get("broker").Get("users") // where NAME: PASSWORD is a likely slip
+	users := root.Get("broker").Get("users") // where NAME: PASSWORD is a likely mistake
 	// The keys of a section are the names of its elements, and not settings.
 	elements, triggers := map[*setting.Node]bool{}, map[*setting.Node]bool{}
 	if root != nil {

@@ -38,7 +38,8 @@ func spansByLine(text string) []span {
 		}
 		from := 0
 		if under == outside || remark && depth <= under {
-			if from = plainStart(content); !remark && (from < len(content) || afterOpening(content) >= 0) {
+			from = plainStart(content)
+			if !remark && (from < len(content) || afterOpening(content) >= 0) {
 				under = len(lead)
 			}
 		}

@@ -131,7 +131,7 @@ func (s *Server) Close() {
 }
 
 func (s *Server) handler() http.Handler {
-	// The API's schemas take a megabyte, which a gateway that nobody looks at is spared.
+	// The API's schemas take a megabyte, so they are built at the first request.
 	api := sync.OnceValue(func() *http.ServeMux {
 		mux := http.NewServeMux()
 		s.routeAPI(mux)

@@ -26,7 +26,7 @@ type pass struct {
 	csrf string
 }
 
-// digest keeps the time of a look-up from telling anything of a secret.
+// digest is what passes are stored by, so that the time of a look-up reveals nothing about a secret.
 type digest = [sha256.Size]byte
 
 // passes are secrets that have been handed out. They end with the process.
@@ -63,7 +63,7 @@ func (ps *passes) find(secret string) (pass, bool) {
 	return p, ok && time.Now().Before(p.expires)
 }
 
-// take is find for the last time.
+// take is find, and also ends the pass, so that it works only once.
 func (ps *passes) take(secret string) (pass, bool) {
 	key := sha256.Sum256([]byte(secret))
 	ps.mu.Lock()

@@ -27,7 +27,8 @@ func (a *app) backupCommand() *cobra.Command {
 				return fmt.Errorf("%w; name a new file in a folder that this user may write to", err)
 			}
 			size, err := c.backup(cmd.Context(), f)
-			if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+			err = errors.Join(err, f.Sync(), f.Close())
+			if err != nil {
 				return errors.Join(err, os.Remove(args[0]))
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s to %s\n", setting.Size(size), args[0])

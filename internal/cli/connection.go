@@ -45,7 +45,7 @@ func (f *brokerFlags) checks(valid func(string) error) cobra.PositionalArgs {
 	}
 }
 
-// endpoint is the way of pub and sub to a broker.
+// endpoint is how pub and sub reach a broker: directly, or through the API.
 type endpoint interface {
 	publish(ctx context.Context, m api.Message) error
 	// listen calls got until ctx ends.
@@ -59,9 +59,11 @@ func (a *app) endpoint(ctx context.Context, name string) (endpoint, error) {
 	var unloaded error
 	if a.remote.url == "" {
 		var cfg *config.Config
-		if cfg, unloaded = a.load(); unloaded == nil {
+		cfg, unloaded = a.load()
+		if unloaded == nil {
 			var err error
-			if name, err = chooseConnection(connectionNames(cfg), name); err != nil {
+			name, err = chooseConnection(connectionNames(cfg), name)
+			if err != nil {
 				return nil, err
 			}
 			if c, outside := cfg.Connections.Get(name); outside {
@@ -78,7 +80,8 @@ func (a *app) endpoint(ctx context.Context, name string) (endpoint, error) {
 		if err := c.call(ctx, http.MethodGet, "/status", nil, &status); err != nil {
 			return nil, err
 		}
-		if name, err = chooseConnection(slices.Sorted(maps.Keys(status.Connections)), ""); err != nil {
+		name, err = chooseConnection(slices.Sorted(maps.Keys(status.Connections)), "")
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -119,9 +122,11 @@ func (d direct) publish(ctx context.Context, m api.Message) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	running.Go(func() { _ = d.to.Run(ctx) }) // Ready gives its failures
-	if err = d.to.Ready(ctx); err == nil {
+	err = d.to.Ready(ctx)
+	if err == nil {
 		report := d.to.Publish(ctx, []message.Publication{p})
-		if err = report.Err; len(report.Refused) > 0 {
+		err = report.Err
+		if len(report.Refused) > 0 {
 			err = report.Refused[0].Err
 		}
 	}

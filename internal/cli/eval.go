@@ -32,10 +32,12 @@ func (a *app) evalCommand() *cobra.Command {
 			return err
 		},
 		RunE: does(func(cmd *cobra.Command, args []string) (err error) {
-			if in.Payload, err = readPayload(cmd, payload); err != nil {
+			in.Payload, err = readPayload(cmd, payload)
+			if err != nil {
 				return err
 			}
-			if in.Now = time.Now(); expr == "" {
+			in.Now = time.Now()
+			if expr == "" {
 				return a.evalTrigger(cmd, args[0], in, asJSON)
 			}
 			v, err := scenario.EvalExpression(expr, in)

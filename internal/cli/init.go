@@ -33,7 +33,8 @@ func (a *app) initCommand() *cobra.Command {
 				return fmt.Errorf("%w; name a file in a folder that this user may write to", err)
 			}
 			_, err = f.WriteString(firstConfig)
-			if err = errors.Join(err, f.Close()); err != nil {
+			err = errors.Join(err, f.Close())
+			if err != nil {
 				return errors.Join(err, os.Remove(a.config))
 			}
 			flag := ""

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"sluice/internal/config"
 	"sluice/internal/health"
 )
 
@@ -23,6 +24,8 @@ type queue struct{ stream, service string }
 type standstill struct {
 	finished uint64
 	since    time.Time
+	// allowed is how long the config lets the queue stand still with nothing wrong.
+	allowed time.Duration
 }
 
 // stalls finds acknowledged work that is not moving, whatever the cause. It goes by
@@ -40,14 +43,14 @@ func (e *Engine) watchStalls(ctx context.Context) error {
 	for {
 		select {
 		case <-tick.C:
-			e.stalls.sample(e.ownStreams(), time.Now())
+			e.stalls.sample(e.current.Load(), e.ownStreams(), time.Now())
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-func (st *stalls) sample(streams []streamStatus, now time.Time) {
+func (st *stalls) sample(a *assembly, streams []streamStatus, now time.Time) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	waiting := map[queue]standstill{}
@@ -55,12 +58,28 @@ func (st *stalls) sample(streams []streamStatus, now time.Time) {
 		streams[i].eachWaiting(func(q queue, _, finished uint64) {
 			last, known := st.waiting[q]
 			if !known || last.finished != finished {
-				last = standstill{finished, now}
+				last = standstill{finished: finished, since: now}
 			}
+			last.allowed = a.allowedPause(q)
 			waiting[q] = last
 		})
 	}
 	st.waiting = waiting
+}
+
+// allowedPause is the time that one call may take, with the wait that its service's rate imposes.
+func (a *assembly) allowedPause(q queue) time.Duration {
+	if q.service == "" {
+		return 0
+	}
+	service, _ := a.config.Services.Get(a.identities.name(config.Services, q.service))
+	pause := service.Delivery.Timeout
+	if rate := float64(service.Delivery.Rate); rate > 0 {
+		// Every stream may be waiting for its turn at that rate.
+		const longest = 365 * 24 * time.Hour
+		pause += time.Duration(min(float64(len(a.streams))/rate, longest.Seconds()) * float64(time.Second))
+	}
+	return pause
 }
 
 // mark makes each queue of s that has stalled a blocking problem in s.
@@ -74,12 +93,15 @@ func (st *stalls) mark(s *streamStatus, now time.Time) {
 			return
 		}
 		if q.service == "" {
-			const why = "its backlog of %d has not moved for over %s; the log may say why"
+			const why = "its backlog of %d has not moved for over %s; if the log gives no cause, restart Sluice, which loses nothing"
 			s.Stall = health.Of(fmt.Sprintf(why, count, stallAfter)).Blocks()
 			return
 		}
-		// Calls that wait with no error are held by the service's rate or batch, as configured.
 		d := s.Runner.Services[q.service]
+		if limit := stallAfter + last.allowed; d.State && now.Sub(last.since) >= limit {
+			const why = "no call has ended for over %s, and %d wait; check what the service is doing, or restart Sluice"
+			d.Health = health.Of(fmt.Sprintf(why, limit, count))
+		}
 		d.Health = d.Blocks()
 		s.Runner.Services[q.service] = d
 	})
@@ -88,7 +110,10 @@ func (st *stalls) mark(s *streamStatus, now time.Time) {
 // eachWaiting visits the queues of a stream that are not empty, and should be draining.
 func (s *streamStatus) eachWaiting(visit func(q queue, count, finished uint64)) {
 	r := &s.Runner
-	if r.Backlog > 0 && !s.Paused {
+	if s.Paused {
+		return
+	}
+	if r.Backlog > 0 {
 		visit(queue{stream: s.Stream}, r.Backlog, r.Received-r.Backlog)
 	}
 	for name, d := range r.Services {

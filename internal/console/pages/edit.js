@@ -62,7 +62,7 @@ export async function editPage(visit) {
     clearTimeout(timer);
     const draft = code.text();
     const review = await check();
-    if (!review.ok) return toast("It cannot be saved until its errors are mended and its tests pass", "bad");
+    if (!review.ok) return toast("It cannot be saved until its errors are fixed and its tests pass", "bad");
     dialog("Save and reload?", [h("p.muted", `${passed(review)} Only what has changed restarts.`), difference(review.diff)], {
       submit: "Save and reload", wide: true,
       async work() {

@@ -75,10 +75,10 @@ export async function explorerPage({ main, signal }) {
     [at.message, at.time] = [{ ...message, qos: undefined }, Date.now()];
   }
 
-  /** @param {Branch} parent @param {{rows: number}} room @returns {HTMLElement} */
-  function rows(parent, room) {
+  /** @param {Branch} parent @param {{rows: number}} budget @returns {HTMLElement} */
+  function rows(parent, budget) {
     return h("ul", [...parent.levels].sort(([a], [b]) => (a < b ? -1 : 1)).map(([level, b]) => {
-      if (--room.rows < 0) return null;
+      if (--budget.rows < 0) return null;
       const pick = () => {
         if (b.message && chosen !== b) [chosen, topic.value] = [b, b.path];
         else b.open = !b.open;
@@ -87,16 +87,16 @@ export async function explorerPage({ main, signal }) {
       return h("li", { "data-key": b.path },
         h("button", { onclick: pick, "aria-expanded": b.levels.size > 0 && String(b.open), "aria-current": b === chosen && "true" },
           h("strong", level || "(empty)"), h("code.line", b.message && payload(b.message).slice(0, 200)), h("small", brief(b.count))),
-        b.open && b.levels.size > 0 && rows(b, room));
+        b.open && b.levels.size > 0 && rows(b, budget));
     }));
   }
 
   function draw() {
-    const room = { rows: mostRows };
+    const budget = { rows: mostRows };
     stopper.disabled = !stream;
     patch(total, root.count > 0 && plural(root.count, "message"));
     const waiting = stream ? empty("Listening…", "Retained messages and new ones show here.") : empty("See what a broker carries", "Choose a filter, and press Listen.");
-    patch(tree, root.count > 0 ? h("div.tree", rows(root, room)) : waiting, room.rows < 0 && h("p.foot", "More topics are not shown. Fold a branch, or narrow the filter."));
+    patch(tree, root.count > 0 ? h("div.tree", rows(root, budget)) : waiting, budget.rows < 0 && h("p.foot", "More topics are not shown. Fold a branch, or narrow the filter."));
     patch(notes, failure && notice("bad", sentence(failure)),
       skipped > 0 && notice("warn", `Messages come too fast to show all, and ${count(skipped)} were left out. Narrow the filter to see each.`),
       branches > mostBranches && notice("warn", "There are too many topics to keep, so new ones are left out. Narrow the filter."));

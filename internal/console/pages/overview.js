@@ -82,7 +82,7 @@ function problemsOf(status) {
     add(t.mode === "enabled" ? "bad" : "warn", t.mode !== "disabled" && !said.has(t.error) && t.error);
     add("warn", !Object.values(t.services).some((d) => d.error) && t.notice);
     add("warn", lacking(t));
-    add("warn", t.dead > 0 && `it has ${plural(t.dead, "dead letter")}; mend the cause and replay, or purge`, `#/dead?trigger=${name}`);
+    add("warn", t.dead > 0 && `it has ${plural(t.dead, "dead letter")}; fix the cause and replay, or purge`, `#/dead?trigger=${name}`);
   }
   failing("point", status.points, "warn", "#/points");
   failing("topic", status.topics, "warn", "#/points");
