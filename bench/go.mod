@@ -44,6 +44,7 @@ require (
 	github.com/valyala/fastjson v1.6.10
 	github.com/x448/float16 v0.8.4
 	go.yaml.in/yaml/v4 v4.0.0
+	github.com/tidwall/btree v1.8.2
 	golang.org/x/crypto v0.62.0
 	golang.org/x/net v0.65.0
 	golang.org/x/sync v0.25.0
