@@ -209,6 +209,9 @@ func (a *app) deadPurge() *cobra.Command {
 		Short: "Remove dead letters for good",
 		Args:  selects(&s),
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
+			if err := confirmPurge(cmd, c, &s); err != nil {
+				return err
+			}
 			var result api.Purged
 			if err := c.call(cmd.Context(), http.MethodPost, "/dead/purge", s, &result); err != nil {
 				return err
@@ -221,5 +224,23 @@ func (a *app) deadPurge() *cobra.Command {
 		}),
 	}
 	selectionFlags(cmd, &s)
-	return jsonFlag(cmd, &asJSON)
+	return destructive(jsonFlag(cmd, &asJSON))
+}
+
+// confirmPurge asks unless the user has picked one letter by its id.
+func confirmPurge(cmd *cobra.Command, c *client, s *api.Selection) error {
+	if yes, err := cmd.Flags().GetBool(yesFlag); yes || err != nil || s.ID != 0 {
+		return err
+	}
+	var count uint64
+	err := c.letters(cmd.Context(), s, 0, func(page []api.Letter) error {
+		count += uint64(len(page))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var lost losses
+	lost.count(count, "dead letter", "")
+	return confirm(cmd, lost...)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,6 +52,9 @@ func (a *app) deviceCommand() *cobra.Command {
 			return err
 		}),
 	}
+	destructive(remove).PreRunE = a.calls(func(cmd *cobra.Command, c *client, args []string) error {
+		return confirmRemoval(cmd, c, args[0])
+	})
 	return group("device", "Manage sensors and actuators", jsonFlag(add, &asJSON), a.deviceList(), a.deviceHistory(), jsonFlag(rotate, &asJSON), remove)
 }
 
@@ -96,4 +100,18 @@ func (a *app) deviceHistory() *cobra.Command {
 	return listing(a, cmd, func(cmd *cobra.Command, c *client, args []string) ([]device.Record, error) {
 		return list[device.Record](cmd.Context(), c, devicePath(args[0])+"/readings", url.Values{"module": args[1:]}, *limit)
 	}, []string{"TIME", "VALUE"}, func(r device.Record) []string { return []string{timeOrNever(r.Time), r.Text} })
+}
+
+// confirmRemoval asks before the devices go, if any of their commands is still under way.
+func confirmRemoval(cmd *cobra.Command, c *client, devices ...string) error {
+	var lost losses
+	for _, name := range devices {
+		commands, err := list[device.Command](cmd.Context(), c, devicePath(name)+"/commands", url.Values{}, 0)
+		if err != nil {
+			return err
+		}
+		waiting := slices.DeleteFunc(commands, func(c device.Command) bool { return c.Settled(device.Delivered) })
+		lost.count(uint64(len(waiting)), "waiting command", "for "+name)
+	}
+	return confirm(cmd, lost...)
 }

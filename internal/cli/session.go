@@ -53,5 +53,18 @@ func (a *app) sessionCommand() *cobra.Command {
 			return err
 		}),
 	}
+	destructive(end).PreRunE = a.calls(func(cmd *cobra.Command, c *client, args []string) error {
+		sessions, err := list[broker.Session](cmd.Context(), c, "/broker/sessions", url.Values{}, 0)
+		if err != nil {
+			return err
+		}
+		id, _ := strconv.ParseInt(args[0], 10, 64) // Args has checked it.
+		for _, s := range sessions {
+			if s.ID == id && s.Queued > 0 {
+				return confirm(cmd, fmt.Sprintf("%v of messages that wait for %s", setting.Size(s.Queued), phrase.Printable(s.Client)))
+			}
+		}
+		return nil
+	})
 	return group("session", "See and end the sessions of the embedded broker's clients", all, end)
 }

@@ -2,10 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/spf13/cobra"
+
+	"sluice/internal/engine"
 )
 
 func (a *app) triggerCommand() *cobra.Command {
@@ -24,12 +28,33 @@ func (a *app) triggerCommand() *cobra.Command {
 			}),
 		}
 	}
+	forget := destructive(action("forget", "what trigger %s left behind is forgotten",
+		"End the session and data of a trigger that has left the config, or the sessions that one has moved from"))
+	forget.PreRunE = a.calls(confirmForget)
 	return group("trigger", "Switch a trigger; the result is kept across restarts",
 		action("enable", "trigger %s is enabled", "Connect a disabled trigger"),
 		action("disable", "trigger %s is disabled", "Disconnect a trigger; the broker keeps its session"),
 		action("suspend", "trigger %s is suspended", "Keep journaling a trigger's messages, and call nothing"),
 		action("resume", "trigger %s is resumed", "Let a suspended trigger work off its backlog"),
-		action("forget", "what trigger %s left behind is forgotten",
-			"End the session and data of a trigger that has left the config, or the sessions that one has moved from"),
+		forget,
 	)
+}
+
+func confirmForget(cmd *cobra.Command, c *client, args []string) error {
+	var status engine.Status
+	if err := c.call(cmd.Context(), http.MethodGet, "/status", nil, &status); err != nil {
+		return err
+	}
+	t := status.Triggers[args[0]]
+	var lost losses
+	if t.Mode == engine.Orphaned {
+		lost.count(t.Backlog, "message", "in the backlog")
+		lost.count(t.Buffered, "message", "in open buffers")
+		for _, name := range slices.Sorted(maps.Keys(t.Services)) {
+			lost.count(t.Services[name].Pending, "waiting call", "for "+name)
+		}
+		lost.count(t.Dead, "dead letter", "")
+	}
+	lost.count(uint64(t.SessionsLeft), "session", "with whatever the broker has queued there")
+	return confirm(cmd, lost...)
 }

@@ -41,6 +41,17 @@ func (a *app) userCommand() *cobra.Command {
 			return err
 		}),
 	}
+	destructive(remove).PreRunE = a.calls(func(cmd *cobra.Command, c *client, args []string) error {
+		devices, err := list[device.Status](cmd.Context(), c, "/devices", url.Values{"user": {args[0]}}, 0)
+		if err != nil {
+			return err
+		}
+		names := make([]string, len(devices))
+		for i, d := range devices {
+			names[i] = d.Name
+		}
+		return confirmRemoval(cmd, c, names...)
+	})
 	return group("user", "Manage the users who own devices", add, all, password, remove)
 }
 

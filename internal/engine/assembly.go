@@ -21,7 +21,11 @@ type assembly struct {
 	services   map[string]*serviceElement
 	// serviceIDs has the id of each service that has been renamed.
 	serviceIDs map[string]string
-	triggers   map[string]*triggerElement
+	// deliveries has every service by its id, also those that have left the config.
+	deliveries map[string]*delivery.Service
+	// targets are the services' by id, and storedTargets what the store had before.
+	targets, storedTargets map[string]targets
+	triggers               map[string]*triggerElement
 	// streams are the parts of the triggers that this node runs.
 	streams map[string]*stream
 }
@@ -79,6 +83,9 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 	}
 	if err == nil {
 		next.identities = stored.resolve(cfg, records)
+		err = e.planTargets(ctx, next)
+	}
+	if err == nil {
 		err = e.buildServices(ctx, old, next)
 	}
 	if err == nil {
@@ -93,13 +100,14 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 		err = updateBroker(ctx, old, next)
 	}
 	if err == nil {
-		if err = e.remember(ctx, next, stored, records); err != nil && old.config != nil {
+		if err = e.remember(ctx, old, next, stored, records); err != nil && old.config != nil {
 			err = errors.Join(err, updateBroker(ctx, next, old))
 		}
 	}
 	if err != nil {
 		return errors.Join(err, next.release(old))
 	}
+	next.deliveries = e.deliveryServices(old, next)
 	e.logChanges(stored, next.identities)
 	e.swap(old, next)
 	if e.cluster != nil {
@@ -110,8 +118,11 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 
 // remember stores what the next start must know of a. The identities go first, since
 // all the rest is stored under them.
-func (e *Engine) remember(ctx context.Context, a *assembly, stored *identities, records map[string]record) error {
+func (e *Engine) remember(ctx context.Context, old, a *assembly, stored *identities, records map[string]record) error {
 	if err := a.identities.save(ctx, e.store, stored); err != nil {
+		return err
+	}
+	if err := e.saveTargets(ctx, a, old.config == nil); err != nil {
 		return err
 	}
 	return saveRecords(ctx, e.store, a.records(false), records)
@@ -142,13 +153,9 @@ func (e *Engine) start(a *assembly) {
 			e.plant.connect(name, p, true)
 		}
 	}
-	services := make(map[string]*delivery.Service, len(a.services))
-	for name, s := range a.services {
-		services[a.identities.id(config.Services, name)] = s.Service
-	}
 	for _, s := range a.streams {
 		if s.task == nil {
-			s.task = e.tasks.start(func(ctx context.Context) error { return e.runStream(ctx, s, services) })
+			s.task = e.tasks.start(func(ctx context.Context) error { return e.runStream(ctx, s, a.deliveries) })
 		}
 	}
 }

@@ -79,6 +79,9 @@ type Engine struct {
 func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Stdout = cmp.Or(o.Stdout, io.Discard)
+	if err := checkDataDir(cfg, o.Logger); err != nil {
+		return nil, err
+	}
 	s, err := sqlite.Open(ctx, cfg.DataDir)
 	if err != nil {
 		return nil, err
@@ -100,6 +103,7 @@ func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
+	rememberDataDir(cfg, o.Logger)
 	return e, nil
 }
 

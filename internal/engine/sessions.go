@@ -71,6 +71,15 @@ func (a *assembly) abandoned(t *triggerElement) []session {
 	return slices.DeleteFunc(slices.Clone(t.record.Left), func(s session) bool { return a.inUse(t, s) })
 }
 
+// sessionsLeft counts the sessions that forgetting the trigger would end.
+func (a *assembly) sessionsLeft(t *triggerElement) int {
+	left, own := a.abandoned(t), t.record.Session
+	if t.mode == Orphaned && own.Connection != "" && !own.Clean && !a.inUse(t, own) {
+		left = append(left, own)
+	}
+	return len(slices.DeleteFunc(left, func(s session) bool { return a.endpoints[s.Connection] == nil }))
+}
+
 // abandonedNotice tells of those, or is empty.
 func (a *assembly) abandonedNotice(t *triggerElement) string {
 	left := a.abandoned(t)

@@ -24,6 +24,7 @@ type TriggerStatus struct {
 	GrantedQoS byte     `json:"granted_qos"`
 	runner.Counts
 	SessionsLost uint64                     `json:"sessions_lost" doc:"How often the broker had forgotten its session, so that messages may be missing."`
+	SessionsLeft int                        `json:"sessions_left,omitempty" doc:"The sessions that it no longer uses, in which a broker may still queue messages."`
 	Disk         int64                      `json:"disk_bytes" doc:"What its backlog and dead letters take."`
 	Notice       string                     `json:"notice,omitempty" doc:"Something to know, though it works."`
 	Missing      []expression.MissingField  `json:"missing,omitempty" doc:"Fields that its expressions read and that messages keep lacking."`
@@ -149,6 +150,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 		}
 	}
 	s.Notice = cmp.Or(s.Notice, a.abandonedNotice(t))
+	s.SessionsLeft = a.sessionsLeft(t)
 
 	s.off = t.mode == Disabled || t.mode != Orphaned && !t.awaited()
 	s.Health = health.Of(t.whyNotRunning(a.config.Node))

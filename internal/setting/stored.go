@@ -3,6 +3,7 @@ package setting
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 )
 
 // storedNode is a node as the store keeps it: with no position, and with ${VAR}
@@ -84,4 +85,31 @@ func (n *Node) rewrite(keys []string, change func(keys []string, text string) st
 		changed.Fields = append(changed.Fields, f)
 	}
 	return &changed
+}
+
+// WithoutSecrets gives a copy of the node that has *** for each value in which a secret is
+// spelled out. A secret that comes from a variable stays, as Stored keeps only its name.
+func (n *Node) WithoutSecrets() *Node { return n.withoutSecrets("") }
+
+func (n *Node) withoutSecrets(key string) *Node {
+	if n == nil {
+		return nil
+	}
+	safe := *n
+	safe.Items, safe.Fields = nil, nil
+	// What is spelled out is all but the variables' names, so their defaults count.
+	spelled := " " + variable.ReplaceAllStringFunc(n.Written(), func(match string) string {
+		return strings.TrimPrefix(variable.FindStringSubmatch(match)[2], ":-")
+	})
+	if n.Kind == Scalar && (NamesSecret(key) && spelled != " " || strings.ReplaceAll(Redact(spelled), hidden, "") != spelled) {
+		safe.Text, safe.written = hidden, ""
+	}
+	for _, item := range n.Items {
+		safe.Items = append(safe.Items, item.withoutSecrets(key))
+	}
+	for _, f := range n.Fields {
+		f.Value = f.Value.withoutSecrets(f.Name)
+		safe.Fields = append(safe.Fields, f)
+	}
+	return &safe
 }

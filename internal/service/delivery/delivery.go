@@ -144,7 +144,7 @@ func (d *Delivery) run(ctx context.Context, s *Service) error {
 			stop()
 		}
 	})
-	r := &round{Delivery: d, service: s, working: working}
+	r := &round{Delivery: d, service: s, working: working, begun: d.Outbox.Extent().Next}
 	group.Go(func() error { return r.commitLoop(ctx) })
 	group.Go(func() error { return r.readLoop(ctx) })
 	err := group.Wait()
@@ -158,6 +158,8 @@ type round struct {
 	service *Service
 	// working lasts a little beyond a stop, and trying also ends when a call is skipped.
 	working, trying context.Context
+	// begun is the first outbox record made in this round. No earlier service had its calls.
+	begun uint64
 	// following is the outbox record after the current calls.
 	following uint64
 	// probing keeps two lanes from probing with the same call.
@@ -246,7 +248,11 @@ func (r *round) take(ctx context.Context, records []log.Record, floor uint64) er
 		r.pass(next, last, len(left))
 		return r.release(ctx)
 	}
-	err := r.deliver(waiting, left)
+	deliver := r.deliver
+	if r.service.formers != nil && records[0].Seq < r.begun {
+		deliver = r.recoverAndDeliver
+	}
+	err := deliver(waiting, left)
 	if waiting.Err() != nil {
 		return r.release(ctx)
 	}

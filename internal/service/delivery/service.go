@@ -38,6 +38,8 @@ type Service struct {
 	slots   chan struct{}
 	limiter *rate.Limiter
 	notices rate.Sometimes
+	// formers is nil unless an edit has changed where or how the service writes.
+	formers *formers
 	// refusal is why the latest call was given up, or nil if it was delivered.
 	refusal atomic.Pointer[string]
 
@@ -146,6 +148,10 @@ func (s *Service) try(waiting, working context.Context, calls []message.Call) (r
 	case s.slots <- struct{}{}:
 	case <-waiting.Done():
 		return message.Report{Err: waiting.Err()}
+	}
+	if s.formers != nil {
+		s.formers.files.RLock()
+		defer s.formers.files.RUnlock()
 	}
 	var slow *time.Timer
 	if s.traits.Isolated && s.config.defaultConcurrency {

@@ -144,3 +144,12 @@ func (s *Service) load(ctx context.Context) error {
 	}
 	return r.Err()
 }
+
+// Release implements service.Releaser.
+func (s *Service) Release(ctx context.Context) error {
+	// Close would drop what it cannot sync, while a failed Sync keeps that for another try.
+	if err := s.Sync(ctx); err != nil {
+		return err
+	}
+	return s.Close()
+}
