@@ -54,7 +54,9 @@ func (t target) statePrefix(id string) string {
 
 // stateOf gives a service's Environment.State for one of its targets.
 func (e *Engine) stateOf(id string, t target) func(context.Context, string) (log.Log, error) {
-	return func(ctx context.Context, name string) (log.Log, error) { return e.store.Log(ctx, t.statePrefix(id)+name) }
+	return func(ctx context.Context, name string) (log.Log, error) {
+		return e.store.Log(ctx, t.statePrefix(id)+name)
+	}
 }
 
 // loadTargets gives the stored targets by their services' ids.
