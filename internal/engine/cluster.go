@@ -191,7 +191,7 @@ func (c *clusterSide) agree(ctx context.Context) error {
 		return err
 	}
 	for _, name := range a.config.Connections.Names() {
-		if err := c.agreeOnClientID(ctx, name); err != nil {
+		if err := c.agreeOnClientID(ctx, a.identities.id(config.Connections, name)); err != nil {
 			return err
 		}
 	}
@@ -242,10 +242,10 @@ func (c *clusterSide) agreeOnNewConnections(ctx context.Context, cfg *config.Con
 	next := running.identities.resolve(cfg, nil)
 	for _, name := range cfg.Connections.Names() {
 		id := next.id(config.Connections, name)
-		if running.endpoints[name] != nil && id != "" {
+		if running.endpoints[running.identities.name(config.Connections, id)] != nil {
 			continue
 		}
-		if err := c.agreeOnClientID(ctx, name); err != nil {
+		if err := c.agreeOnClientID(ctx, id); err != nil {
 			return fmt.Errorf("connection %s is new, and the nodes must agree on its client id: %w", name, err)
 		}
 	}

@@ -53,19 +53,20 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 	next.publishing = cfg.Publishing()
 	for i, entry := range cfg.Connections {
 		name, c := entry.Name, &cfg.Connections[i].Value
+		id := next.identities.id(config.Connections, name)
 		p := &endpointElement{config: c}
 		options := connection.Options{Name: name, MessageLimit: int(cfg.Limits.Message), Logger: e.logger, Contested: e.cluster != nil, Edition: e.store.Edition()}
 		var err error
-		if options.ClientID, err = e.clientID(ctx, name); err != nil {
+		if options.ClientID, err = e.clientID(ctx, id); err != nil {
 			return fmt.Errorf("connection %s: %w", name, err)
 		}
 		p.clientID, p.defaultID = cmp.Or(c.ClientID, options.ClientID), options.ClientID
-		p.fingerprint = fmt.Sprint(c.Fingerprint(), p.clientID, options.MessageLimit)
+		p.fingerprint = fmt.Sprint(id, c.Fingerprint(), p.clientID, options.MessageLimit)
 		if was := old.endpoints[name]; was != nil && was.fingerprint == p.fingerprint {
 			next.endpoints[name] = was
 			continue
 		}
-		if options.Log, err = e.store.Log(ctx, "connection/"+name+"/publishing"); err != nil {
+		if options.Log, err = e.store.Log(ctx, "connection/"+id+"/publishing"); err != nil {
 			return fmt.Errorf("connection %s: %w", name, err)
 		}
 		options.OnChange = func(up bool) { e.plant.connect(name, p, up) }
@@ -77,9 +78,9 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 
 func clientIDNote(connection string) string { return "connection/" + connection + "/client_id" }
 
-// clientID gives a connection's default client id, which is made once.
-func (e *Engine) clientID(ctx context.Context, name string) (string, error) {
-	note := clientIDNote(name)
+// clientID gives the default client id of the connection with an id. It is made once.
+func (e *Engine) clientID(ctx context.Context, connectionID string) (string, error) {
+	note := clientIDNote(connectionID)
 	notes, err := e.store.Notes(ctx, note)
 	if id, ok := notes[note]; ok || err != nil {
 		return string(id), err
@@ -104,7 +105,7 @@ func (e *Engine) setPublishing(a *assembly) {
 		will, suffix := a.config.Connections[i].Value.Lifetime.WillMessage(), ""
 		var shared connection.Opener
 		if e.cluster != nil {
-			if shared = e.cluster.plantLedger(entry.Name); shared == nil {
+			if shared = e.cluster.plantLedger(a.identities.id(config.Connections, entry.Name)); shared == nil {
 				will, suffix = nil, "_"+a.config.Node
 			}
 		}
