@@ -12,7 +12,6 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/service"
 	"sluice/internal/service/delivery"
-	"sluice/internal/storage/log"
 )
 
 const (
@@ -50,13 +49,6 @@ func (t target) statePrefix(id string) string {
 		return "service/" + id + "/"
 	}
 	return fmt.Sprintf("service/%s.%d/", id, t.Edition)
-}
-
-// stateOf gives a service's Environment.State for one of its targets.
-func (e *Engine) stateOf(id string, t target) func(context.Context, string) (log.Log, error) {
-	return func(ctx context.Context, name string) (log.Log, error) {
-		return e.store.Log(ctx, t.statePrefix(id)+name)
-	}
 }
 
 // loadTargets gives the stored targets by their services' ids.
@@ -128,7 +120,7 @@ func (e *Engine) saveTargets(ctx context.Context, a *assembly, starting bool) er
 		}
 		for _, old := range append(slices.Clone(stored.Former), stored.Present) {
 			same := func(kept target) bool { return kept.Edition == old.Edition }
-			if err == nil && old.Config != "" && old.Edition > 0 && !same(t.Present) && !slices.ContainsFunc(t.Former, same) {
+			if err == nil && old.Config != "" && !same(t.Present) && !slices.ContainsFunc(t.Former, same) {
 				err = e.store.Drop(ctx, old.statePrefix(id))
 			}
 		}
@@ -161,8 +153,7 @@ func (e *Engine) formers(a *assembly, id string) (open []delivery.Former) {
 			if err != nil {
 				return nil, err
 			}
-			env := e.environment(id, name, c)
-			env.State, env.Reply = e.stateOf(id, t), nil
+			env := e.environment(id, name, c, t)
 			if p := c.Traits().Publishes; p != nil {
 				env.Publisher = publisher{e, p.Connection}
 			}
@@ -180,10 +171,14 @@ func (e *Engine) deliveryServices(old, a *assembly) map[string]*delivery.Service
 		switch was := old.deliveries[id]; {
 		case !known.Removed:
 			services[id] = a.services[known.Name].Service
+			if services[id] != was {
+				services[id].SetFormers(e.formers(a, id))
+			}
 		case was != nil && old.identities.sections[config.Services][id].Removed:
 			services[id] = was
 		default:
 			services[id] = delivery.Removed(known.Name, e.logger)
+			services[id].SetFormers(e.formers(a, id))
 		}
 	}
 	return services

@@ -24,9 +24,10 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 	for i, entry := range next.config.Services {
 		name, c := entry.Name, &next.config.Services[i].Value
 		id := next.identities.id(config.Services, name)
-		s := &serviceElement{kind: c.KindName(), fingerprint: id + c.Fingerprint()}
+		target := next.targets[id].Present
+		s := &serviceElement{kind: c.KindName(), fingerprint: fmt.Sprint(id, target.Edition, c.Fingerprint())}
 		traits := c.Traits()
-		env := e.environment(id, name, c)
+		env := e.environment(id, name, c, target)
 		if p := traits.Publishes; p != nil {
 			// The name is filled in, and so not in the fingerprint, if there is only one.
 			s.fingerprint += p.Connection
@@ -60,13 +61,13 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 	return e.followDeaths(ctx, next.config)
 }
 
-func (e *Engine) environment(id, name string, c *config.Service) service.Environment {
+func (e *Engine) environment(id, name string, c *config.Service, t target) service.Environment {
 	return service.Environment{
 		ID: id, Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
 		Stdout: e.options.Stdout, Disk: e.options.Disk, Function: e.options.Services[name],
 		Protected: func() *setting.Protected { return e.Config().Protected() },
 		State: func(ctx context.Context, part string) (log.Log, error) {
-			return e.store.Log(ctx, "service/"+id+"/"+part)
+			return e.store.Log(ctx, t.statePrefix(id)+part)
 		},
 	}
 }

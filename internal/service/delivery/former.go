@@ -108,7 +108,7 @@ func (r *recovery) deliver(ctx context.Context, calls []message.Call) error {
 			r.giveUp(err)
 		}
 		if done > 0 {
-			r.finish(calls[:done], nil)
+			r.finish(calls[:done], nil, nil)
 		}
 		calls = calls[done:]
 	}
