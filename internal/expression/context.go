@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -23,6 +24,7 @@ const (
 	Header                  // no line breaks or other control characters
 	Topic                   // no +, # or /, and the whole is a valid topic
 	Argument                // no NUL
+	Operand                 // an Argument that the program could take for an option, so no leading - unless it is a number
 )
 
 // escape rewrites what stands in text from start on.
@@ -90,6 +92,13 @@ func (c Context) harm(text string, p filled) string {
 		}
 		if p.from == 0 && strings.HasPrefix(data, "$") {
 			return "make it one of the broker's own $ topics"
+		}
+	case Operand:
+		if p.from > 0 || !strings.HasPrefix(data, "-") {
+			break
+		}
+		if _, err := strconv.ParseFloat(text, 64); err != nil || unicode.IsLetter(rune(text[1])) {
+			return "be taken for an option, since no -- stands before it"
 		}
 	case Text, Argument:
 	}

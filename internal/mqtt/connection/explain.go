@@ -2,19 +2,15 @@ package connection
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"net/url"
-	"strings"
 
 	"github.com/coder/websocket"
 
 	"sluice/internal/mqtt"
+	"sluice/internal/phrase"
 )
 
 var (
@@ -66,18 +62,6 @@ func (e *unanswered) Error() string {
 	return "the broker did not answer " + e.what + "; some ignore QoS 2, or a topic that they do not allow"
 }
 
-// plain strips an error of addresses: a URL may hold a secret, and a local port
-// would make each retry look like a new failure.
-func plain(err error) string {
-	if e, ok := errors.AsType[*net.OpError](err); ok {
-		return e.Err.Error()
-	}
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		return e.Err.Error()
-	}
-	return err.Error()
-}
-
 // hungUp reports whether the far end closed or reset the link without a reason.
 func hungUp(err error) bool {
 	e, ok := errors.AsType[*net.OpError](err)
@@ -94,20 +78,10 @@ func explainConnect(err error, a address, hello *mqtt.Connect) string {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return fmt.Sprintf("the broker refused: %v; %s", r, connectRemedy(r.reason, hello))
 	}
-	op, _ := errors.AsType[*net.OpError](err)
+	if said := (phrase.Peer{Noun: "broker", Address: "url", TLS: "tls"}).Unreachable(err); said != "" {
+		return said
+	}
 	switch {
-	case is[*net.DNSError](err):
-		return "the name " + a.host + " does not resolve; check the url and the machine's DNS"
-	case is[x509.UnknownAuthorityError](err):
-		return "its certificate is from an unknown authority; set tls.ca to the file of that authority"
-	case is[x509.HostnameError](err):
-		return plain(err) + "; use that name in the url, or set tls.server_name"
-	case is[*tls.CertificateVerificationError](err):
-		return plain(err) + "; check the broker's certificate and this machine's clock"
-	case is[tls.RecordHeaderError](err), errors.Is(err, http.ErrSchemeMismatch):
-		return "it does not speak TLS on this port; use the broker's TLS port (often 8883), or mqtt:// or ws://"
-	case op != nil && op.Op == "remote error":
-		return "the broker refused the TLS handshake (" + plain(err) + "); check tls.cert, tls.key and tls.alpn"
 	case is[*noConnack](err) && errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("no answer to CONNECT in %v; check that this is the broker's port for %s://", connectTimeout, a.scheme)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -119,10 +93,8 @@ func explainConnect(err error, a address, hello *mqtt.Connect) string {
 	case hungUp(err):
 		return "it hung up without a word; check that this is the broker's port for " + a.scheme +
 			"://, and that it accepts this client id and these credentials"
-	case op != nil:
-		return strings.TrimPrefix(plain(err), "connect: ") + "; check that the broker is running, and the url's host and port"
 	}
-	return plain(err)
+	return phrase.WithoutAddresses(err)
 }
 
 func connectRemedy(reason mqtt.Reason, hello *mqtt.Connect) string {
@@ -172,7 +144,7 @@ type ending struct {
 // explainLoss words the end of a link.
 func explainLoss(err error, a address, clientID string, end ending) error {
 	clash := fmt.Sprintf("another client may be using the client id %q; give each its own client_id", clientID)
-	text := plain(err)
+	text := phrase.WithoutAddresses(err)
 	r, refused := errors.AsType[*refusal](err)
 	switch {
 	case refused && r.reason == mqtt.SessionTakenOver:

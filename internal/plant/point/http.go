@@ -1,6 +1,7 @@
 package point
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"sluice/internal/expression"
 	"sluice/internal/format"
 	"sluice/internal/message"
+	"sluice/internal/phrase"
 	"sluice/internal/service/oauth"
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -187,13 +189,8 @@ func (s *httpServer) explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer within %v; check the server, or raise timeout", s.config.Timeout)
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("%w; check url, and that the server is running", op.Err)
-	}
-	if u, ok := errors.AsType[*url.Error](err); ok {
-		return u.Err
-	}
-	return err
+	peer := phrase.Peer{Noun: "server", Address: "url", TLS: "tls"}
+	return errors.New(cmp.Or(peer.Unreachable(err), phrase.WithoutAddresses(err)))
 }
 
 // close has nothing to do, because the table owns the connections.

@@ -45,3 +45,10 @@ func onlyOptions(words []string) bool {
 	}
 	return true
 }
+
+// endsOptions reports whether what follows before cannot be an option of the
+// program: it stands after --, or is a parameter of a shell's -c script.
+func endsOptions(before []string) bool {
+	script := slices.IndexFunc(before, codeFlag.MatchString) + 1
+	return slices.Contains(before, "--") || script > 0 && script < len(before) && shells.MatchString(filepath.Base(before[0]))
+}

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -45,6 +46,12 @@ func (c *Config) Check(k *setting.Checker) {
 			c.secrets = append(c.secrets, text)
 		}
 	}
+	for _, inherited := range os.Environ() {
+		name, text, _ := strings.Cut(inherited, "=")
+		if setting.NamesSecret(name) && len(text) >= shortestSecret && !filepath.IsAbs(text) { // PWD is no password
+			c.secrets = append(c.secrets, text)
+		}
+	}
 	if len(c.Command) == 0 || c.Command[0] == "" {
 		if c.Has("command") {
 			k.Errorf(c.At("command"), "command names no program; write a list such as [./on-message, --verbose]")
@@ -55,7 +62,11 @@ func (c *Config) Check(k *setting.Checker) {
 	c.findFiles()
 	for i, text := range c.Command[1:] {
 		pos := c.AtItem("command", i+1)
-		t := service.Template(text, pos, expression.Argument, k)
+		use := expression.Operand
+		if endsOptions(c.Command[:i+1]) {
+			use = expression.Argument
+		}
+		t := service.Template(text, pos, use, k)
 		if c.arguments = append(c.arguments, t); len(t.Placeholders()) == 0 {
 			continue
 		}

@@ -234,3 +234,26 @@ func TestCheck(t *testing.T) {
 		servicetest.Configure[Config](t, "", "command: "+command)
 	}
 }
+
+func TestAMessageCannotPassAnOption(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		command, value string
+		rejected       bool
+	}{
+		{`[rm, "{{ value }}"]`, `"-rf"`, true},
+		{`[rm, -f, "{{ value }}.txt"]`, `"-"`, true},
+		{`[rm, "{{ value }}"]`, `"-inf"`, true},
+		{`[set, "{{ value }}"]`, `-2.5`, false},
+		{`[rm, --, "{{ value }}"]`, `"-rf"`, false},
+		{`[rm, "--name={{ value }}"]`, `"-rf"`, false},
+		{`[rm, "{{ raw(value) }}"]`, `"-rf"`, false},
+		{`[sh, -c, 'echo "$1"', sh, "{{ value }}"]`, `"-rf"`, false},
+	} {
+		config := servicetest.Configure[Config](t, t.TempDir(), "command: "+c.command)
+		_, err := config.Prepare(&servicetest.NewStream("s", 1, config.Placeholders()).Calls(t, c.value)[0])
+		if (err != nil) != c.rejected {
+			t.Errorf("%s with %s: %v", c.command, c.value, err)
+		}
+	}
+}

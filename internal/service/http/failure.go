@@ -2,10 +2,8 @@ package http
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +12,7 @@ import (
 	"time"
 
 	"sluice/internal/message"
+	"sluice/internal/phrase"
 	"sluice/internal/service/oauth"
 	"sluice/internal/setting"
 )
@@ -25,18 +24,14 @@ func (c *Config) unreachable(r request, err error) error {
 	if _, is := errors.AsType[*oauth.Error](err); is {
 		return err
 	}
-	f, remedy := &message.Failure{}, "check that the server is running, and the host and port in url"
-	if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
-		remedy = "set tls.ca to the authority that signed the server's certificate, or tls.server_name to the name in it"
-	} else if _, is := errors.AsType[tls.RecordHeaderError](err); is {
-		remedy = "the server may want http:// in url"
-	} else if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%s: no response in time (%w); check the server, or raise timeout", r, context.DeadlineExceeded)
-	} else if op, is := errors.AsType[*net.OpError](err); !is || op.Op == "read" || op.Op == "write" {
-		f.Symptom = "hang-up" // the server was reached
+	if said := (phrase.Peer{Noun: "server", Address: "url", TLS: "tls"}).Unreachable(err); said != "" {
+		return fmt.Errorf("%s: %s", r, said)
 	}
-	f.Err = fmt.Errorf("%s: %s; %s", r, c.secrets.Excerpt([]byte(err.Error())), remedy)
-	return f
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%s: no response in time (%w); check the server, or raise timeout", r, context.DeadlineExceeded)
+	}
+	said := c.secrets.Excerpt([]byte(phrase.WithoutAddresses(err)))
+	return &message.Failure{Err: fmt.Errorf("%s: %s; check that the server is running, and see its log", r, said), Symptom: "hang-up"}
 }
 
 // refused sorts a response that is no success.

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"sluice/internal/message"
+	"sluice/internal/phrase"
 )
 
 const checkSASL = "check sasl.mechanism, sasl.username and sasl.password, and whether the brokers want tls"
@@ -22,7 +22,7 @@ func (s *Service) explain(err error, topic string) error {
 		return nil
 	}
 	f, remedy := &message.Failure{}, "check that the brokers are running, and brokers, tls and sasl"
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	unreachable := phrase.Peer{Noun: "broker", Address: "brokers key", TLS: "tls"}.Unreachable(err)
 	code, answered := errors.AsType[*kerr.Error](err)
 	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed)
 	refusal := s.refusals.last.Load()
@@ -31,8 +31,9 @@ func (s *Service) explain(err error, topic string) error {
 		f.Severity, remedy = s.config.sortCode(code)
 	case errors.Is(err, io.EOF) && s.config.SASL != nil:
 		remedy = checkSASL
-	case untrusted:
-		remedy = "set tls.ca to the authority that signed the brokers' certificates"
+	case unreachable != "":
+		cause, advice, _ := strings.Cut(unreachable, "; ")
+		err, remedy = errors.New(cause), advice
 	case timedOut && refusal != nil:
 		err = refusal
 		_, remedy = s.config.sortCode(refusal)

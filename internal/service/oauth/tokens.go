@@ -2,7 +2,6 @@ package oauth
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 	"golang.org/x/sync/semaphore"
 
+	"sluice/internal/phrase"
 	"sluice/internal/setting"
 )
 
@@ -136,10 +136,8 @@ func (t *Tokens) fetch(ctx context.Context, via http.RoundTripper) (err error) {
 
 // explain words a failed fetch. It quotes only the error fields of an answer, since the rest may hold a token.
 func (c *Config) explain(err error, secret string) error {
-	if u, ok := errors.AsType[*url.Error](err); ok {
-		err = u.Err
-	}
-	said, remedy := err.Error(), "check token_url, and that its server is running"
+	peer := phrase.Peer{Noun: "server", Address: "token_url", TLS: "oauth2.tls"}
+	said, remedy := phrase.WithoutAddresses(err), "check token_url, and that its server is running"
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		said = fmt.Sprint("HTTP ", refusal.Response.Status, " ", refusal.ErrorCode, " ", refusal.ErrorDescription)
 		switch code := refusal.Response.StatusCode; {
@@ -148,8 +146,8 @@ func (c *Config) explain(err error, secret string) error {
 		case refusal.ErrorCode != "" && code < 500, code == http.StatusUnauthorized, code == http.StatusForbidden:
 			remedy = "check client_id, client_secret and scopes, and that this client may use the client credentials grant"
 		}
-	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		remedy = "set oauth2.tls.ca to the authority that signed the server's certificate"
+	} else if text := peer.Unreachable(err); text != "" {
+		said, remedy, _ = strings.Cut(text, "; ")
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		said = "no answer in time"
 	}
