@@ -69,6 +69,10 @@ func newBed(t testing.TB) *bed {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
+	return newSerialBed(t)
+}
+
+func newSerialBed(t testing.TB) *bed {
 	b := &bed{t: t, store: must(sqlite.Open(t.Context(), t.TempDir()))}
 	t.Cleanup(func() {
 		if err := b.store.Close(); err != nil {

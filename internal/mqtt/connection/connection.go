@@ -12,7 +12,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"hash/maphash"
-	"io"
 	"log/slog"
 	"maps"
 	"reflect"
@@ -339,13 +338,7 @@ func (c *Connection) endSession(ctx context.Context, clientID string) error {
 			failures = append(failures, err)
 			continue
 		}
-		var reading sync.WaitGroup
-		reading.Go(func() {
-			_, _ = io.Copy(io.Discard, l)
-			l.end(io.EOF)
-		})
-		l.disconnect()
-		reading.Wait()
+		l.discardAndDisconnect()
 	}
 	if len(failures) < len(c.config.addresses) {
 		return nil

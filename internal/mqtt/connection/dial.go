@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +22,8 @@ type dialer struct {
 	clean        bool
 	will         *message.Publication
 	payloadLimit int
-	// prepare is called just before each CONNECT.
-	prepare func(context.Context) error
+	// prepare is called just before each CONNECT, and its undo if the broker refuses that.
+	prepare func(context.Context) (undo func() error, err error)
 	// last is the index of the address that worked last, which has the session.
 	last int
 	// spoke5 is the address that last took MQTT 5, and so needs no fallback.
@@ -129,14 +130,18 @@ func (d *dialer) greet(ctx context.Context, a address, hello *mqtt.Connect) (*li
 	}
 	l := newLink(s, a, hello.Version, d.payloadLimit)
 	keep := context.AfterFunc(ctx, func() { l.end(ctx.Err()) })
+	var undo func() error
 	if d.prepare != nil {
-		err = d.prepare(ctx)
+		undo, err = d.prepare(ctx)
 	}
 	if !keep() {
 		err = &noConnack{ctx.Err()}
 	}
 	if err == nil {
 		err = l.introduce(ctx, hello)
+	}
+	if is[*refusal](err) && undo != nil {
+		err = cmp.Or(undo(), err)
 	}
 	if err != nil {
 		l.end(err)

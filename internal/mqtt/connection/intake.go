@@ -52,8 +52,11 @@ type intake struct {
 	asking   map[uint16]request
 	dropping map[uint16]string
 	// lull is when a PINGRESP found nothing going on, if nothing has come since.
-	lull      time.Time
-	leftovers leftovers
+	lull     time.Time
+	staleIDs staleIDs
+	// shareUsed starts probeSharing, and noSharing is its result.
+	shareUsed chan struct{}
+	noSharing bool
 
 	// The rest is room that is used again.
 	publish mqtt.Publish
@@ -66,7 +69,8 @@ type intake struct {
 func newIntake(s *session, l *link) *intake {
 	return &intake{
 		s: s, link: l, work: make(chan struct{}, 1), room: make(chan struct{}, 1),
-		refused: map[string]bool{}, asking: map[uint16]request{}, dropping: map[uint16]string{},
+		shareUsed: make(chan struct{}, 1),
+		refused:   map[string]bool{}, asking: map[uint16]request{}, dropping: map[uint16]string{},
 	}
 }
 
@@ -139,9 +143,11 @@ func (in *intake) handle(f mqtt.Frame) error {
 			return in.s.out.answer(&ack)
 		}
 		for _, m := range in.s.members {
-			m.touched = m.taken.Remove(ack.ID) || m.touched
+			m.touched = m.taken.remove(ack.ID) || m.touched
 		}
-		in.leftovers.released(ack.ID, in.s.members)
+		if in.staleIDs.released(ack.ID) {
+			in.doubtStaleIDs()
+		}
 		in.replies = mqtt.AppendAck(in.replies, mqtt.PUBCOMP, ack.ID)
 		return nil
 	case mqtt.SUBACK, mqtt.UNSUBACK:
@@ -168,7 +174,7 @@ func (in *intake) receive(f mqtt.Frame) error {
 	}
 	p.Resumed = in.link.resumed()
 	if p.QoS == 2 {
-		in.leftovers.published(p)
+		in.staleIDs.published(p)
 	}
 	switch {
 	case p.Topic == "": // MQTT-3.1.2-27
@@ -189,11 +195,30 @@ func (in *intake) receive(f mqtt.Frame) error {
 	return nil
 }
 
-// give acts on a member's claim to the present message, and returns it.
+// give acts on a member's claim to the present message, and returns the claim.
+// The member takes the message unless it is the resend of one that its journal has.
 func (in *intake) give(m *member, c claim) claim {
-	if p := &in.publish; c == wanted && m.take(p) {
-		in.size += messageOverhead + len(p.Topic) + len(p.Props) + len(p.Payload)
+	if c != wanted {
+		return c
 	}
+	p := &in.publish
+	if !m.heard {
+		m.heard = true
+		in.s.report()
+	}
+	if p.QoS == 2 {
+		resend, reused := m.taken.add(p)
+		if resend {
+			return c
+		}
+		if reused && m.notice == "" {
+			m.notice = noticeNotResumed
+			in.s.report()
+		}
+	}
+	m.filling.Add(&p.Message)
+	m.touched = true
+	in.size += messageOverhead + len(p.Topic) + len(p.Props) + len(p.Payload)
 	return c
 }
 
@@ -328,10 +353,7 @@ func (in *intake) pong() {
 		in.lull = time.Now()
 	case time.Since(in.lull) > in.link.keepAlive/2:
 		in.lull = time.Time{}
-		if in.leftovers.unheard.Len() > 0 {
-			in.leftovers.forget(in.s.members)
-			sleep.Wake(in.work)
-		}
+		in.doubtStaleIDs()
 		if slices.ContainsFunc(in.s.members, in.unsettled) {
 			in.settle()
 		}

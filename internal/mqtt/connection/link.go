@@ -89,6 +89,17 @@ func (l *link) disconnect() {
 	l.end(io.EOF)
 }
 
+// discardAndDisconnect is disconnect for a link that nobody reads.
+func (l *link) discardAndDisconnect() {
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		_, _ = io.Copy(io.Discard, l)
+		l.end(io.EOF)
+	})
+	l.disconnect()
+	reading.Wait()
+}
+
 // resumed reports whether the broker may have queued messages for the link.
 func (l *link) resumed() bool { return l.connack.SessionPresent || l.unreported }
 

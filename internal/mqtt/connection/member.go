@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"sluice/internal/message"
-	"sluice/internal/mqtt"
 	"sluice/internal/storage/journal"
 	"sluice/internal/wire"
 )
@@ -38,6 +37,10 @@ type member struct {
 	fresh bool
 	// complaint is the refusal of a filter that was last logged.
 	complaint string
+	// notice says how the broker has been seen to fall short of exactly-once.
+	notice string
+	// heard means that a message has come since the process began.
+	heard bool
 }
 
 // memory is what a trigger's journal keeps about its session, in every record.
@@ -45,13 +48,9 @@ type memory struct {
 	// clientID and broker name the session. They are empty before the first.
 	clientID, broker string
 	// clean means that it ended with its link, and so cannot have been lost.
-	clean bool
-	lost  uint64
-	// taken holds the QoS 2 messages that are in the journal and not yet released.
-	taken mqtt.IDSet
-	// doubt means that the broker may have forgotten those messages, and may use
-	// their ids for others. Then only a PUBLISH that says so is a resend.
-	doubt  bool
+	clean  bool
+	lost   uint64
+	taken  unreleased
 	routes []route
 	// former holds earlier routes, newest first, for what the broker had queued.
 	former [][]route
@@ -62,9 +61,9 @@ type memory struct {
 const memoryFormat = 1
 
 func (m *memory) append(dst []byte) []byte {
-	dst = append(dst, memoryFormat, flags(m.doubt && m.taken.Len() > 0, m.clean))
+	dst = append(dst, memoryFormat, flags(false, m.clean))
 	dst = wire.AppendString(wire.AppendString(dst, m.clientID), m.broker)
-	dst = appendRoutes(m.taken.Append(wire.AppendUint(dst, m.lost)), m.routes)
+	dst = appendRoutes(m.taken.ids.Append(wire.AppendUint(dst, m.lost)), m.routes)
 	dst = wire.AppendUint(dst, uint64(len(m.former)))
 	for _, routes := range m.former {
 		dst = appendRoutes(dst, routes)
@@ -73,7 +72,7 @@ func (m *memory) append(dst []byte) []byte {
 	for _, filter := range m.stale {
 		dst = wire.AppendString(dst, filter)
 	}
-	return dst
+	return m.taken.appendDetails(dst)
 }
 
 // recall reads what append wrote. Anything else was left by another kind of
@@ -84,15 +83,20 @@ func recall(stored []byte) (m memory) {
 		return memory{}
 	}
 	set := r.Byte()
-	m.doubt, m.clean = set&1 != 0, set&2 != 0
+	m.clean = set&2 != 0
 	m.clientID, m.broker, m.lost = r.String(), r.String(), r.Uint()
-	m.taken.Read(&r)
+	m.taken.ids.Read(&r)
 	m.routes = readRoutes(&r)
 	for range r.Count() {
 		m.former = append(m.former, readRoutes(&r))
 	}
 	for range r.Count() {
 		m.stale = append(m.stale, r.String())
+	}
+	if r.Len() > 0 {
+		m.taken.readDetails(&r)
+	} else if set&1 != 0 { // A store of format 1 has one flag for all ids.
+		m.taken.doubtAll()
 	}
 	if r.Err() != nil {
 		return memory{}
@@ -157,20 +161,4 @@ func include(list []string, s string) []string {
 
 func exclude(list []string, s string) []string {
 	return slices.DeleteFunc(list, func(other string) bool { return other == s })
-}
-
-// take adds a message to the batch, unless it is the resend of one that the
-// journal has (MQTT-4.3.3-10). It reports whether it did.
-func (m *member) take(p *mqtt.Publish) bool {
-	if p.QoS == 2 {
-		if m.taken.Len() == 0 {
-			m.doubt = false
-		}
-		if !m.taken.Add(p.ID) && (p.Duplicate || !m.doubt) {
-			return false
-		}
-	}
-	m.filling.Add(&p.Message)
-	m.touched = true
-	return true
 }

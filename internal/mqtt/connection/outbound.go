@@ -38,6 +38,8 @@ type outbound struct {
 	limits              limits
 	// published means that this link has carried a publication.
 	published bool
+	// notice says how the broker has been seen to fall short of exactly-once.
+	notice string
 }
 
 // flight is a publication that awaits an answer.
@@ -181,11 +183,15 @@ func (o *outbound) answer(ack *mqtt.Ack) error {
 	switch {
 	case f == nil, f.Awaits == mqtt.PUBCOMP && ack.Type == mqtt.PUBREC:
 		return nil // A broker may answer both a packet and its resend.
+	case f.Awaits == mqtt.PUBREC && ack.Type == mqtt.PUBACK: // RabbitMQ takes QoS 2 as QoS 1.
+		o.lowersQoS2()
 	case f.Awaits != ack.Type:
 		return mqtt.Breach("%v where %v was due", ack.Type, f.Awaits)
 	}
 	o.acquit(ack.ID, &f.Value)
 	switch {
+	case ack.Type == mqtt.PUBREC && ack.Reason == mqtt.IDInUse && f.Value.kept.again: // mochi's word for a resend.
+		o.release(ack.ID, f)
 	case ack.Reason.Failed() && ack.Type != mqtt.PUBCOMP: // A PUBCOMP fails only for a PUBREL that was sent twice.
 		o.land(ack.ID, f, f.Value.refuse(newRefusal(ack.Reason, ack.Props)))
 	case ack.Type == mqtt.PUBREC:
@@ -194,6 +200,12 @@ func (o *outbound) answer(ack *mqtt.Ack) error {
 		o.land(ack.ID, f, nil)
 	}
 	return nil
+}
+
+// lowersQoS2 records that the broker does not publish exactly once.
+func (o *outbound) lowersQoS2() {
+	o.notice = noticeOnlyQoS1
+	o.s.warnOnce(noticeOnlyQoS1)
 }
 
 // refuse sorts the broker's refusal of a flight. A quota is how brokers throttle,
@@ -295,7 +307,10 @@ func (o *outbound) attach(l *link) {
 	}
 	// A commit goes before any resend: if another node has the log by now, that is
 	// how this one learns of it.
-	if o.dirty = o.dirty || o.window.Len() > 0; !continued && o.window.Len() > 0 {
+	o.dirty = o.dirty || o.window.Len() > 0
+	if l.unreported && o.window.Len() > 0 {
+		o.notice = noticeUnreported
+	} else if !continued && o.window.Len() > 0 {
 		s.counts.SessionsLost++
 		s.logger.Warn("the broker has lost the session, so QoS 2 messages that were under way are sent again and may arrive twice",
 			"messages", o.window.Len())
@@ -305,7 +320,7 @@ func (o *outbound) attach(l *link) {
 		if f.Value.kept == nil {
 			continue
 		}
-		f.Value.kept.again = l.connack.SessionPresent
+		f.Value.kept.again = l.resumed()
 		switch {
 		case continued && f.Awaits == mqtt.PUBCOMP:
 			o.release(id, f)

@@ -58,7 +58,7 @@ func TestEachTriggerTakesOneCopy(t *testing.T) {
 
 func FuzzRecall(f *testing.F) {
 	m := memory{clientID: "edge", routes: []route{newRoute("a/b", request{via: "a/+", id: 9})}, stale: []string{"c"}}
-	m.taken.Add(7)
+	m.taken.ids.Add(7)
 	f.Add(m.append(nil))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		once := new(recall(stored)).append(nil)

@@ -142,6 +142,9 @@ func (o *outbound) takeUp(packets []byte, r *order) ([]byte, bool) {
 	packet := packetOf(p)
 	if packet.QoS > o.limits.qos { // MQTT-3.2.2-11
 		packet.QoS = o.limits.qos
+		if p.QoS == 2 {
+			o.notice = noticeOnlyQoS1
+		}
 		o.s.warnOnce("the broker does not offer the QoS that is asked for, so messages go out at its highest", "qos", packet.QoS)
 	}
 	if len(p.Props) > 0 && o.link.version < mqtt.V5 {

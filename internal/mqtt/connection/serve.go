@@ -57,6 +57,7 @@ func (s *session) serve(ctx context.Context, l *link, brief bool) (expected bool
 		}
 	})
 	wg.Go(func() { s.out.sendAll(work, l) })
+	wg.Go(in.probeSharing)
 	pings := make(chan struct{}, 1)
 	wg.Go(func() { ping(l, pings) })
 	s.onChange(true)
@@ -216,6 +217,7 @@ func (in *intake) tick(interval time.Duration, held bool) error {
 		in.announce()
 	}
 	in.retryRefused()
+	in.forgetStaleIDs()
 	s.out.forgive()
 	if held || s.full() {
 		return nil

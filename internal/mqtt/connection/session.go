@@ -3,6 +3,7 @@ package connection
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"sluice/internal/message"
+	"sluice/internal/mqtt"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
 )
@@ -34,6 +36,8 @@ type session struct {
 	onChange func(up bool)
 	// contested is that of Options.
 	contested bool
+	// flag belongs to run.
+	flag sessionFlag
 	// resume asks for a new link, on which the broker sends again.
 	resume chan struct{}
 	// halt ends run and waits for it. It is nil while the session is not running.
@@ -99,7 +103,7 @@ func (s *session) connect(ctx context.Context) (*link, error) {
 		return nil, err
 	}
 	s.prepare = s.beforeConnect
-	return s.dial(ctx)
+	return s.dialAndTestFlag(ctx)
 }
 
 // inherit leaves each member's journal the only one that remembers its session.
@@ -131,11 +135,12 @@ func (s *session) inherit(ctx context.Context) error {
 }
 
 // beforeConnect takes the members back to what is committed.
+//
 // A broker that has lost the session says so in one CONNACK only. If a crash or
-// the network loses that, the next says that the session is there, and the stored
-// QoS 2 ids would swallow new messages. So they are stored as doubtful, until the
-// first commit after a CONNACK that did arrive.
-func (s *session) beforeConnect(ctx context.Context) error {
+// the network loses that, the next says that the session is there. So the QoS 2
+// ids are stored as doubtful, until the first commit after a CONNACK that did
+// arrive. If the broker refuses the CONNECT nothing was missed, and undo lifts the doubt.
+func (s *session) beforeConnect(ctx context.Context) (undo func() error, err error) {
 	s.mu.Lock()
 	members := slices.Clone(s.members)
 	for _, m := range members {
@@ -143,22 +148,29 @@ func (s *session) beforeConnect(ctx context.Context) error {
 	}
 	s.out.dirty = s.out.dirty || s.contested
 	s.mu.Unlock()
+	before := map[*member][]byte{}
 	for _, m := range members {
 		next := m.to.Session()
-		if stored := recall(next); stored.taken.Len() > 0 && !stored.doubt {
-			stored.doubt = true
-			next = stored.append(nil)
+		if stored := recall(next); stored.taken.doubtAll() {
+			before[m], next = next, stored.append(nil)
 		} else if !s.contested {
 			continue
 		}
 		if err := m.to.Append(ctx, &message.Batch{Session: next}); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if !s.contested {
-		return nil
+	if s.contested {
+		err = s.out.commit(ctx)
 	}
-	return s.out.commit(ctx)
+	return func() error {
+		for m, session := range before {
+			if err := m.to.Append(ctx, &message.Batch{Session: session}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, err
 }
 
 func (s *session) setProblem(err error, worthLogging bool) {
@@ -208,6 +220,11 @@ func (s *session) describe(m *member, source *journal.Source) {
 			source.Error = "waiting for the broker to confirm the subscription"
 		}
 	}
+	source.Notice = s.noticeFor(m, source)
+	if i := slices.IndexFunc(m.sub.Filters, shared); i >= 0 && s.in.noSharing {
+		source.Error = fmt.Sprintf(refusalUnshared, m.sub.Filters[i])
+		s.warnOnce(source.Error, "trigger", m.sub.Trigger)
+	}
 	if refusal := m.refusals(); refusal != "" {
 		if source.Error = refusal; refusal != m.complaint {
 			s.logger.Warn("not subscribed", "trigger", m.sub.Trigger, "error", refusal)
@@ -217,6 +234,22 @@ func (s *session) describe(m *member, source *journal.Source) {
 	if source.Listening && source.GrantedQoS < m.sub.QoS {
 		s.warnOnce("the broker granted a lower QoS than trigger "+m.sub.Trigger+" asks for", "granted_qos", source.GrantedQoS)
 	}
+}
+
+// noticeFor says how the broker falls short of what a member asks for, or is empty.
+func (s *session) noticeFor(m *member, source *journal.Source) string {
+	l, share := s.in.link, slices.IndexFunc(m.sub.Filters, shared)
+	switch {
+	case share >= 0 && l.version < mqtt.V5 && !m.heard && !s.in.noSharing:
+		return fmt.Sprintf(noticeUnshared, m.sub.Filters[share])
+	case source.Listening && source.GrantedQoS == 0 && m.sub.QoS > 0:
+		return noticeNoGrant
+	case source.Listening && source.GrantedQoS < m.sub.QoS:
+		return noticeLowerGrant
+	case l.unreported && l.version != mqtt.V31:
+		return noticeUnreported
+	}
+	return m.notice
 }
 
 // refusals says which of the member's filters the broker refused, and why.

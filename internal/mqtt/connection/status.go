@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"errors"
 
 	"sluice/internal/health"
@@ -11,7 +12,8 @@ type Status struct {
 	// State is true while every session that is needed is connected. The first try
 	// of a new one, as when a trigger is enabled, is no failure beside those that are.
 	health.Health
-	// Notice says so if no session is needed, since State then proves nothing.
+	// Notice says so if no session is needed, since State then proves nothing, or if
+	// the broker cannot take publications exactly once.
 	Notice string `json:"notice,omitempty"`
 	// URL is the broker in use, or else the first, without credentials.
 	URL  string `json:"url"`
@@ -62,6 +64,7 @@ func (c *Connection) Status() Status {
 	for _, s := range sessions {
 		s.mu.Lock()
 		status.add(s.counts)
+		status.Notice = cmp.Or(status.Notice, s.out.notice)
 		problem := s.problem
 		if s.in != nil {
 			if status.Connected++; status.Connected == 1 {

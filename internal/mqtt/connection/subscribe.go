@@ -29,11 +29,11 @@ func (in *intake) admit(m *member, late bool) {
 	}
 	switch {
 	case s.clean && known:
-		m.taken.Clear()
+		m.taken = unreleased{}
 		m.former, m.stale = nil, nil
 		m.unhold()
-	case late || l.version == mqtt.V31 || l.connack.SessionPresent && m.broker != l.address.hostPort():
-		m.doubt = true
+	case late || l.unreported || l.connack.SessionPresent && m.broker != l.address.hostPort():
+		m.taken.doubtAll()
 		m.unhold()
 	case !l.connack.SessionPresent:
 		kept := known && !m.clean
@@ -46,7 +46,7 @@ func (in *intake) admit(m *member, late bool) {
 	m.clientID, m.broker, m.clean = s.clientID, l.address.hostPort(), s.clean
 	m.touched, m.fresh = true, true
 	if !late { // Its resends may have come already.
-		in.leftovers.expect(m)
+		in.staleIDs.expect(m)
 	}
 }
 
@@ -132,6 +132,9 @@ func (in *intake) retainHandling(uses []use) mqtt.RetainHandling {
 // retained messages again, and they look like any still queued from the first
 // time. So there it waits until settle knows that none are.
 func (in *intake) subscribe(uses []use) {
+	if in.link.version < mqtt.V5 && shared(uses[0].via) {
+		sleep.Wake(in.shareUsed)
+	}
 	if !slices.ContainsFunc(uses, func(u use) bool { return !u.asked }) || in.s.out.window.Full() {
 		return
 	}
@@ -215,6 +218,12 @@ func (in *intake) confirm(f mqtt.Frame) error {
 }
 
 func (in *intake) answered(uses []use, reason mqtt.Reason, props mqtt.Properties) {
+	if reason == mqtt.IDInUse { // mochi confuses our packet ids with those of its queued messages.
+		for _, u := range uses {
+			u.asked = false
+		}
+		return
+	}
 	in.refused[uses[0].via] = reason.Failed()
 	for _, u := range uses {
 		u.held, u.live, u.refusal, u.touched = !reason.Failed(), !reason.Failed(), "", true
