@@ -19,7 +19,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/listeners"
 	"github.com/mochi-mqtt/server/v2/packets"
 
-	"sluice/internal/cluster/natstest"
+	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
 
