@@ -136,7 +136,7 @@ func TestHTTPSPointTrustsOnlyItsAuthority(t *testing.T) {
 	defer server.Close()
 	r := run(t, openStore(t), fmt.Sprintf("points: {a: {http: {url: %q, tls: {ca: %q}}}, b: {http: {url: %[1]q}}}", server.URL, certificates.CA))
 	r.await("a", "1 good")
-	r.await("b", "null bad "+server.URL+": tls: failed to verify certificate")
+	r.await("b", "null bad "+server.URL+": its certificate is from an unknown authority")
 }
 
 func TestOverrunIsCountedAndNeverPilesUp(t *testing.T) {

@@ -134,7 +134,7 @@ func TestSilentBrokerAndThenNone(t *testing.T) {
 	defer cancel()
 	servicetest.Failed(t, s.Deliver(ctx, calls[1:]).Err, message.IsOutage, "raise timeout")
 	c.Close()
-	servicetest.Failed(t, servicetest.Try(t, s, calls[1:]).Err, message.IsOutage, "are running")
+	servicetest.Failed(t, servicetest.Try(t, s, calls[1:]).Err, message.IsOutage, "is running")
 }
 
 func TestLinkTooSlowForAWholeBatch(t *testing.T) {
