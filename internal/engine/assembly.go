@@ -36,8 +36,8 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) error {
 	e.changing.Lock()
 	defer e.changing.Unlock()
 	err := fixed(e.Config(), cfg)
-	if err == nil && e.cluster != nil {
-		err = e.cluster.agreeOnNewConnections(ctx, cfg)
+	if err == nil {
+		err = e.nodes.prepare(ctx, cfg)
 	}
 	if err == nil {
 		err = e.apply(ctx, cfg)
@@ -110,9 +110,7 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 	next.deliveries = e.deliveryServices(old, next)
 	e.logChanges(stored, next.identities)
 	e.swap(old, next)
-	if e.cluster != nil {
-		e.cluster.offer(next)
-	}
+	e.nodes.applied(next)
 	return nil
 }
 

@@ -31,14 +31,8 @@ func (c *clusterSide) answer() error {
 
 // ask has a question about a part answered by the node that holds it, which is
 // by here if that is this one.
-func ask[Q, A any](ctx context.Context, e *Engine, p part, topic string, q Q, here func(context.Context, Q) (A, error)) (A, error) {
-	if p.work == "" {
-		return here(ctx, q)
-	}
-	holder, while, cancel := e.cluster.member.WhileHeld(ctx, p.work)
-	defer cancel()
-	if holder == "" || holder == e.Config().Node {
-		return here(ctx, q)
-	}
-	return placement.Ask[Q, A](while, e.cluster.member, holder, topic, q)
+func ask[Q, A any](
+	ctx context.Context, e *Engine, p part, topic string, q Q, here func(context.Context, Q) (A, error),
+) (A, error) {
+	return placement.AskHolder(ctx, e.nodes.membership(), p.Lease, topic, q, here)
 }

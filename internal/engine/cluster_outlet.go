@@ -9,6 +9,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/mqtt/connection"
+	"sluice/internal/placement"
 	"sluice/internal/storage/log"
 	"sluice/internal/trigger/runner"
 )
@@ -18,12 +19,12 @@ import (
 // stream's and so moves with it. Through a node's session, the calls that were
 // under way at a takeover would be published twice.
 func (e *Engine) planOutlets(ctx context.Context, s *stream, a *assembly) error {
-	if e.cluster == nil {
+	if a.config.Cluster == nil {
 		return nil
 	}
 	// No trigger's name has a hyphen, so this is the id of no trigger's session.
-	edition, suffix := "", "_"+strings.NewReplacer("/whole", "", "/", "-", "@", "-").Replace(s.name)+"-out"
-	if s.work == "" {
+	edition, suffix := "", "_"+strings.NewReplacer("/whole", "", "/", "-", "@", "-").Replace(s.Name)+"-out"
+	if s.Lease == "" {
 		edition, suffix = e.store.Edition(), suffix+"-"+a.config.Node
 	}
 	if s.outlets = map[string]*connection.Connection{}; s.ledgers == nil {
@@ -42,7 +43,7 @@ func (e *Engine) planOutlets(ctx context.Context, s *stream, a *assembly) error 
 		}
 		id := a.identities.id(config.Connections, name)
 		if s.ledgers[id] == nil {
-			ledger, err := e.backend(s.work != "").Log(ctx, runner.Prefix(s.name)+"publishing/"+id)
+			ledger, err := e.backend(s.Lease != "").Log(ctx, runner.Prefix(s.Name)+"publishing/"+id)
 			if err != nil {
 				return fmt.Errorf("trigger %s: %w", s.trigger.name, err)
 			}
@@ -67,13 +68,12 @@ func (a *assembly) outlet(name, cursor string) *connection.Connection {
 	return nil
 }
 
-// plantLedger opens the QoS 2 state of a connection's plain client id, which moves
-// with the plant. It fences that id too, so a holder that wakes evicts nobody and
-// sets off no will. It is nil unless this node is to have the id.
-func (c *clusterSide) plantLedger(id string) connection.Opener {
+// plainClientID goes with the plant's lease. Its QoS 2 log also fences the client id,
+// so a former holder that wakes disconnects nobody and sets off no will.
+func (c *clusterSide) plainClientID(id string) (connection.Opener, bool) {
 	ledger := "connection/" + id + "/publishing"
-	if !c.holds(plantWork) || slices.Contains(c.reopening, ledger) {
-		return nil
+	if !c.holds(placement.PlantLease) || slices.Contains(c.reopening, ledger) {
+		return nil, false
 	}
-	return func(ctx context.Context) (log.Log, error) { return c.Log(ctx, ledger) }
+	return func(ctx context.Context) (log.Log, error) { return c.Log(ctx, ledger) }, true
 }

@@ -25,7 +25,7 @@ func (c *clusterSide) report(context.Context, struct{}) (report, error) {
 }
 
 func (c *clusterSide) problem() string {
-	if err := c.trouble(); err != nil {
+	if err := c.failing(); err != nil {
 		return err.Error()
 	}
 	if refused := c.engine.refused.Load(); refused != nil && *refused != nil {
@@ -97,7 +97,7 @@ type NodeStatus struct {
 }
 
 func (c *clusterSide) status(a *assembly) *ClusterStatus {
-	s := &ClusterStatus{Health: health.OfError(c.trouble()).Blocks(), Nodes: map[string]NodeStatus{}}
+	s := &ClusterStatus{Health: health.OfError(c.failing()).Blocks(), Nodes: map[string]NodeStatus{}}
 	c.mu.Lock()
 	problems := maps.Clone(c.problems)
 	c.mu.Unlock()

@@ -59,8 +59,7 @@ func (e *Engine) Control(ctx context.Context, name, action string) error {
 // refresh applies the running config anew, after a change of the records.
 func (e *Engine) refresh(ctx context.Context, clustered bool) error {
 	if clustered {
-		e.cluster.member.Notify()
-		if err := e.cluster.load(ctx); err != nil {
+		if err := e.nodes.recordsChanged(ctx); err != nil {
 			return err
 		}
 	}
@@ -75,7 +74,7 @@ func (e *Engine) forget(ctx context.Context, t *triggerElement) error {
 		return fmt.Errorf("trigger %s is in the config; remove it there and reload, then forget it", t.name)
 	}
 	if t.clustered {
-		if node := e.cluster.status(old).differing(); node != "" {
+		if node := e.nodes.status(old).differing(); node != "" {
 			return fmt.Errorf("node %s runs another config, which may still have trigger %s; give all nodes the same one first", node, t.name)
 		}
 	}
@@ -100,7 +99,7 @@ func (e *Engine) forget(ctx context.Context, t *triggerElement) error {
 	e.swap(old, &next)
 
 	ctx = context.WithoutCancel(ctx)
-	for _, backend := range e.backends() {
+	for _, backend := range e.nodes.backends() {
 		if _, err := backend.Purge(ctx, log.Query{Trigger: t.id}); err != nil {
 			return err
 		}
@@ -113,7 +112,7 @@ func (e *Engine) forget(ctx context.Context, t *triggerElement) error {
 		}
 	}
 	e.logger.Info("the trigger is forgotten", "trigger", t.name)
-	return e.refresh(ctx, e.cluster != nil)
+	return e.refresh(ctx, true)
 }
 
 func (e *Engine) endSessions(ctx context.Context, a *assembly, t *triggerElement) error {
@@ -122,10 +121,10 @@ func (e *Engine) endSessions(ctx context.Context, a *assembly, t *triggerElement
 	}
 	through := a.endpoints[t.record.Connection]
 	for _, p := range t.parts {
-		if through == nil || !p.hasSession() || len(t.record.Filters) == 0 {
+		if through == nil || !p.HasSession() || len(t.record.Filters) == 0 {
 			continue
 		}
-		s := a.streams[p.name]
+		s := a.streams[p.Name]
 		if s == nil {
 			// Another node holds it, but has no session open for an orphan.
 			s = &stream{part: p, trigger: t}
@@ -151,7 +150,7 @@ func (e *Engine) OpenBuffers(name string, limit int) (open []trigger.OpenBuffer,
 	for _, p := range t.parts {
 		if len(open) < limit {
 			// A part that is between two nodes has none to show.
-			more, _ := ask(ctx, e, p, buffersTopic, buffersQuestion{Stream: p.name, Limit: limit - len(open)}, e.openBuffers)
+			more, _ := ask(ctx, e, p, buffersTopic, buffersQuestion{Stream: p.Name, Limit: limit - len(open)}, e.openBuffers)
 			open = append(open, more...)
 		}
 	}

@@ -55,7 +55,7 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 		name, c := entry.Name, &cfg.Connections[i].Value
 		id := next.identities.id(config.Connections, name)
 		p := &endpointElement{config: c}
-		options := connection.Options{Name: name, MessageLimit: int(cfg.Limits.Message), Logger: e.logger, Contested: e.cluster != nil, Edition: e.store.Edition()}
+		options := connection.Options{Name: name, MessageLimit: int(cfg.Limits.Message), Logger: e.logger, Contested: cfg.Cluster != nil, Edition: e.store.Edition()}
 		var err error
 		if options.ClientID, err = e.clientID(ctx, id); err != nil {
 			return fmt.Errorf("connection %s: %w", name, err)
@@ -103,11 +103,9 @@ func updateBroker(ctx context.Context, from, to *assembly) error {
 func (e *Engine) setPublishing(a *assembly) {
 	for i, entry := range a.config.Connections {
 		will, suffix := a.config.Connections[i].Value.Lifetime.WillMessage(), ""
-		var shared connection.Opener
-		if e.cluster != nil {
-			if shared = e.cluster.plantLedger(a.identities.id(config.Connections, entry.Name)); shared == nil {
-				will, suffix = nil, "_"+a.config.Node
-			}
+		shared, plain := e.nodes.plainClientID(a.identities.id(config.Connections, entry.Name))
+		if !plain {
+			will, suffix = nil, "_"+a.config.Node
 		}
 		a.endpoints[entry.Name].connection.SetPublishing(a.publishing[entry.Name], will, suffix, shared)
 	}

@@ -54,7 +54,8 @@ type Engine struct {
 	options Options
 	logger  *slog.Logger
 	store   *sqlite.Store
-	// cluster is nil on a lone node.
+	nodes   nodes
+	// cluster is the nodes, if they are a cluster. Only what has a lease uses it.
 	cluster *clusterSide
 	plant   *plantSide
 	devices *device.Registry
@@ -86,10 +87,10 @@ func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{options: o, logger: o.Logger, store: s}
+	e := &Engine{options: o, logger: o.Logger, store: s, nodes: loneNode{s}}
 	e.current.Store(&assembly{})
 	if cfg.Cluster != nil {
-		e.cluster, err = newClusterSide(e, cfg)
+		err = e.joinCluster(cfg)
 	}
 	if err == nil {
 		e.devices, err = e.openDevices(ctx)
@@ -123,10 +124,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.start(e.current.Load())
 	plant, devices := tasks.start(e.plant.run), tasks.start(e.devices.Run)
 	stalls := tasks.start(e.watchStalls)
-	var member, keeper *task
-	if e.cluster != nil {
-		member, keeper = tasks.start(e.cluster.member.Run), tasks.start(e.cluster.keepUp)
-	}
+	freezeLeases, leave := e.nodes.start(tasks)
 	e.changing.Unlock()
 
 	var failure error
@@ -135,10 +133,8 @@ func (e *Engine) Run(ctx context.Context) error {
 	case failure = <-tasks.failed:
 	}
 
-	if e.cluster != nil {
-		defer time.AfterFunc(hangUpAfter, e.cluster.HangUp).Stop()
-	}
-	stop(keeper, stalls)
+	freezeLeases()
+	stop(stalls)
 	e.changing.Lock()
 	a := e.current.Load()
 	for deadline := time.Now().Add(lastCalls); a.busy() && time.Now().Before(deadline); {
@@ -150,7 +146,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	stop(tasksOf(a.endpoints)...)
 	stop(devices)
 	// Leaving last hands over only work that has stopped.
-	stop(member)
+	leave()
 	e.tasks = nil
 	e.changing.Unlock()
 	return errors.Join(failure, e.Close())
@@ -166,9 +162,7 @@ func (e *Engine) Close() error {
 	}
 	e.closed = true
 	err := e.current.Load().release(&assembly{})
-	if e.cluster != nil {
-		e.cluster.Close()
-	}
+	e.nodes.Close()
 	return errors.Join(err, e.store.Close())
 }
 

@@ -22,7 +22,7 @@ func (e *Engine) Letters(ctx context.Context, q log.Query) (letters []log.Letter
 			return nil, err
 		}
 	}
-	for _, backend := range e.backends() {
+	for _, backend := range e.nodes.backends() {
 		letters, err = backend.Letters(ctx, a.stored(q))
 		for i := range letters {
 			l := &letters[i]
@@ -49,7 +49,7 @@ func (e *Engine) Purge(ctx context.Context, q log.Query) (total int64, err error
 	if _, err := e.concerned(ctx, q); err != nil {
 		return 0, err
 	}
-	for _, backend := range e.backends() {
+	for _, backend := range e.nodes.backends() {
 		purged, failure := backend.Purge(ctx, e.current.Load().stored(q))
 		total, err = total+purged, errors.Join(err, failure)
 	}
@@ -76,7 +76,7 @@ func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to str
 	if err != nil {
 		return total, err
 	}
-	for i, backend := range e.backends() {
+	for i, backend := range e.nodes.backends() {
 		question := replayQuestion{Query: a.stored(q), To: to}
 		last, failure := backend.LastLetter(ctx)
 		err = errors.Join(err, failure)
@@ -97,7 +97,7 @@ func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to str
 					"replay to a trigger on the same connection", owner.name, t.name))
 			}
 			for _, p := range parts {
-				question.Stream, question.Query.Trigger = p.name, owner.id
+				question.Stream, question.Query.Trigger = p.Name, owner.id
 				result, failure := ask(ctx, e, p, replayTopic, question, e.replay)
 				total.Replayed += result.Replayed
 				total.Failed += result.Failed
@@ -113,8 +113,8 @@ func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to str
 func (t *triggerElement) replaying(clustered bool) (parts []part) {
 	for _, p := range t.parts {
 		switch {
-		case !p.evaluates || (p.work != "") != clustered:
-		case p.index > 0:
+		case !p.Evaluates || (p.Lease != "") != clustered:
+		case p.Index > 0:
 			parts = append(parts, p)
 		default:
 			parts = []part{p}

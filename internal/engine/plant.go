@@ -11,6 +11,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/expression"
 	"sluice/internal/input/event"
+	"sluice/internal/placement"
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
@@ -59,14 +60,14 @@ type plantSide struct {
 func newPlantSide(ctx context.Context, e *Engine, cfg *config.Config) (*plantSide, error) {
 	s := &plantSide{engine: e, config: cfg, changed: make(chan struct{}, 1)}
 	elements := &cfg.Plant
-	if e.cluster != nil {
+	if cfg.Cluster != nil {
 		elements = new(plant.Config)
 	}
 	var err error
 	if s.local, err = plant.Open(ctx, elements, plant.Options{Backend: e.store, ID: e.store.ID(), Modules: e.devices, Logger: e.logger}); err != nil {
 		return nil, err
 	}
-	if e.cluster != nil {
+	if cfg.Cluster != nil {
 		return s, s.join()
 	}
 	s.plant, s.reader = s.local, s.local.Reader()
@@ -97,7 +98,7 @@ func (s *plantSide) describe() {
 // configure takes the config of a, and the triggers that run on events. The
 // caller holds changing.
 func (s *plantSide) configure(a *assembly, subs []journal.Subscription) {
-	leased := s.node != nil && s.engine.cluster.holds(plantWork)
+	leased := s.node != nil && s.engine.nodes.holds(placement.PlantLease)
 	if !leased {
 		s.hold(func() { s.leased = false })
 	}

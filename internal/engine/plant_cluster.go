@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"sluice/internal/config"
 	"sluice/internal/placement"
 	"sluice/internal/plant"
 	"sluice/internal/storage/journal"
@@ -32,7 +33,7 @@ func (s *plantSide) join() error {
 func (s *plantSide) subscribeLocal(a *assembly, subs []journal.Subscription) (clustered []journal.Subscription) {
 	var local []journal.Subscription
 	for _, sub := range subs {
-		if a.triggers[sub.Trigger].clustered {
+		if a.triggers[a.identities.name(config.Triggers, sub.Trigger)].clustered {
 			clustered = append(clustered, sub)
 		} else {
 			local = append(local, sub)
@@ -66,16 +67,16 @@ func (s *plantSide) answerStatus(context.Context, struct{}) (plant.Status, error
 
 // Readings implements plant.Holder.
 func (s *plantSide) Readings(ctx context.Context, after plant.Mark) (plant.Readings, error) {
-	return ask(ctx, s.engine, part{work: plantWork}, readingsTopic, after, s.node.AnswerReadings)
+	return ask(ctx, s.engine, part{Lease: placement.PlantLease}, readingsTopic, after, s.node.AnswerReadings)
 }
 
 // Set implements plant.Holder.
 func (s *plantSide) Set(ctx context.Context, steps []byte) error {
-	_, err := ask(ctx, s.engine, part{work: plantWork}, setTopic, steps, s.answerSet)
+	_, err := ask(ctx, s.engine, part{Lease: placement.PlantLease}, setTopic, steps, s.answerSet)
 	return err
 }
 
 // Status implements plant.Holder.
 func (s *plantSide) Status(ctx context.Context) (plant.Status, error) {
-	return ask(ctx, s.engine, part{work: plantWork}, plantStatusTopic, struct{}{}, s.answerStatus)
+	return ask(ctx, s.engine, part{Lease: placement.PlantLease}, plantStatusTopic, struct{}{}, s.answerStatus)
 }

@@ -17,7 +17,7 @@ func (e *Engine) Recent(ctx context.Context, name string) (samples []runner.Samp
 	defer cancel()
 	for _, p := range t.parts {
 		// A part that is between two nodes has none to show.
-		more, _ := ask(ctx, e, p, recentTopic, p.name, e.recent)
+		more, _ := ask(ctx, e, p, recentTopic, p.Name, e.recent)
 		samples = append(samples, more...)
 	}
 	slices.SortStableFunc(samples, func(a, b runner.Sample) int { return a.Time.Compare(b.Time) })

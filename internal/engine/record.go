@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sluice/internal/config"
+	"sluice/internal/placement"
 	"sluice/internal/storage/log"
 )
 
@@ -35,7 +36,7 @@ type record struct {
 	Backlog    int64 `json:"backlog,omitempty"`
 	DropOldest bool  `json:"drop_oldest,omitempty"`
 	// Layouts are those that it has had in a cluster. The last is the present one.
-	Layouts []layout `json:"layouts,omitempty"`
+	Layouts []placement.Layout `json:"layouts,omitempty"`
 
 	// Session is the one that it last ran with, and Left those before, newest first.
 	Session session   `json:"session,omitzero"`
@@ -96,7 +97,7 @@ func saveRecords(ctx context.Context, to log.Backend, records, stored map[string
 	saves.SetLimit(256)
 	for name, r := range records {
 		if was, ok := stored[name]; !ok || !reflect.DeepEqual(was, r) {
-			saves.Go(func() error { return saveRecord(ctx, to, name, r) })
+			saves.Go(func() error { return saveRecord(ctx, to, name, was, r) })
 		}
 	}
 	return saves.Wait()
@@ -104,16 +105,29 @@ func saveRecords(ctx context.Context, to log.Backend, records, stored map[string
 
 // changeRecord stores r as the record of t, and applies it.
 func (e *Engine) changeRecord(ctx context.Context, t *triggerElement, r record) error {
-	if err := saveRecord(ctx, e.backend(t.clustered), t.id, r.withConnections(e.current.Load().identities.id)); err != nil {
+	if err := saveRecord(ctx, e.backend(t.clustered), t.id, t.record, r.withConnections(e.current.Load().identities.id)); err != nil {
 		return err
 	}
 	return e.refresh(context.WithoutCancel(ctx), t.clustered)
 }
 
-func saveRecord(ctx context.Context, to log.Backend, id string, r record) error {
-	note, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return to.SetNote(ctx, recordPrefix+id, note)
+// saveRecord stores r, which was made from was. Another node may have stored a layout
+// meanwhile, whose logs would never be drained if the entry were overwritten.
+func saveRecord(ctx context.Context, to log.Backend, id string, was, r record) error {
+	_, err := to.UpdateNote(ctx, recordPrefix+id, func(data []byte) ([]byte, error) {
+		var stored record
+		if data != nil {
+			if err := json.Unmarshal(data, &stored); err != nil {
+				return nil, err
+			}
+		}
+		merged := r
+		merged.Layouts = placement.Merge(stored.Layouts, r.Layouts...)
+		if slices.Equal(was.Layouts, r.Layouts) {
+			// This change is not of the layout, so the stored present one stays the last.
+			merged.Layouts = placement.Merge(r.Layouts, stored.Layouts...)
+		}
+		return json.Marshal(merged)
+	})
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sluice/internal/config"
+	"sluice/internal/placement"
 	"sluice/internal/storage/journal"
 )
 
@@ -21,6 +22,14 @@ type session struct {
 	ClientID string `json:"client_id,omitempty"`
 	// Clean means that it ends with its link.
 	Clean bool `json:"clean,omitempty"`
+}
+
+// persistent gives the session if it outlasts its connection, and else none.
+func (s session) persistent() placement.Session {
+	if s.Clean {
+		return placement.Session{}
+	}
+	return placement.Session{Connection: s.Connection, ClientID: s.ClientID}
 }
 
 // moveSession notes the session that the config gives the trigger, and remembers
@@ -99,12 +108,12 @@ func (a *assembly) endAbandoned(ctx context.Context, t *triggerElement) error {
 	for _, s := range a.abandoned(t) {
 		through := a.endpoints[s.Connection]
 		for _, p := range t.parts {
-			if through == nil || through.connection == nil || !p.feeds {
+			if through == nil || through.connection == nil || !p.Feeds {
 				continue
 			}
 			id := a.clientID(t, s)
-			if p.home != "" {
-				id += "_" + p.home
+			if p.Home != "" {
+				id += "_" + p.Home
 			}
 			if err := through.Forget(ctx, journal.Subscription{ClientID: id}); err != nil {
 				return fmt.Errorf("trigger %s: its earlier session %s could not be ended: %w", t.name, id, err)

@@ -36,11 +36,11 @@ func (e *Engine) SkipCall(ctx context.Context, service, trigger string) (Skipped
 	var holder part
 	for name, t := range a.triggers {
 		for _, p := range t.parts {
-			if !p.evaluates || trigger != "" && trigger != name {
+			if !p.Evaluates || trigger != "" && trigger != name {
 				continue
 			}
 			// A part that is between two nodes has no call to skip.
-			head, _ := ask(ctx, e, p, skipTopic, skipQuestion{Stream: p.name, Service: id}, e.skip)
+			head, _ := ask(ctx, e, p, skipTopic, skipQuestion{Stream: p.Name, Service: id}, e.skip)
 			if head.ID.N > 0 && (owner == "" || blocksMore(head, first)) {
 				first, owner, holder = head, name, p
 			}
@@ -49,7 +49,7 @@ func (e *Engine) SkipCall(ctx context.Context, service, trigger string) (Skipped
 	if owner == "" {
 		return Skipped{}, fmt.Errorf("no call is being tried at service %s, so there is none to skip", service)
 	}
-	_, err := ask(ctx, e, holder, skipTopic, skipQuestion{Stream: holder.name, Service: id, ID: first.ID}, e.skip)
+	_, err := ask(ctx, e, holder, skipTopic, skipQuestion{Stream: holder.Name, Service: id, ID: first.ID}, e.skip)
 	return Skipped{Trigger: owner, ID: first.ID.String(), Topic: first.Topic, Time: first.Time, Error: first.Error}, err
 }
 

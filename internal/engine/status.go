@@ -90,9 +90,7 @@ func (e *Engine) flowStatus(a *assembly) Status {
 	for name, t := range a.triggers {
 		s.Triggers[name] = e.triggerStatus(a, t, streams[t.id])
 	}
-	if e.cluster != nil {
-		s.Cluster = e.cluster.status(a)
-	}
+	s.Cluster = e.nodes.status(a)
 	for _, t := range s.Triggers {
 		for name, d := range t.Services {
 			if service, ok := s.Services[name]; ok {

@@ -13,6 +13,7 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/mqtt/connection"
+	"sluice/internal/placement"
 	"sluice/internal/service/delivery"
 	"sluice/internal/storage/jetstream"
 	"sluice/internal/storage/journal"
@@ -29,29 +30,15 @@ type stream struct {
 	runner   *runner.Runner
 	follower *jetstream.Follower
 	plan     runner.Plan
-	// relieved is set on one that lingers once the present layout is subscribed.
-	// Until then it keeps its subscription, or messages would find none.
-	relieved bool
+	// replaced is set on a stream with an old session once the present layout's streams
+	// are subscribed. Until then it keeps its subscription, or messages would find none.
+	replaced bool
 	// outlets are by connection, and their ledgers by its id. Only a cluster has them.
 	outlets map[string]*connection.Connection
 	ledgers map[string]log.Log
 	// fingerprint and services are what it must be restarted for, if they change.
 	fingerprint string
 	services    map[string]*serviceElement
-}
-
-func (e *Engine) backend(clustered bool) log.Backend {
-	if clustered {
-		return e.cluster.Store
-	}
-	return e.store
-}
-
-func (e *Engine) backends() []log.Backend {
-	if e.cluster == nil {
-		return []log.Backend{e.store}
-	}
-	return []log.Backend{e.store, e.cluster.Store}
 }
 
 // stream finds one that this node runs.
@@ -71,12 +58,9 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 	var opening errgroup.Group
 	opening.SetLimit(16)
 	for _, t := range next.triggers {
-		for _, p := range t.parts {
-			if p.work != "" && (!e.cluster.holds(p.work) || e.cluster.stale(t)) {
-				continue
-			}
+		for _, p := range e.nodes.place(t) {
 			opening.Go(func() error {
-				s, was := &stream{part: p, trigger: t}, old.streams[p.name]
+				s, was := &stream{part: p, trigger: t}, old.streams[p.Name]
 				var err error
 				if was != nil {
 					s.runner, s.follower, s.ledgers = was.runner, was.follower, maps.Clone(was.ledgers)
@@ -87,8 +71,8 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 					e.planStream(s, next)
 					err = e.planOutlets(ctx, s, next)
 				}
-				if err != nil && p.work != "" {
-					e.cluster.setBack(err)
+				if err != nil && p.Lease != "" {
+					e.cluster.retryLater(err)
 					return nil
 				} else if err != nil {
 					return err
@@ -98,7 +82,7 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				next.streams[p.name] = s
+				next.streams[p.Name] = s
 				return nil
 			})
 		}
@@ -107,12 +91,12 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 }
 
 func (e *Engine) openStream(ctx context.Context, s *stream) (err error) {
-	o := runner.Options{Trigger: s.trigger.id, Stream: s.name, Backend: e.backend(s.work != ""), Room: e.roomLeft, Memory: &e.memory.Evaluation, Logger: e.logger}
-	if s.source != "" {
-		if s.follower, err = e.cluster.Follow(ctx, runner.JournalName(s.source)); err != nil {
+	o := runner.Options{Trigger: s.trigger.id, Stream: s.Name, Backend: e.backend(s.Lease != ""), Room: e.roomLeft, Memory: &e.memory.Evaluation, Logger: e.logger}
+	if s.Source != "" {
+		if s.follower, err = e.cluster.Follow(ctx, runner.JournalName(s.Source)); err != nil {
 			return err
 		}
-		o.Partition = &runner.Partition{Journal: s.follower, Index: s.index, Of: s.of}
+		o.Partition = &runner.Partition{Journal: s.follower, Index: s.Index, Of: s.Of}
 	}
 	s.runner, err = runner.Open(ctx, o)
 	return err
@@ -121,8 +105,8 @@ func (e *Engine) openStream(ctx context.Context, s *stream) (err error) {
 func (e *Engine) planStream(s *stream, a *assembly) {
 	t := s.trigger
 	s.plan = runner.Plan{
-		Name: t.name, Last: s.last,
-		Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.evaluates},
+		Name: t.name, Last: s.Drains,
+		Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.Evaluates},
 	}
 	s.fingerprint = fmt.Sprintf("%s %v %#v %v", t.name, t.mode, t.record, s.part)
 	cfg, c := a.config, t.config
@@ -130,13 +114,13 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 		s.fingerprint += c.Fingerprint()
 	}
 	switch {
-	case !s.evaluates:
+	case !s.Evaluates:
 		return
 	case t.removed != nil:
 		cfg, c = t.removed.Config, t.removed.Trigger
 		s.plan.Last, s.plan.Removed, s.plan.Failure = true, true, t.removed.Err
 		s.fingerprint += fmt.Sprint(c.Fingerprint(), t.removed.Err)
-	case t.mode != Enabled || t.elsewhere != "" && !s.last:
+	case t.mode != Enabled || t.elsewhere != "" && !s.Drains:
 		return
 	}
 	s.plan.Config, s.plan.ServiceIDs = c, a.serviceIDs
@@ -153,18 +137,19 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 }
 
 func (e *Engine) runStream(ctx context.Context, s *stream, services map[string]*delivery.Service) error {
-	if !s.evaluates {
+	if !s.Evaluates {
 		e.cluster.lead(ctx, s)
 		return nil
 	}
-	var helpers []*task
+	helpers := newTasks(ctx)
+	var running []*task
 	if s.follower != nil {
-		helpers = append(helpers, newTasks(ctx).start(s.follower.Run))
+		running = append(running, helpers.start(s.follower.Run))
 	}
 	for _, outlet := range s.outlets {
-		helpers = append(helpers, newTasks(ctx).start(outlet.Run))
+		running = append(running, helpers.start(outlet.Run))
 	}
-	defer stop(helpers...)
+	defer stop(running...)
 	plan := s.plan
 	plan.Services = services
 	// The cluster has been told of a fenced log, and has the stream opened anew.
@@ -180,15 +165,15 @@ func (s *stream) subscription(a *assembly) journal.Subscription {
 		Trigger: t.id, Filters: t.record.Filters, QoS: t.record.QoS, Retained: t.record.Retained, ClientID: t.record.ClientID,
 		Paused: t.paused(), Journal: s.runner.Journal(),
 	}
-	if through := a.endpoints[t.record.Connection]; through != nil && (s.home != "" || s.lingers) {
-		sub.Trigger, sub.ClientID = s.name, cmp.Or(s.clientID, sub.ClientID, through.clientID+"_"+t.id)
+	if through := a.endpoints[t.record.Connection]; through != nil && (s.Home != "" || s.OldSession) {
+		sub.Trigger, sub.ClientID = s.Name, cmp.Or(s.ClientID, sub.ClientID, through.clientID+"_"+t.id)
 	}
 	switch {
-	case s.home != "":
-		sub.ClientID += "_" + s.home
-	case s.work == sessionWork(t.id):
+	case s.Home != "":
+		sub.ClientID += "_" + s.Home
+	case s.Lease == placement.SessionLease(t.id):
 		for _, p := range t.parts {
-			if other := a.streams[p.name]; other != nil && !p.hasSession() && (p.work == s.work || p.work == "") {
+			if other := a.streams[p.Name]; other != nil && !p.HasSession() && (p.Lease == s.Lease || p.Lease == "") {
 				sub.Earlier = append(sub.Earlier, other.runner.Journal())
 			}
 		}
@@ -197,8 +182,8 @@ func (s *stream) subscription(a *assembly) journal.Subscription {
 		// Its journal would fill, and then hold up the publishers and the other triggers.
 		sub.Filters = nil
 	}
-	if s.lingers {
-		sub.Filters, sub.Paused = nil, !s.relieved || t.mode == Disabled || t.mode == Orphaned
+	if s.OldSession {
+		sub.Filters, sub.Paused = nil, !s.replaced || t.mode == Disabled || t.mode == Orphaned
 	}
 	return sub
 }
@@ -216,7 +201,7 @@ func (e *Engine) subscribe(old, next *assembly) {
 	tell := func(except map[string]bool) {
 		by := map[string][]journal.Subscription{}
 		for _, name := range slices.Sorted(maps.Keys(next.streams)) {
-			if s := next.streams[name]; s.hasSession() && len(s.trigger.record.Filters) > 0 && !except[name] {
+			if s := next.streams[name]; s.HasSession() && len(s.trigger.record.Filters) > 0 && !except[name] {
 				by[s.trigger.record.Connection] = append(by[s.trigger.record.Connection], s.subscription(next))
 			}
 		}

@@ -61,9 +61,12 @@ func (e *Engine) ownStreams() []streamStatus {
 	for name, s := range a.streams {
 		t := a.triggers[s.trigger.name]
 		status := streamStatus{
-			Trigger: s.trigger.id, Stream: name, Node: a.config.Node, Work: s.work,
+			Trigger: s.trigger.id, Stream: name, Node: a.config.Node, Work: s.Lease,
 			Source: s.runner.Journal().Source(), Runner: s.runner.Status(),
 			Paused: t == nil || t.record.Mode == Suspended || t.mode == Disabled,
+		}
+		if err := s.follower.Failure(); err != nil {
+			status.Runner.Failure = "a partition cannot read the journal: " + err.Error()
 		}
 		e.stalls.mark(&status, now)
 		all = append(all, status)
@@ -73,10 +76,7 @@ func (e *Engine) ownStreams() []streamStatus {
 
 // streamStatuses gives those of each trigger's id by their names, from every node.
 func (e *Engine) streamStatuses() map[string]map[string]streamStatus {
-	all := e.ownStreams()
-	if e.cluster != nil {
-		all = e.cluster.withOthers(all)
-	}
+	all := e.nodes.withOthers(e.ownStreams())
 	byTrigger := map[string]map[string]streamStatus{}
 	for _, s := range all {
 		if byTrigger[s.Trigger] == nil {
@@ -95,19 +95,19 @@ func (t *triggerElement) awaited() bool {
 // unsubscribed says why messages do not reach a trigger, or is empty.
 func (e *Engine) unsubscribed(t *triggerElement, streams map[string]streamStatus) string {
 	if t.clustered {
-		if err := e.cluster.trouble(); err != nil {
+		if err := e.cluster.failing(); err != nil {
 			return err.Error()
 		}
 	}
 	for _, p := range t.parts {
-		s := streams[p.name]
+		s := streams[p.Name]
 		switch runs := s.Node != ""; {
-		case p.last:
+		case p.Drains:
 		case !runs && t.elsewhere != "":
 			return fmt.Sprintf("it runs only on node %s, which does not answer", t.elsewhere)
 		case !runs:
 			return "no node is running it just now; one takes over within seconds"
-		case !p.feeds:
+		case !p.Feeds:
 		case s.Source.Error != "":
 			return s.Source.Error
 		case !s.Source.Listening:
@@ -124,18 +124,18 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 	}
 	failure, stall := "", health.Of("")
 	for _, p := range t.parts {
-		if stream, runs := streams[p.name]; runs {
+		if stream, runs := streams[p.Name]; runs {
 			s.add(&stream, a.identities)
 			failure = cmp.Or(failure, stream.Runner.Failure)
 			if stream.Stall.Blocking {
 				stall = stream.Stall
 			}
-			if p.feeds {
+			if p.Feeds {
 				s.GrantedQoS = stream.Source.GrantedQoS
 			}
 		}
 	}
-	for _, backend := range e.backends() {
+	for _, backend := range e.nodes.backends() {
 		s.Dead += uint64(backend.Tally(t.id).Count)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"slices"
 	"strings"
 
 	"sluice/internal/config"
+	"sluice/internal/placement"
 	"sluice/internal/trigger"
 )
 
@@ -42,11 +42,7 @@ type triggerElement struct {
 // buildTriggers describes each trigger of the config, and each that the store
 // or the cluster has from earlier ones.
 func (e *Engine) buildTriggers(a *assembly, local map[string]record) {
-	var shared map[string]record
-	var nodes []string
-	if e.cluster != nil {
-		shared, nodes = e.cluster.records, e.cluster.nodes()
-	}
+	shared, nodes := e.nodes.shared()
 	a.triggers = map[string]*triggerElement{}
 	add := func(id string, clustered bool) *triggerElement {
 		t := &triggerElement{id: id, name: a.identities.name(config.Triggers, id), clustered: clustered}
@@ -79,18 +75,14 @@ func (e *Engine) buildTriggers(a *assembly, local map[string]record) {
 		}
 		t.plan(a.config)
 
-		// What it has stored under an earlier layout drains, but gets nothing new.
-		if hasLocal || !t.clustered {
-			t.parts = []part{{name: t.id, feeds: !t.clustered, evaluates: true, last: t.clustered}}
+		placed := placement.Trigger{
+			ID: t.id, Clustered: t.clustered, Layouts: shared[t.id].Layouts, Local: hasLocal,
+			Session: t.record.Session.persistent(), LocalSession: own.Session.persistent(),
 		}
-		layouts := shared[t.id].Layouts
 		if t.clustered {
-			layouts = t.record.Layouts
+			placed.Layouts = t.record.Layouts
 		}
-		for i, l := range layouts {
-			t.parts = append(t.parts, l.parts(t.id, nodes, t.clustered && i == len(layouts)-1)...)
-		}
-		t.linger(own.Session)
+		t.parts = placed.Parts(nodes)
 	}
 }
 
@@ -121,9 +113,10 @@ func (t *triggerElement) plan(cfg *config.Config) {
 	if len(c.On) > 0 {
 		r.Connection, r.Filters = events, c.On
 	}
-	if t.moveSession(cfg); t.clustered {
-		now := layout{Partitions: c.Partitions, Shared: config.Shared(c) && c.RunOn == "", Events: len(c.On) > 0}
-		r.Layouts = append(slices.DeleteFunc(slices.Clone(r.Layouts), func(l layout) bool { return l == now }), now)
+	t.moveSession(cfg)
+	if t.clustered {
+		now := placement.Layout{Partitions: c.Partitions, Shared: config.Shared(c) && c.RunOn == "", Events: len(c.On) > 0}
+		r.Layouts = placement.Merge(r.Layouts, now)
 	}
 }
 

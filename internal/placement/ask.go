@@ -60,6 +60,22 @@ func Answer[Q, A any](m *Member, topic string, answer func(context.Context, Q) (
 	return nil
 }
 
+// AskHolder has a request answered by the node that holds a lease. here answers it if
+// that is this node, or none. m may be nil if lease is empty.
+func AskHolder[Q, A any](
+	ctx context.Context, m *Member, lease, topic string, question Q, here func(context.Context, Q) (A, error),
+) (A, error) {
+	if lease == "" {
+		return here(ctx, question)
+	}
+	holder, while, cancel := m.whileHeld(ctx, lease)
+	defer cancel()
+	if holder == "" || holder == m.node {
+		return here(ctx, question)
+	}
+	return Ask[Q, A](while, m, holder, topic, question)
+}
+
 // Ask puts a question to a node, and waits for as long as ctx allows.
 func Ask[Q, A any](ctx context.Context, m *Member, node, topic string, question Q) (A, error) {
 	var reply envelope[A]

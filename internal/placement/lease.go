@@ -47,9 +47,9 @@ func (m *Member) Holder(work string) string {
 	return m.table.Leases[work].Holder
 }
 
-// WhileHeld gives the node that holds a work, which may be none, and a context
+// whileHeld gives the node that holds a work, which may be none, and a context
 // that ends once another does.
-func (m *Member) WhileHeld(ctx context.Context, work string) (holder string, while context.Context, cancel func()) {
+func (m *Member) whileHeld(ctx context.Context, work string) (holder string, while context.Context, cancel func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	while, end := context.WithCancel(ctx)

@@ -43,12 +43,12 @@ func (*Follower) Append(context.Context, log.Entry) error {
 // Trim frees only this node's memory. The writer trims for all readers.
 func (f *Follower) Trim(seq uint64) { f.Hide(seq) }
 
-// Failure says why the follower cannot learn of new records, or is nil.
+// Failure says why the follower cannot learn of new records, or is nil, as it is for no follower.
 func (f *Follower) Failure() error {
-	if err := f.failure.Load(); err != nil {
-		return f.store.Explain(*err)
+	if f == nil || f.failure.Load() == nil {
+		return nil
 	}
-	return nil
+	return f.store.Explain(*f.failure.Load())
 }
 
 // Run takes in new records until ctx ends, and gives no error. The stream's leader

@@ -127,4 +127,7 @@ type Backend interface {
 	Notes(ctx context.Context, prefix string) (map[string][]byte, error)
 	// SetNote durably stores a small value that seldom changes; nil removes it.
 	SetNote(ctx context.Context, name string, value []byte) error
+	// UpdateNote atomically replaces a value, which is nil if there is none, with what
+	// change makes of it, and gives the result. change may be called more than once.
+	UpdateNote(ctx context.Context, name string, change func(stored []byte) ([]byte, error)) ([]byte, error)
 }

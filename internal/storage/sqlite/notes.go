@@ -1,6 +1,10 @@
 package sqlite
 
-import "context"
+import (
+	"context"
+	"database/sql"
+	"errors"
+)
 
 // Notes gives every note whose name starts with prefix.
 func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, error) {
@@ -24,12 +28,25 @@ func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, er
 
 // SetNote durably stores a value; nil removes it.
 func (s *Store) SetNote(ctx context.Context, name string, value []byte) error {
-	return s.Commit(ctx, func(tx *Tx) (err error) {
-		if value == nil {
+	_, err := s.UpdateNote(ctx, name, func([]byte) ([]byte, error) { return value, nil })
+	return err
+}
+
+// UpdateNote replaces a value with what change makes of it, and gives the result.
+func (s *Store) UpdateNote(ctx context.Context, name string, change func([]byte) ([]byte, error)) ([]byte, error) {
+	var value []byte
+	err := s.Commit(ctx, func(tx *Tx) error {
+		var stored []byte
+		err := tx.QueryRow(`SELECT value FROM notes WHERE name = ?`, name).Scan(&stored)
+		if err == nil || errors.Is(err, sql.ErrNoRows) {
+			value, err = change(stored)
+		}
+		if err == nil && value == nil {
 			_, err = tx.Exec(`DELETE FROM notes WHERE name = ?`, name)
-		} else {
+		} else if err == nil {
 			_, err = tx.Exec(`INSERT OR REPLACE INTO notes VALUES (?, coalesce(?, x''))`, name, value)
 		}
 		return err
 	})
+	return value, err
 }
