@@ -49,11 +49,11 @@ func (s *Server) routeCommands(api huma.API) {
 			if err != nil {
 				return nil, err
 			}
-			return respond(registry.Send(ctx, r.Name, r.Body.Module, r.Body.Value, ttl, callerOf(ctx).String()))
+			return respond(registry.Commands.Send(ctx, r.Name, r.Body.Module, r.Body.Value, ttl, callerOf(ctx).String()))
 		}))
 	huma.Register(api, operation("list-commands", http.MethodGet, "/devices/{name}/commands", "List a device's commands, newest first"),
 		owned(registry, func(ctx context.Context, r *commandsRequest) (*body[Page[device.Command]], error) {
-			commands, err := registry.Commands(ctx, r.Name, r.After, r.Limit+1)
+			commands, err := registry.Commands.List(ctx, r.Name, r.After, r.Limit+1)
 			return respond(cut(commands, r.Limit, func(c device.Command) string { return strconv.FormatInt(c.ID, 10) }), err)
 		}))
 	huma.Register(api, operation("get-command", http.MethodGet, "/devices/{name}/commands/{id}", "Show a command, or wait for it"),
@@ -62,7 +62,7 @@ func (s *Server) routeCommands(api huma.API) {
 			if err != nil {
 				return nil, err
 			}
-			return respond(registry.Await(ctx, r.Name, r.ID, r.Until, wait))
+			return respond(registry.Commands.Await(ctx, r.Name, r.ID, r.Until, wait))
 		}))
 }
 

@@ -48,7 +48,7 @@ type readingsRequest struct {
 // else the device does not exist.
 func owned[I interface{ device() string }, O any](registry *device.Registry, handle func(context.Context, I) (*O, error)) func(context.Context, I) (*O, error) {
 	return func(ctx context.Context, r I) (*O, error) {
-		if d, _ := registry.ByName(r.device()); !callerOf(ctx).actsFor(d.User) {
+		if !callerOf(ctx).actsFor(registry.Owner(r.device())) {
 			return nil, refusal(device.Unknown(r.device()))
 		}
 		return handle(ctx, r)
@@ -66,7 +66,7 @@ func cut[T any](items []T, limit int, mark func(T) string) Page[T] {
 // mayAdd keeps a user from a name that the config's rules use, which would hand
 // them the rule's commands, or let their readings drive it.
 func (s *Server) mayAdd(caller Caller, d device.Spec) error {
-	user, _ := s.engine.Devices().User(d.User)
+	user, _ := s.engine.Devices().Users.Get(d.User)
 	switch {
 	case caller.Admin:
 		return nil
@@ -103,8 +103,8 @@ func (s *Server) routeDevices(api huma.API) {
 			return nil, refusal(registry.Remove(ctx, r.Name))
 		}))
 	huma.Register(api, operation("get-device", http.MethodGet, "/devices/{name}", "Show a device with its modules"),
-		owned(registry, func(_ context.Context, r *DevicePath) (*body[device.Status], error) {
-			return respond(registry.Get(r.Name))
+		owned(registry, func(ctx context.Context, r *DevicePath) (*body[device.Status], error) {
+			return respond(registry.Get(ctx, r.Name))
 		}))
 	huma.Register(api, operation("rotate-key", http.MethodPost, "/devices/{name}/rotate-key", "Give a device a new key, and cut off the old"),
 		owned(registry, func(ctx context.Context, r *DevicePath) (*body[device.Access], error) {
@@ -113,11 +113,11 @@ func (s *Server) routeDevices(api huma.API) {
 	huma.Register(api, operation("chart-module", http.MethodGet, "/devices/{name}/history", "Sum up a module's numbers over time"),
 		owned(registry, func(ctx context.Context, r *historyRequest) (*body[device.Chart], error) {
 			to := cmp.Or(r.To, time.Now())
-			return respond(registry.Chart(ctx, r.Name, r.Module, cmp.Or(r.From, to.Add(-24*time.Hour)), to, r.Points))
+			return respond(registry.History.Chart(ctx, r.Name, r.Module, cmp.Or(r.From, to.Add(-24*time.Hour)), to, r.Points))
 		}))
 	huma.Register(api, operation("list-readings", http.MethodGet, "/devices/{name}/readings", "List a module's readings, newest first"),
 		owned(registry, func(ctx context.Context, r *readingsRequest) (*body[Page[device.Record]], error) {
-			records, err := registry.Records(ctx, r.Name, r.Module, r.After, r.Limit+1)
+			records, err := registry.History.Records(ctx, r.Name, r.Module, r.After, r.Limit+1)
 			return respond(cut(records, r.Limit, device.Record.Mark), err)
 		}))
 }

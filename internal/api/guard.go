@@ -87,7 +87,7 @@ func onlyLooks(r *http.Request) bool {
 func (s *Server) signedIn(r *http.Request) (pass, bool) {
 	p, ok := s.sessions.find(s.sessionSecret(r.Header))
 	if ok && !p.Admin {
-		user, exists := s.engine.Devices().User(p.User)
+		user, exists := s.engine.Devices().Users.Get(p.User)
 		ok = exists && user.PasswordSet.Equal(p.passwordSet)
 	}
 	return p, ok

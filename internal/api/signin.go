@@ -123,7 +123,7 @@ func (s *Server) checkPassword(ctx context.Context, name, password, remote strin
 		return device.User{}, huma.ErrorWithHeaders(huma.Error429TooManyRequests("there have been too many attempts; wait half a minute, and try again"),
 			http.Header{"Retry-After": {fmt.Sprint(attemptPauseByName.Seconds())}})
 	}
-	user, ok := s.engine.Devices().Verify(ctx, name, password)
+	user, ok := s.engine.Devices().Users.Verify(ctx, name, password)
 	if !ok {
 		s.logger.Warn("a password was refused", "from", remote)
 		return user, wrong

@@ -41,11 +41,11 @@ func (s *Server) routeUsers(api huma.API) {
 	registry := s.engine.Devices()
 	huma.Register(api, operation("list-users", http.MethodGet, "/users", "List the users"),
 		adminOnly(func(_ context.Context, r *pageRequest) (*body[Page[device.User]], error) {
-			return pageOf(registry.Users(), r, func(_ string, u device.User) device.User { return u }), nil
+			return pageOf(registry.Users.All(), r, func(_ string, u device.User) device.User { return u }), nil
 		}))
 	huma.Register(api, operation("add-user", http.MethodPost, "/users", "Add a user"),
 		adminOnly(func(ctx context.Context, r *body[Account]) (*body[Account], error) {
-			return putPassword(ctx, r.Body, registry.AddUser)
+			return putPassword(ctx, r.Body, registry.Users.Add)
 		}))
 	huma.Register(api, operation("remove-user", http.MethodDelete, "/users/{name}", "Remove a user with their devices"),
 		adminOnly(func(ctx context.Context, r *nameRequest) (*body[RemovedUser], error) {
@@ -61,7 +61,7 @@ func (s *Server) routeUsers(api huma.API) {
 					return nil, err
 				}
 			}
-			return putPassword(ctx, Account{Name: r.Name, Password: r.Body.Password}, registry.SetPassword)
+			return putPassword(ctx, Account{Name: r.Name, Password: r.Body.Password}, registry.Users.SetPassword)
 		})
 }
 

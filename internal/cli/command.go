@@ -99,7 +99,7 @@ func shortfall(c device.Command) error {
 	case device.Queued:
 		return fmt.Errorf("no board has taken the command; it waits until %s, and `sluice device list` shows who is online", c.Expires.Format(time.RFC3339))
 	case device.Expired:
-		return errors.New("no board took the command within its ttl; `sluice device list` shows who is online")
+		return errors.New("no board took or acknowledged the command within its ttl; `sluice device list` shows who is online")
 	case device.Superseded:
 		return fmt.Errorf("a later command for %s took its place", c.Module)
 	case device.Sent:

@@ -27,7 +27,7 @@ type demoBoard struct {
 
 func newDemoBoard(ctx context.Context, devices *device.Registry) (b demoBoard, err error) {
 	b.password = rand.Text()
-	err = devices.AddUser(ctx, demoUser, b.password)
+	err = devices.Users.Add(ctx, demoUser, b.password)
 	if err == nil {
 		b.cabinet, err = devices.Add(ctx, device.Spec{Name: "cabinet", User: demoUser, Kind: device.Sensor})
 	}

@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"sluice/internal/message"
@@ -67,18 +69,35 @@ func (c Command) Settled(state string) bool {
 	return c.Reached(state) || c.State == Expired || c.State == Superseded
 }
 
+// Commands stores the actuators' commands, sends them, and follows their progress.
+type Commands struct {
+	store  *sqlite.Store
+	logger *slog.Logger
+	find   func(name string) (*device, error)
+	hide   func(text string) string
+	// saving keeps an older state of a command from overwriting a newer one.
+	saving  sync.Mutex
+	saveDue chan struct{}
+
+	// mu guards what follows, each device's commandQueue, and what changes in a command.
+	mu      sync.Mutex
+	unsaved map[*command]struct{}
+	// saved is closed, and replaced, whenever states of commands are saved.
+	saved chan struct{}
+}
+
 // Batch is commands that are checked and not yet in the store.
 type Batch struct {
-	registry *Registry
+	owner    *Commands
 	commands []*command
 }
 
 // Batch starts an empty one.
-func (r *Registry) Batch() *Batch { return &Batch{registry: r} }
+func (cs *Commands) Batch() *Batch { return &Batch{owner: cs} }
 
 // Add checks an order, and adds all of its commands or none.
 func (b *Batch) Add(o Order) error {
-	d, err := b.registry.find(o.Device)
+	d, err := b.owner.find(o.Device)
 	switch {
 	case err != nil:
 		return err
@@ -111,18 +130,18 @@ func (b *Batch) store(tx *sqlite.Tx) error {
 
 // start sends the commands, which are in the store now.
 func (b *Batch) start() {
-	r := b.registry
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	cs := b.owner
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	for _, c := range b.commands {
-		r.admit(c)
-		r.offer(c.device)
+		cs.admit(c)
+		cs.offer(c.device)
 	}
 }
 
 // Commit stores the commands together with a service's cursor, and sends them.
 func (b *Batch) Commit(ctx context.Context, service string, cursor message.CallID) error {
-	err := b.registry.store.Commit(ctx, func(tx *sqlite.Tx) error {
+	err := b.owner.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		_, err := tx.Exec(`INSERT OR REPLACE INTO device_cursors VALUES (?, ?, ?, ?)`, service, cursor.Stream, int64(cursor.Run), int64(cursor.N))
 		if err != nil {
 			return err
@@ -136,9 +155,9 @@ func (b *Batch) Commit(ctx context.Context, service string, cursor message.CallI
 }
 
 // Cursor is the last call of a stream whose commands a service has committed.
-func (r *Registry) Cursor(ctx context.Context, service, stream string) (message.CallID, error) {
+func (cs *Commands) Cursor(ctx context.Context, service, stream string) (message.CallID, error) {
 	var run, n int64
-	err := r.store.DB().QueryRowContext(ctx, `SELECT run, n FROM device_cursors WHERE service = ? AND stream = ?`, service, stream).Scan(&run, &n)
+	err := cs.store.DB().QueryRowContext(ctx, `SELECT run, n FROM device_cursors WHERE service = ? AND stream = ?`, service, stream).Scan(&run, &n)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}
@@ -146,64 +165,65 @@ func (r *Registry) Cursor(ctx context.Context, service, stream string) (message.
 }
 
 // Send stores one command and sends it.
-func (r *Registry) Send(ctx context.Context, name, module string, v value.Value, ttl time.Duration, source string) (Command, error) {
+func (cs *Commands) Send(ctx context.Context, name, module string, v value.Value, ttl time.Duration, source string) (Command, error) {
 	number, err := ParseModule(module)
 	if err != nil {
 		return Command{}, err
 	}
 	s, err := NewSetting(number, v)
-	b := r.Batch()
+	b := cs.Batch()
 	if err == nil {
 		err = b.Add(Order{Device: name, Settings: []Setting{s}, Caused: time.Now(), TTL: ttl, Source: source})
 	}
 	if err == nil {
-		err = r.store.Commit(ctx, b.store)
+		err = cs.store.Commit(ctx, b.store)
 	}
 	if err != nil {
 		return Command{}, err
 	}
 	b.start()
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	return b.commands[0].describe(), nil
 }
 
-// Command implements broker.Devices.
-func (r *Registry) Command(to broker.Device, payload []byte) (broker.Effect, error) {
-	p, err := parseReport(string(payload))
+// published takes a publication on an actuator's topic as commands. Triggers see
+// them when they are sent.
+func (cs *Commands) published(to *device, payload string) (broker.Effect, error) {
+	p, err := parseReport(payload)
 	for i := 0; err == nil && i < len(p.settings); i++ {
 		p.settings[i], err = NewSetting(p.settings[i].Module, value.String(p.settings[i].Text))
 	}
-	b := r.Batch()
+	b := cs.Batch()
 	if err == nil {
 		err = b.Add(Order{Device: to.Name, Settings: p.settings, Caused: time.Now(), TTL: DefaultTTL, Source: "a publication"})
 	}
 	if err != nil {
 		return broker.Effect{}, err
 	}
-	return broker.Effect{Store: b.store, Done: b.start}, nil
+	return broker.Effect{Unseen: true, Store: b.store, Done: b.start}, nil
 }
 
-// Commands lists up to limit of a device's commands, newest first, from the one
+// List gives up to limit of a device's commands, newest first, from the one
 // before an id if that is not 0.
-func (r *Registry) Commands(ctx context.Context, name string, before int64, limit int) ([]Command, error) {
+func (cs *Commands) List(ctx context.Context, name string, before int64, limit int) ([]Command, error) {
 	if before == 0 {
 		before = math.MaxInt64
 	}
-	return r.commands(ctx, name, `id < ? ORDER BY id DESC LIMIT ?`, before, limit)
+	return cs.query(ctx, name, `id < ? ORDER BY id DESC LIMIT ?`, before, limit)
 }
 
-// commands saves first, so that it shows no state that a crash could take back.
-func (r *Registry) commands(ctx context.Context, name, condition string, args ...any) ([]Command, error) {
-	d, err := r.find(name)
+// query saves first, so that it shows no state that a crash could take back.
+func (cs *Commands) query(ctx context.Context, name, condition string, args ...any) ([]Command, error) {
+	d, err := cs.find(name)
 	if err == nil {
-		err = r.save(ctx)
+		err = cs.save(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
 	list := []Command{}
-	err = r.each(ctx, func(rows *sql.Rows) error {
+	err = each(ctx, cs.store, func(rows *sql.Rows) error {
 		c, _, err := scanCommand(rows)
 		c.device = d
 		list = append(list, c.describe())
@@ -214,12 +234,12 @@ func (r *Registry) commands(ctx context.Context, name, condition string, args ..
 
 // Await describes a command once it has reached a state or has ended, or after
 // wait at the latest.
-func (r *Registry) Await(ctx context.Context, name string, id int64, state string, wait time.Duration) (Command, error) {
+func (cs *Commands) Await(ctx context.Context, name string, id int64, state string, wait time.Duration) (Command, error) {
 	for deadline := time.Now().Add(wait); ; {
-		r.mu.Lock()
-		saved := r.saved
-		r.mu.Unlock()
-		found, err := r.commands(ctx, name, `id = ?`, id)
+		cs.mu.Lock()
+		saved := cs.saved
+		cs.mu.Unlock()
+		found, err := cs.query(ctx, name, `id = ?`, id)
 		if err != nil {
 			return Command{}, err
 		}
@@ -230,8 +250,8 @@ func (r *Registry) Await(ctx context.Context, name string, id int64, state strin
 		if c.Settled(state) || left <= 0 {
 			return c, nil
 		}
-		if c.State == Queued {
-			left = min(left, time.Until(c.Expires))
+		if ttl := time.Until(c.Expires); ttl > 0 || c.State == Queued {
+			left = min(left, ttl)
 		}
 		select {
 		case <-saved:

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"sluice/internal/mqtt/broker"
+	"sluice/internal/mqtt"
 	"sluice/internal/sleep"
 	"sluice/internal/storage/sqlite"
 )
@@ -62,14 +62,10 @@ type device struct {
 	polling *time.Timer
 	// problem is what was wrong with its last reading.
 	problem string
-	// open has the commands that may yet go further, oldest first, and latest the
-	// id of each module's last. answered is that of its last confirmed one.
-	open             []*command
-	latest, answered map[int]int64
-}
-
-func (d *device) forBroker() broker.Device {
-	return broker.Device{Name: d.Name, User: d.User, Actuator: d.Kind == Actuator}
+	// connections are those that have used its key.
+	connections []*connection
+	// commandQueue is guarded by the lock of Commands.
+	commandQueue
 }
 
 // Access is what a board needs. The key is given out only once.
@@ -82,11 +78,11 @@ type Access struct {
 }
 
 func (r *Registry) access(d *device, key string) Access {
-	a := Access{Spec: d.Spec, Key: key, Topic: "publish/" + d.User + "/" + key, Listen: []string{}}
+	a := Access{Spec: d.Spec, Key: key, Topic: readingPrefix + d.User + "/" + key, Listen: []string{}}
 	if d.Kind == Actuator {
-		a.Topic, a.ReportTopic = "actuator/"+d.User+"/"+key, a.Topic
+		a.Topic, a.ReportTopic = commandPrefix+d.User+"/"+key, a.Topic
 	}
-	if b := r.broker(); b != nil {
+	if b := r.options.Broker(); b != nil {
 		a.Listen = append(a.Listen, b.Addresses()...)
 	}
 	return a
@@ -102,7 +98,7 @@ func (r *Registry) Add(ctx context.Context, s Spec) (Access, error) {
 	}
 	key := newKey()
 	d := &device{Spec: s, digest: digestOf(key)}
-	err := r.store.Commit(ctx, func(tx *sqlite.Tx) error {
+	err := r.options.Store.Commit(ctx, func(tx *sqlite.Tx) error {
 		return tx.QueryRow(`INSERT INTO devices (name, user, kind, spelling, digest) VALUES (?, ?, ?, ?, ?) RETURNING id`,
 			s.Name, s.User, s.Kind, s.Spelling, d.digest[:]).Scan(&d.id)
 	})
@@ -122,7 +118,7 @@ func (r *Registry) checkNew(s Spec) error {
 		return invalid("a device's kind is sensor or actuator")
 	case s.Spelling != Short && s.Spelling != Long:
 		return invalid("a device's spelling is m, for m1=1, or module, for module1=1")
-	case !r.HasUser(s.User):
+	case !r.Users.has(s.User):
 		return unknownUser(s.User)
 	case taken:
 		return fmt.Errorf("there is already a device named %q; names are shared by all users, so choose another", s.Name)
@@ -140,7 +136,7 @@ func (r *Registry) place(name string) (int, bool) {
 func (r *Registry) enter(d *device) {
 	at, _ := r.place(d.Name)
 	r.sorted = slices.Insert(r.sorted, at, d)
-	r.owned[d.User]++
+	r.Users.count(d.User, 1)
 	r.byName.set(d.Name, d)
 	r.byKey.set(d.digest, d)
 }
@@ -155,7 +151,7 @@ func (r *Registry) RotateKey(ctx context.Context, name string) (Access, error) {
 	}
 	key := newKey()
 	sum := digestOf(key)
-	if err := r.exec(ctx, `UPDATE devices SET digest = ? WHERE id = ?`, sum[:], d.id); err != nil {
+	if err := exec(ctx, r.options.Store, `UPDATE devices SET digest = ? WHERE id = ?`, sum[:], d.id); err != nil {
 		return Access{}, err
 	}
 	r.mu.Lock()
@@ -172,7 +168,7 @@ func (r *Registry) Remove(ctx context.Context, name string) error {
 	defer r.editing.Unlock()
 	d, err := r.find(name)
 	if err == nil {
-		err = r.exec(ctx, `DELETE FROM devices WHERE id = ?`, d.id)
+		err = exec(ctx, r.options.Store, `DELETE FROM devices WHERE id = ?`, d.id)
 	}
 	if err != nil {
 		return err
@@ -183,6 +179,31 @@ func (r *Registry) Remove(ctx context.Context, name string) error {
 	return nil
 }
 
+// RemoveUser removes a user and their devices, and says how many those were.
+func (r *Registry) RemoveUser(ctx context.Context, name string) (devices int, err error) {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if !r.Users.has(name) {
+		return 0, unknownUser(name)
+	}
+	err = r.options.Store.Commit(ctx, func(tx *sqlite.Tx) error {
+		_, err := tx.Exec(`DELETE FROM devices WHERE user = ?`, name)
+		if err == nil {
+			_, err = tx.Exec(`DELETE FROM device_users WHERE name = ?`, name)
+		}
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	user, _ := r.Users.Get(name)
+	r.withdraw(func(d *device) bool { return d.User == name })
+	r.Users.forget(name)
+	return user.Devices, nil
+}
+
 // withdraw takes devices that have left the store out of memory.
 func (r *Registry) withdraw(gone func(*device) bool) {
 	r.sorted = slices.DeleteFunc(r.sorted, func(d *device) bool {
@@ -191,81 +212,48 @@ func (r *Registry) withdraw(gone func(*device) bool) {
 		}
 		r.cutOff(d)
 		r.byName.remove(d.Name)
-		r.owned[d.User]--
-		r.setOnline(d, false)
+		r.Users.count(d.User, -1)
+		r.Boards.checkOnline(d)
 		for _, m := range d.newest.all() {
-			d.announce(m.number, m.reading(), r.Module(d.Name, moduleName(m.number)), r.emit)
+			d.announce(m.number, m.reading(), r.Module(d.Name, moduleName(m.number)), r.options.Emit)
 		}
 		return true
 	})
-	sleep.Wake(r.sweepDue)
+	sleep.Wake(r.History.sweepDue)
 }
 
 func (r *Registry) cutOff(d *device) {
 	r.byKey.remove(d.digest)
-	if b := r.broker(); b != nil {
-		b.CutOff(d.Name)
+	for _, c := range d.connections {
+		c.peer.Close(refusal(mqtt.NotAuthorized, "the key of device %s was withdrawn", d.Name))
 	}
+}
+
+// present reports whether d has not been removed.
+func (r *Registry) present(d *device) bool {
+	now, _ := r.byName.get(d.Name)
+	return now == d
+}
+
+// Owner gives the user of a device, or "" if there is no such device.
+func (r *Registry) Owner(name string) string {
+	if d, ok := r.byName.get(name); ok {
+		return d.User
+	}
+	return ""
 }
 
 func (r *Registry) find(name string) (*device, error) {
 	if d, ok := r.byName.get(name); ok {
 		return d, nil
 	}
-	if d, isKey := r.ByKey(name); isKey {
+	if d, isKey := r.withKey(name); isKey {
 		return nil, fmt.Errorf("%w device of that name; it is the key of %s, so use that name", ErrUnknown, d.Name)
 	}
-	return nil, Unknown(r.Hide(name))
+	return nil, Unknown(r.hide(name))
 }
 
 // Unknown is the error about a device that does not exist.
 func Unknown(name string) error {
 	return fmt.Errorf("%w device named %.64q; `sluice device list` shows them, and `sluice device add` makes one", ErrUnknown, name)
-}
-
-// Status describes a device.
-type Status struct {
-	Spec
-	Online  bool           `json:"online"`
-	Seen    time.Time      `json:"seen,omitzero" doc:"When its board was last heard from."`
-	Error   string         `json:"error" doc:"What was wrong with its last reading."`
-	Modules []ModuleStatus `json:"modules" nullable:"false" doc:"Those that have had a reading."`
-}
-
-func (d *device) status() Status {
-	s := Status{Spec: d.Spec, Online: d.online, Seen: moment(d.seen), Error: d.problem, Modules: []ModuleStatus{}}
-	for _, m := range d.modules.all() {
-		s.Modules = append(s.Modules, m.status())
-	}
-	return s
-}
-
-// Get describes one device.
-func (r *Registry) Get(name string) (Status, error) {
-	d, err := r.find(name)
-	if err != nil {
-		return Status{}, err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return d.status(), nil
-}
-
-// List describes up to limit devices whose names follow after and contain text:
-// one user's, or everybody's if user is empty.
-func (r *Registry) List(user, text, after string, limit int) []Status {
-	text = strings.ToLower(strings.TrimSpace(text))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	at, found := r.place(after)
-	if found {
-		at++
-	}
-	list := []Status{}
-	for ; at < len(r.sorted) && len(list) < limit; at++ {
-		if d := r.sorted[at]; (user == "" || d.User == user) && strings.Contains(strings.ToLower(d.Name), text) {
-			list = append(list, d.status())
-		}
-	}
-	return list
 }

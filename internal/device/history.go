@@ -4,15 +4,30 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"log/slog"
 	"math"
+	"sync/atomic"
 	"time"
 
+	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 )
 
 // rollupSpan is the time that one row of device_rollups sums up. A year has
 // 52,560 of them, however often a board reports.
 const rollupSpan = 10 * time.Minute
+
+// History reads the modules' past readings, and keeps them within their limits.
+type History struct {
+	store      *sqlite.Store
+	logger     *slog.Logger
+	config     func() *Config
+	disk       func() int64
+	findModule func(name, module string) (*device, int, error)
+	// used is what the last sweep measured, and what has been added since.
+	used     atomic.Int64
+	sweepDue chan struct{}
+}
 
 // Chart is a module's numbers over time.
 type Chart struct {
@@ -31,8 +46,8 @@ type Bucket struct {
 
 // Chart sums up a module's history in about as many buckets as asked for. They
 // start at multiples of the step, so the first may begin before from.
-func (r *Registry) Chart(ctx context.Context, name, module string, from, to time.Time, buckets int) (Chart, error) {
-	d, number, err := r.findModule(name, module)
+func (h *History) Chart(ctx context.Context, name, module string, from, to time.Time, buckets int) (Chart, error) {
+	d, number, err := h.findModule(name, module)
 	if err != nil {
 		return Chart{}, err
 	}
@@ -42,7 +57,7 @@ func (r *Registry) Chart(ctx context.Context, name, module string, from, to time
 	step := roundUp(to.Sub(from)/time.Duration(buckets), time.Second)
 	rolled := step > rollupSpan/4
 	if !rolled {
-		if rolled, err = r.thinned(ctx, d, number, from); err != nil {
+		if rolled, err = h.thinned(ctx, d, number, from); err != nil {
 			return Chart{}, err
 		}
 	}
@@ -52,7 +67,7 @@ func (r *Registry) Chart(ctx context.Context, name, module string, from, to time
 		sums, table = `sum(count), min(low), sum(total) / sum(count), max(high)`, `device_rollups`
 	}
 	// A query for each bucket reads its rows in the key's order. GROUP BY would sort them all.
-	bucket, err := r.store.DB().PrepareContext(ctx, `SELECT `+sums+` FROM `+table+` WHERE device = ? AND module = ? AND time >= ? AND time < ?`)
+	bucket, err := h.store.DB().PrepareContext(ctx, `SELECT `+sums+` FROM `+table+` WHERE device = ? AND module = ? AND time >= ? AND time < ?`)
 	if err != nil {
 		return Chart{}, err
 	}
@@ -74,20 +89,11 @@ func (r *Registry) Chart(ctx context.Context, name, module string, from, to time
 func roundUp(d, unit time.Duration) time.Duration { return max((d + unit - 1).Truncate(unit), unit) }
 
 // thinned reports whether there are times after from of which only rollups are left.
-func (r *Registry) thinned(ctx context.Context, d *device, number int, from time.Time) (thinned bool, err error) {
-	err = r.store.DB().QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM device_rollups WHERE device = ?1 AND module = ?2 AND time > ?3 - ?4
+func (h *History) thinned(ctx context.Context, d *device, number int, from time.Time) (thinned bool, err error) {
+	err = h.store.DB().QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM device_rollups WHERE device = ?1 AND module = ?2 AND time > ?3 - ?4
 		AND time <= (SELECT min(time) FROM device_readings WHERE device = ?1 AND module = ?2) - ?4)`,
 		d.id, number, from.UnixNano(), int64(rollupSpan)).Scan(&thinned)
 	return thinned, err
-}
-
-func (r *Registry) findModule(name, module string) (*device, int, error) {
-	d, err := r.find(name)
-	if err != nil {
-		return nil, 0, err
-	}
-	number, err := ParseModule(module)
-	return d, number, err
 }
 
 // Record is one reading in a module's history.
@@ -104,8 +110,8 @@ func (r Record) Mark() string { return fmt.Sprintf("%d_%d", r.Time.UnixNano(), r
 
 // Records lists up to limit readings of a module, newest first, from the one
 // after a mark if that is not empty.
-func (r *Registry) Records(ctx context.Context, name, module, mark string, limit int) ([]Record, error) {
-	d, number, err := r.findModule(name, module)
+func (h *History) Records(ctx context.Context, name, module, mark string, limit int) ([]Record, error) {
+	d, number, err := h.findModule(name, module)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +120,7 @@ func (r *Registry) Records(ctx context.Context, name, module, mark string, limit
 		return nil, invalid("after is not the next of a page of readings; leave it out for the first page")
 	}
 	records := []Record{}
-	err = r.each(ctx, func(rows *sql.Rows) error {
+	err = each(ctx, h.store, func(rows *sql.Rows) error {
 		var record Record
 		var at int64
 		err := rows.Scan(&at, &record.late, &record.Text)

@@ -34,7 +34,7 @@ func newBench(t testing.TB) *bench {
 		Config: func() *Config { return &b.config }, Emit: func(event.Name, event.Body) {}, Announce: func(event.Name, event.Body) {},
 	})
 	b.must(err)
-	b.must(b.AddUser(t.Context(), "ana", "correct horse"))
+	b.must(b.Users.Add(t.Context(), "ana", "correct horse"))
 	access, err := b.Add(t.Context(), Spec{Name: "probe", User: "ana", Kind: Sensor})
 	b.must(err)
 	b.key = access.Key
@@ -58,14 +58,15 @@ func (b *bench) same(what string, got, want any) {
 // send commits readings of probe, as one round of the broker does.
 func (b *bench) send(payloads ...string) {
 	b.t.Helper()
+	probe, _ := b.byName.get("probe")
 	effects := make([]broker.Effect, len(payloads))
 	for i, payload := range payloads {
 		var err error
-		effects[i], err = b.Reading(broker.Device{Name: "probe"}, []byte(payload))
+		effects[i], err = b.Boards.reading(probe, payload)
 		b.must(err)
 		effects[i].Before()
 	}
-	b.must(b.store.Commit(b.t.Context(), func(tx *sqlite.Tx) (err error) {
+	b.must(b.options.Store.Commit(b.t.Context(), func(tx *sqlite.Tx) (err error) {
 		for _, e := range effects {
 			err = cmp.Or(err, e.Store(tx))
 		}
@@ -89,7 +90,7 @@ func (b *bench) series(from time.Time, step time.Duration, n int) {
 // chart gives each bucket as count:minimum/average/maximum.
 func (b *bench) chart(from time.Time, span time.Duration, buckets int) (sums []string) {
 	b.t.Helper()
-	chart, err := b.Chart(b.t.Context(), "probe", "m1", from, from.Add(span), buckets)
+	chart, err := b.History.Chart(b.t.Context(), "probe", "m1", from, from.Add(span), buckets)
 	b.must(err)
 	for _, bucket := range chart.Buckets {
 		sums = append(sums, fmt.Sprintf("%d:%v/%v/%v", bucket.Count, bucket.Minimum, bucket.Average, bucket.Maximum))
@@ -101,7 +102,7 @@ func (b *bench) chart(from time.Time, span time.Duration, buckets int) (sums []s
 func (b *bench) texts() (texts []string) {
 	b.t.Helper()
 	for mark := ""; ; {
-		records, err := b.Records(b.t.Context(), "probe", "m1", mark, 2)
+		records, err := b.History.Records(b.t.Context(), "probe", "m1", mark, 2)
 		if b.must(err); len(records) == 0 {
 			return texts
 		}
@@ -113,7 +114,7 @@ func (b *bench) texts() (texts []string) {
 
 func (b *bench) rows(table string) (n int) {
 	b.t.Helper()
-	b.must(b.store.DB().QueryRowContext(b.t.Context(), "SELECT count(*) FROM "+table).Scan(&n))
+	b.must(b.options.Store.DB().QueryRowContext(b.t.Context(), "SELECT count(*) FROM "+table).Scan(&n))
 	return n
 }
 
@@ -126,7 +127,7 @@ func TestChartsAgreeFromReadingsAndFromRollups(t *testing.T) {
 	b.same("by two minutes", b.chart(start, 4*time.Minute, 2), "[2:0/0.5/1 2:2/2.5/3]")
 
 	b.config.Readings = 3
-	b.must(b.sweep(t.Context(), time.Now()))
+	b.must(b.History.sweep(t.Context(), time.Now()))
 	b.same("single readings", b.texts(), "[119 118 117]")
 	b.same("a chart of thinned readings", b.chart(start, 20*time.Minute, 20), "[10:0/4.5/9 10:10/14.5/19]")
 }
@@ -138,7 +139,7 @@ func TestALateReadingGoesOnlyIntoTheHistory(t *testing.T) {
 	b.same("value", b.Module("probe", "m1").Value, 3)
 	b.same("history", b.texts(), "[3 2 1]")
 	b.send("m1=4&t=17")
-	status, err := b.Get("probe")
+	status, err := b.Get(b.t.Context(), "probe")
 	b.must(err)
 	b.same("with a clock that is not set", status.Modules[0].Value, 4)
 	b.same("it says so", strings.Contains(status.Error, "set the board's clock"), true)
@@ -149,17 +150,17 @@ func TestRetentionAndRemoval(t *testing.T) {
 	b, now := newBench(t), time.Now()
 	b.series(now.Add(-100*24*time.Hour), time.Minute, sweepRows+500)
 	b.send("m1=recent")
-	b.must(b.sweep(t.Context(), now))
+	b.must(b.History.sweep(t.Context(), now))
 	b.same("within the retention", b.rows("device_readings"), sweepRows+501)
 	b.config.Retention = 24 * time.Hour
-	b.must(b.sweep(t.Context(), now))
+	b.must(b.History.sweep(t.Context(), now))
 	b.same("past it", fmt.Sprint(b.texts(), b.rows("device_rollups")), "[recent] 0")
 
 	b.must(b.Remove(t.Context(), "probe"))
 	_, err := b.Add(t.Context(), Spec{Name: "probe", User: "ana", Kind: Sensor})
 	b.must(err)
 	b.same("a new device of that name", fmt.Sprint(b.texts(), b.Module("probe", "m1").Quality), "[]bad")
-	b.must(b.sweep(t.Context(), now))
+	b.must(b.History.sweep(t.Context(), now))
 	b.same("rows", b.rows("device_readings")+b.rows("device_modules"), 0)
 }
 
@@ -167,7 +168,7 @@ func TestTheHistoryKeepsToHalfOfTheDiskLimit(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
 	pages := func() (bytes int64) {
-		b.must(b.store.DB().QueryRowContext(t.Context(), `SELECT sum(pgsize) FROM dbstat WHERE name IN ('device_readings', 'device_rollups')`).Scan(&bytes))
+		b.must(b.options.Store.DB().QueryRowContext(t.Context(), `SELECT sum(pgsize) FROM dbstat WHERE name IN ('device_readings', 'device_rollups')`).Scan(&bytes))
 		return bytes
 	}
 	b.send("m2=rare")
@@ -176,18 +177,18 @@ func TestTheHistoryKeepsToHalfOfTheDiskLimit(t *testing.T) {
 		payloads[i] = fmt.Sprintf("m1=%d.25&t=%d", 10000+i, time.Now().Add(time.Duration(i-len(payloads))*5*time.Minute).Unix())
 	}
 	b.send(payloads...)
-	if real := pages(); b.Used() < real*8/10 || b.Used() > real*12/10 {
-		t.Fatalf("it counts %d bytes, and takes %d", b.Used(), real)
+	if real := pages(); b.History.Used() < real*8/10 || b.History.Used() > real*12/10 {
+		t.Fatalf("it counts %d bytes, and takes %d", b.History.Used(), real)
 	}
-	b.disk = b.Used() / 2
+	b.disk = b.History.Used() / 2
 	b.send("m1=20000.25")
-	b.same("a sweep is due", len(b.sweepDue), 1)
-	b.must(b.sweep(t.Context(), time.Now()))
-	if real := pages(); b.Used() > b.disk/2 || real > b.disk*7/10 || real < b.disk/3 {
-		t.Fatalf("of %d bytes it counts %d, and takes %d", b.disk, b.Used(), real)
+	b.same("a sweep is due", len(b.History.sweepDue), 1)
+	b.must(b.History.sweep(t.Context(), time.Now()))
+	if real := pages(); b.History.Used() > b.disk/2 || real > b.disk*7/10 || real < b.disk/3 {
+		t.Fatalf("of %d bytes it counts %d, and takes %d", b.disk, b.History.Used(), real)
 	}
 	b.same("the newest", b.texts()[:2], "[20000.25 14999.25]")
-	rare, err := b.Records(t.Context(), "probe", "m2", "", 2)
+	rare, err := b.History.Records(t.Context(), "probe", "m2", "", 2)
 	b.must(err)
 	b.same("a short history", len(rare), 1)
 }
@@ -196,7 +197,7 @@ func TestHideFindsAKeyAnywhere(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
 	for _, text := range []string{"", "@", "k=@&m1=2", "ESP32@@X", strings.Repeat("A", 60)} {
-		b.same(text, b.Hide(strings.ReplaceAll(text, "@", b.key)), strings.ReplaceAll(text, "@", "probe"))
+		b.same(text, b.hide(strings.ReplaceAll(text, "@", b.key)), strings.ReplaceAll(text, "@", "probe"))
 	}
 }
 

@@ -16,21 +16,21 @@ import (
 )
 
 const (
-	// writeTimeout is how long a board waits for room in the store.
+	// writeTimeout is how long a board waits while the store is full.
 	writeTimeout = 10 * time.Second
 	maxResults   = 1000
 	maxForm      = 64 << 10
 )
 
 // Handler serves /write and /read, for the broker's http and https listeners.
-func (r *Registry) Handler() http.Handler {
+func (b Boards) Handler() http.Handler {
 	mux := http.NewServeMux()
 	// Older firmware has the second of these before its paths.
 	for _, prefix := range []string{"", "/api.asksensors"} {
 		for _, key := range []string{"/{key}", "/{key}/{$}"} {
-			mux.Handle("GET "+prefix+"/write"+key, r.keyed(r.write))
-			mux.Handle("POST "+prefix+"/write"+key, r.keyed(r.write))
-			mux.Handle("GET "+prefix+"/read"+key, r.keyed(r.read))
+			mux.Handle("GET "+prefix+"/write"+key, b.keyed(b.write))
+			mux.Handle("POST "+prefix+"/write"+key, b.keyed(b.write))
+			mux.Handle("GET "+prefix+"/read"+key, b.keyed(b.read))
 		}
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
@@ -40,11 +40,11 @@ func (r *Registry) Handler() http.Handler {
 }
 
 // keyed answers a request with the JSON of what serve gives for the key's device.
-func (r *Registry) keyed(serve func(*http.Request, *device) ([]byte, error)) http.Handler {
+func (b Boards) keyed(serve func(*http.Request, *device) ([]byte, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		d, ok := r.byKey.get(digestOf(request.PathValue("key")))
+		d, ok := b.registry.withKey(request.PathValue("key"))
 		if !ok {
 			http.Error(w, "no device has this key; `sluice device rotate-key` gives a device a new one", http.StatusForbidden)
 			return
@@ -63,24 +63,29 @@ func (r *Registry) keyed(serve func(*http.Request, *device) ([]byte, error)) htt
 	})
 }
 
-func (r *Registry) write(request *http.Request, d *device) ([]byte, error) {
-	r.polled(d)
+func (b Boards) write(request *http.Request, d *device) ([]byte, error) {
+	b.polled(d)
 	form, err := io.ReadAll(http.MaxBytesReader(nil, request.Body, maxForm))
 	if err != nil {
 		return nil, invalid("the request's body is cut short, or has more than %d bytes", maxForm)
 	}
 	// url.ParseQuery would refuse the semicolon of a position.
-	p, err := r.parse(d, request.URL.RawQuery+"&"+string(form))
+	p, err := b.parse(d, request.URL.RawQuery+"&"+string(form))
 	if err != nil {
 		return nil, err
 	}
-	b := r.broker()
-	if b == nil {
+	local := b.registry.options.Broker()
+	if local == nil {
 		return nil, errors.New("the broker has stopped")
 	}
 	ctx, cancel := context.WithTimeout(request.Context(), writeTimeout)
 	defer cancel()
-	return fmt.Append(nil, len(p.settings)), b.Inject(ctx, d.forBroker(), []byte(strings.Join(p.fields, "&")))
+	reading := message.Publication{Topic: d.topic(readingPrefix), Payload: []byte(strings.Join(p.fields, "&")), QoS: 1}
+	report := local.Publish(ctx, []message.Publication{reading})
+	if len(report.Refused) > 0 {
+		return nil, report.Refused[0].Err
+	}
+	return fmt.Append(nil, len(p.settings)), report.Err
 }
 
 type result struct {
@@ -88,7 +93,7 @@ type result struct {
 }
 
 // read gives a sensor's last readings, or the last commands that an actuator got.
-func (r *Registry) read(request *http.Request, d *device) ([]byte, error) {
+func (b Boards) read(request *http.Request, d *device) ([]byte, error) {
 	query := request.URL.Query()
 	module := cmp.Or(query.Get("module"), moduleName(1))
 	number, err := ParseModule(module)
@@ -102,17 +107,16 @@ func (r *Registry) read(request *http.Request, d *device) ([]byte, error) {
 	results := []result{}
 	if d.Kind == Sensor {
 		var records []Record
-		records, err = r.Records(request.Context(), d.Name, module, "", limit)
+		records, err = b.registry.History.Records(request.Context(), d.Name, module, "", limit)
 		for _, record := range records {
 			results = append(results, result{record.Text})
 		}
 	} else {
-		r.polled(d)
-		r.mu.Lock()
-		r.collect(d, number)
-		r.mu.Unlock()
+		b.polled(d)
+		b.registry.Commands.collect(d, number)
 		var commands []Command
-		commands, err = r.commands(request.Context(), d.Name, `module = ? AND progress > ? ORDER BY id DESC LIMIT ?`, number, int(superseded), limit)
+		commands, err = b.registry.Commands.query(request.Context(), d.Name,
+			`module = ? AND progress >= ? ORDER BY id DESC LIMIT ?`, number, int(sent), limit)
 		for _, c := range commands {
 			results = append(results, result{c.Value})
 		}

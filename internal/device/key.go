@@ -17,8 +17,10 @@ type digest [sha256.Size]byte
 
 func digestOf(key string) digest { return sha256.Sum256([]byte(key)) }
 
-// Hide implements broker.Devices.
-func (r *Registry) Hide(text string) string {
+func (r *Registry) withKey(key string) (*device, bool) { return r.byKey.get(digestOf(key)) }
+
+// hide gives text with the device's name in place of each key.
+func (r *Registry) hide(text string) string {
 	var hidden strings.Builder
 	copied, run := 0, 0
 	for i := range len(text) {
@@ -30,7 +32,7 @@ func (r *Registry) Hide(text string) string {
 			continue
 		}
 		start := i + 1 - keyLength
-		if d, ok := r.byKey.get(digestOf(text[start : i+1])); ok {
+		if d, ok := r.withKey(text[start : i+1]); ok {
 			hidden.WriteString(text[copied:start])
 			hidden.WriteString(d.Name)
 			copied, run = i+1, 0

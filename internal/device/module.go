@@ -106,6 +106,15 @@ func (r *Registry) Point(name, module string) (point.Status, error) {
 	}, nil
 }
 
+func (r *Registry) findModule(name, module string) (*device, int, error) {
+	d, err := r.find(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	number, err := ParseModule(module)
+	return d, number, err
+}
+
 // update sets all modules before any event, so that a rule sees one whole message.
 func (d *device) update(changed []module, emit func(event.Name, event.Body)) {
 	var was modules

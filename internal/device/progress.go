@@ -1,14 +1,14 @@
 package device
 
 import (
-	"context"
+	"cmp"
 	"database/sql"
 	"slices"
 	"time"
 
+	"sluice/internal/message"
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/sleep"
-	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 )
 
@@ -17,7 +17,8 @@ const maxOpen = 256
 
 // progress is how far a command has come. It only rises, so news may come in any
 // order, and one that was written after all does not stay superseded. The numbers
-// are stored. Expiry is not: a queued command is expired once its time is past.
+// are stored. Expiry is not: a queued or unacknowledged command is expired once its
+// time is past.
 type progress int
 
 const (
@@ -45,6 +46,22 @@ type command struct {
 	left int64
 }
 
+// commandQueue is what an actuator has for its commands.
+type commandQueue struct {
+	// open has the commands that may yet go further, oldest first, and latest the
+	// id of each module's last. answered is that of its last confirmed one.
+	open             []*command
+	latest, answered map[int]int64
+	subscribers      []subscriber
+}
+
+// subscriber is a board that takes a device's commands.
+type subscriber struct {
+	peer  broker.Peer
+	topic string
+	qos   byte
+}
+
 const commandColumns = `id, device, module, text, source, caused, expires, progress, updated`
 
 func scanCommand(rows *sql.Rows) (c *command, device int64, err error) {
@@ -68,7 +85,7 @@ func (c *command) due() bool {
 
 func (c *command) describe() Command {
 	state, updated := [...]string{Queued, Superseded, Sent, Sent, Delivered, Confirmed}[c.progress], c.updated
-	if c.progress == queued && c.expired() {
+	if (c.progress == queued || c.progress == unacknowledged) && c.expired() {
 		state, updated = Expired, max(c.expires, c.updated)
 	}
 	return Command{
@@ -77,33 +94,33 @@ func (c *command) describe() Command {
 	}
 }
 
-// The methods from here to save are called with the lock.
+// The methods from here to subscribe are called with the lock.
 
-func (r *Registry) advance(c *command, to progress) {
+func (cs *Commands) advance(c *command, to progress) {
 	if to > c.progress && (to != superseded || !c.expired()) {
 		c.progress, c.updated = to, time.Now().UnixNano()
-		r.unsaved[c] = struct{}{}
-		sleep.Wake(r.saveDue)
+		cs.unsaved[c] = struct{}{}
+		sleep.Wake(cs.saveDue)
 	}
 }
 
 // admit starts to follow a command that is in the store.
-func (r *Registry) admit(c *command) {
+func (cs *Commands) admit(c *command) {
 	d := c.device
 	if d.latest == nil {
 		d.latest, d.answered = map[int]int64{}, map[int]int64{}
 	}
 	d.latest[c.Module], d.open = max(d.latest[c.Module], c.id), append(d.open, c)
-	r.prune(d)
+	cs.prune(d)
 }
 
 // prune supersedes the outdated commands that have not left, and stops following
 // those that can go no further.
-func (r *Registry) prune(d *device) {
+func (cs *Commands) prune(d *device) {
 	surplus := len(d.open) - maxOpen
 	d.open = slices.DeleteFunc(d.open, func(c *command) bool {
 		if c.outdated() && (c.progress == queued && !c.offered || surplus > 0) {
-			r.advance(c, superseded)
+			cs.advance(c, superseded)
 			surplus--
 			return true
 		}
@@ -115,106 +132,99 @@ func (r *Registry) prune(d *device) {
 }
 
 // offer gives the due commands to the boards that subscribe, if there are any.
-func (r *Registry) offer(d *device) {
-	b := r.broker()
-	if b == nil || !r.present(d) {
-		return
-	}
+func (cs *Commands) offer(d *device) {
 	for _, c := range d.open {
 		if !c.due() {
 			continue
 		}
-		reached := func(p progress) {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.advance(c, p)
-			r.offer(d) // the board's connection may have been full
+		now, payload := time.Now().UnixNano(), c.Payload(d.Spelling)
+		// A command may hand a board its next key.
+		seen := &message.Message{Topic: d.topic(commandPrefix), Payload: []byte(cs.hide(payload)), QoS: 1}
+		for _, s := range d.subscribers {
+			written := sent
+			if s.qos > 0 {
+				written = unacknowledged
+			}
+			taken := s.peer.Send(&broker.Direct{
+				Topic: s.topic, Payload: []byte(payload), QoS: s.qos, Expires: moment(c.expires), ForTriggers: seen,
+				Written: func() { cs.reached(c, written) }, Acknowledged: func() { cs.reached(c, delivered) },
+			})
+			if taken {
+				c.offered, seen = true, nil
+			}
 		}
-		now := time.Now().UnixNano()
-		c.offered = 0 < b.Send(d.forBroker(), broker.Command{
-			Payload: []byte(c.Payload(d.Spelling)), Expires: moment(c.expires),
-			Sent: func(awaited bool) {
-				if awaited {
-					reached(unacknowledged)
-				} else {
-					reached(sent)
-				}
-			},
-			Delivered: func() { reached(delivered) },
-		})
 		if !c.offered {
 			return
 		}
-		if c.left == 0 {
-			c.left = now
-		}
+		c.left = cmp.Or(c.left, now)
 	}
 }
 
 // takeBack makes due again what earlier connections have not finished. A board
 // that restarts subscribes long before its old connection is found to be dead.
-func (r *Registry) takeBack(d *device) {
+func (cs *Commands) takeBack(d *device) {
 	for _, c := range d.open {
 		c.offered = false
 	}
-	r.prune(d)
+	cs.prune(d)
+}
+
+// subscribe gives s the device's commands, in place of its connection's earlier subscription.
+func (cs *Commands) subscribe(d *device, s subscriber) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	d.removeSubscriber(s.peer)
+	d.subscribers = append(d.subscribers, s)
+	cs.takeBack(d)
+	cs.offer(d)
+}
+
+func (cs *Commands) unsubscribe(d *device, peer broker.Peer) (found bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	found = d.removeSubscriber(peer)
+	if len(d.subscribers) == 0 {
+		cs.takeBack(d)
+	}
+	return found
+}
+
+func (q *commandQueue) removeSubscriber(peer broker.Peer) (found bool) {
+	before := len(q.subscribers)
+	q.subscribers = slices.DeleteFunc(q.subscribers, func(s subscriber) bool { return s.peer == peer })
+	return len(q.subscribers) < before
+}
+
+// reached takes news of a command from a board's connection.
+func (cs *Commands) reached(c *command, p progress) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.advance(c, p)
+	cs.offer(c.device) // The connection's queue may have been full.
 }
 
 // collect counts a module's due command as sent, to a board that has asked for it.
-func (r *Registry) collect(d *device, module int) {
+func (cs *Commands) collect(d *device, module int) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	for _, c := range d.open {
 		if c.Module == module && c.due() {
 			c.left = time.Now().UnixNano()
-			r.advance(c, sent)
+			cs.advance(c, sent)
 		}
 	}
 }
 
 // confirm takes a report that arrived at a time as the answer to the last command
 // that had left by then with the same value. Earlier ones may never have arrived.
-func (r *Registry) confirm(d *device, m module, arrived int64) {
+func (cs *Commands) confirm(d *device, m module, arrived int64) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	for _, c := range slices.Backward(d.open) {
 		if c.Module == m.number && c.id > d.answered[m.number] && c.left != 0 && c.left <= arrived && value.Equal(valueOf(unescape(c.Text)), m.value) {
-			r.advance(c, confirmed)
+			cs.advance(c, confirmed)
 			break
 		}
 	}
-	r.prune(d)
-}
-
-// save commits the progress of commands. What a crash loses of it makes a
-// command go out again within its ttl.
-func (r *Registry) save(ctx context.Context) error {
-	r.saving.Lock()
-	defer r.saving.Unlock()
-	r.mu.Lock()
-	copies := make(map[*command]command, len(r.unsaved))
-	for c := range r.unsaved {
-		copies[c] = *c
-	}
-	r.mu.Unlock()
-	if len(copies) == 0 {
-		return nil
-	}
-	err := r.store.Commit(ctx, func(tx *sqlite.Tx) error {
-		for _, c := range copies {
-			if _, err := tx.Exec(`UPDATE device_commands SET progress = ?, updated = ? WHERE id = ?`, int(c.progress), c.updated, c.id); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for c, was := range copies {
-		if c.progress == was.progress {
-			delete(r.unsaved, c)
-		}
-	}
-	close(r.saved)
-	r.saved = make(chan struct{})
-	return nil
+	cs.prune(d)
 }

@@ -27,18 +27,15 @@ type intake struct {
 	grown int64
 }
 
-// Reading implements broker.Devices.
-func (r *Registry) Reading(of broker.Device, payload []byte) (broker.Effect, error) {
-	d, err := r.find(of.Name)
+// reading checks a message from d, and gives what is to be done about it.
+func (b Boards) reading(d *device, payload string) (broker.Effect, error) {
+	p, err := b.parse(d, payload)
 	if err != nil {
 		return broker.Effect{}, err
 	}
-	p, err := r.parse(d, string(payload))
-	if err != nil {
-		return broker.Effect{}, err
-	}
-	in := &intake{device: d, settings: p.settings, arrived: r.arrival(), outdatedFrom: math.MaxInt64}
-	if in.time = in.arrived; p.stamp != "" {
+	in := &intake{device: d, settings: p.settings, arrived: b.arrival(), outdatedFrom: math.MaxInt64}
+	in.time = in.arrived
+	if p.stamp != "" {
 		if t, ok := p.ownTime(moment(in.arrived)); ok {
 			// A board's clock has whole seconds, and ours has more.
 			in.time, in.outdatedFrom = t.UnixNano(), t.Add(time.Second).UnixNano()
@@ -46,11 +43,12 @@ func (r *Registry) Reading(of broker.Device, payload []byte) (broker.Effect, err
 			in.problem = "t is not a time between 2001 and tomorrow, so the time of arrival was used; set the board's clock, and send Unix seconds"
 		}
 	}
-	return broker.Effect{Before: func() { r.prepare(in) }, Store: in.store, Done: func() { r.take(in) }}, nil
+	return broker.Effect{Device: d.Name, Before: func() { b.prepare(in) }, Store: in.store, Done: func() { b.take(in) }}, nil
 }
 
 // parse keeps the cause of a refusal, of which a board at QoS 0 hears nothing.
-func (r *Registry) parse(d *device, payload string) (report, error) {
+func (b Boards) parse(d *device, payload string) (report, error) {
+	r := b.registry
 	p, err := parseReport(payload)
 	if err != nil {
 		r.mu.Lock()
@@ -60,21 +58,22 @@ func (r *Registry) parse(d *device, payload string) (report, error) {
 	return p, err
 }
 
-func (r *Registry) arrival() int64 {
+func (b Boards) arrival() int64 {
 	for {
-		last, now := r.arrived.Load(), time.Now().UnixNano()
+		last, now := b.registry.arrived.Load(), time.Now().UnixNano()
 		// Some clocks tick only now and then. One that was set back is followed.
 		if now <= last && last-now < int64(time.Second) {
 			now = last + 1
 		}
-		if r.arrived.CompareAndSwap(last, now) {
+		if b.registry.arrived.CompareAndSwap(last, now) {
 			return now
 		}
 	}
 }
 
 // prepare works out what a message changes, and fires its events.
-func (r *Registry) prepare(in *intake) {
+func (b Boards) prepare(in *intake) {
+	r := b.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	d := in.device
@@ -87,7 +86,7 @@ func (r *Registry) prepare(in *intake) {
 		in.after = append(in.after, m)
 	}
 	if r.present(d) {
-		d.update(in.current, r.announce)
+		d.update(in.current, r.options.Announce)
 	}
 }
 
@@ -129,16 +128,18 @@ func rollUp(tx *sqlite.Tx, device int64, module int, at int64, number float64) (
 }
 
 // take brings memory up to date with a committed message.
-func (r *Registry) take(in *intake) {
-	r.grow(in.grown)
+func (b Boards) take(in *intake) {
+	r := b.registry
+	r.History.grow(in.grown)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	d := in.device
-	if d.seen, d.problem = in.arrived, in.problem; !r.present(d) {
+	d.seen, d.problem = in.arrived, in.problem
+	if !r.present(d) {
 		return
 	}
 	d.modules.set(in.current...)
 	for _, m := range in.current {
-		r.confirm(d, m, in.arrived)
+		r.Commands.confirm(d, m, in.arrived)
 	}
 }

@@ -45,56 +45,47 @@ type Options struct {
 	Emit, Announce func(event.Name, event.Body)
 }
 
-// Registry has all users and devices in memory, and their histories and
-// commands in the store. It is safe for concurrent use.
+// Registry has the devices and their keys, and a part for each other job. It is safe
+// for concurrent use.
+//
+// Locks are taken in this order: editing, mu, then Users.mu or Commands.mu, then the
+// broker's. Commands.saving comes before Commands.mu. Only editing and saving are
+// held during a commit.
 type Registry struct {
-	store  *sqlite.Store
-	logger *slog.Logger
-	broker func() *broker.Broker
-	config func() *Config
-	disk   func() int64
+	Users    *Users
+	History  *History
+	Commands *Commands
+	Boards   Boards
 
-	emit, announce func(event.Name, event.Body)
-
+	options Options
 	// These are read with no lock, by the broker and by expressions.
-	users  index[string, User]
 	byName index[string, *device]
 	byKey  index[digest, *device]
+	// arrived is the time given to the last reading. No two have the same.
+	arrived atomic.Int64
 
 	// editing is held from the check of a change to users or devices until it is
 	// in the store and in memory.
 	editing sync.Mutex
-	// hashing lets one bcrypt run at a time, so that sign-ins leave a core free.
-	hashing chan struct{}
-	// saving keeps an older state of a command from overwriting a newer one.
-	saving sync.Mutex
-	// arrived is the time given to the last reading. No two have the same.
-	arrived atomic.Int64
-	// used is what the last sweep measured, and what has been added since.
-	used atomic.Int64
-	// These each hold one signal for Run.
-	saveDue, sweepDue chan struct{}
-
-	// mu guards what follows, and what changes in a device or a command. It is
-	// never held during a commit.
+	// mu guards sorted, and what changes in a device apart from its commands.
 	mu sync.Mutex
-	// sorted has the devices by name, and owned how many each user has.
+	// sorted has the devices by name.
 	sorted []*device
-	owned  map[string]int
-	// connections is by name, since a connection may outlast its device.
-	connections map[string]int
-	unsaved     map[*command]struct{}
-	// saved is closed, and replaced, whenever states of commands are saved.
-	saved chan struct{}
 }
 
 // Open reads the users, devices and commands from the store.
 func Open(ctx context.Context, o Options) (*Registry, error) {
-	r := &Registry{
-		store: o.Store, logger: o.Logger, broker: o.Broker, config: o.Config, disk: o.Disk, emit: o.Emit, announce: o.Announce,
-		hashing: make(chan struct{}, 1), saveDue: make(chan struct{}, 1), sweepDue: make(chan struct{}, 1),
-		owned: map[string]int{}, connections: map[string]int{}, unsaved: map[*command]struct{}{}, saved: make(chan struct{}),
+	r := &Registry{options: o}
+	r.Users = &Users{store: o.Store, editing: &r.editing, hashing: make(chan struct{}, 1), owned: map[string]int{}}
+	r.History = &History{
+		store: o.Store, logger: o.Logger, config: o.Config, disk: o.Disk, findModule: r.findModule,
+		sweepDue: make(chan struct{}, 1),
 	}
+	r.Commands = &Commands{
+		store: o.Store, logger: o.Logger, find: r.find, hide: r.hide,
+		saveDue: make(chan struct{}, 1), unsaved: map[*command]struct{}{}, saved: make(chan struct{}),
+	}
+	r.Boards = Boards{r}
 	if err := r.load(ctx); err != nil {
 		return nil, fmt.Errorf("reading the users and devices: %w", err)
 	}
@@ -106,22 +97,8 @@ func Open(ctx context.Context, o Options) (*Registry, error) {
 func (r *Registry) Run(ctx context.Context) error {
 	var sweeper sync.WaitGroup
 	defer sweeper.Wait()
-	sweeper.Go(func() { r.keepSwept(ctx) })
-	for stopping, again := false, (<-chan time.Time)(nil); !stopping; {
-		select {
-		case <-ctx.Done():
-			stopping = true
-		case <-r.saveDue:
-		case <-again:
-		}
-		err := r.save(context.WithoutCancel(ctx))
-		if err != nil && again == nil {
-			r.logger.Warn("the states of commands are not saved; after a restart, some may be sent again", "error", err)
-		}
-		if again = nil; err != nil {
-			again = time.After(saveAgainAfter)
-		}
-	}
+	sweeper.Go(func() { r.History.keepSwept(ctx) })
+	r.Commands.keepSaved(ctx)
 	return nil
 }
 

@@ -33,12 +33,12 @@ func (s *Simulation) device(name string) *device {
 // Publish takes a message on publish/USER/NAME as that device's reading at a
 // time, and reports whether it is one.
 func (s *Simulation) Publish(topic string, payload []byte, now int64, emit func(event.Name, event.Body)) bool {
-	levels := strings.Split(topic, "/")
+	prefix, _, name := splitTopic(topic)
 	p, err := parseReport(string(payload))
-	if len(levels) != 3 || levels[0] != "publish" || err != nil {
+	if prefix != readingPrefix || name == "" || strings.Contains(name, "/") || err != nil {
 		return false
 	}
-	d := s.device(levels[2])
+	d := s.device(name)
 	modules := make([]module, len(p.settings))
 	for i, setting := range p.settings {
 		modules[i] = d.newest.next(setting, now)

@@ -24,42 +24,42 @@ type series struct {
 	removed        bool
 }
 
-// chore removes up to limit rows of a series, and says how many.
-type chore func(tx *sqlite.Tx, s series, limit int64) (int64, error)
+// trimmer removes up to limit rows of a series, and says how many.
+type trimmer func(tx *sqlite.Tx, s series, limit int64) (int64, error)
 
-func (r *Registry) keepSwept(ctx context.Context) {
+func (h *History) keepSwept(ctx context.Context) {
 	for {
-		if err := r.sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
-			r.logger.Warn("old readings and commands of devices were not removed", "error", err)
+		if err := h.sweep(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			h.logger.Warn("old readings and commands of devices were not removed", "error", err)
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.sweepDue:
+		case <-h.sweepDue:
 		case <-time.After(sweepEvery):
 		}
 	}
 }
 
-// sweep removes what is past its retention or has no room, and the rows of
+// sweep removes what is past its retention or does not fit the disk, and the rows of
 // removed devices. It writes nothing if there is none.
-func (r *Registry) sweep(ctx context.Context, now time.Time) error {
-	c := r.config()
+func (h *History) sweep(ctx context.Context, now time.Time) error {
+	c := h.config()
 	// Readings and rollups end at the same time, so that a chart can use either.
 	b := bounds{cutoff: now.Add(-c.Retention).Truncate(rollupSpan).UnixNano(), readings: int64(c.Readings), rollups: unbounded}
-	err := r.trimHistory(ctx, b)
-	if err == nil && r.Used() > r.share() {
+	err := h.trimHistory(ctx, b)
+	if err == nil && h.Used() > h.share() {
 		var rows int
-		if rows, err = r.mostRows(ctx); err == nil {
-			r.logger.Warn("the devices' history takes half of limits.disk, so the oldest of the longest is removed; raise that limit to keep more", "readings_of_a_module", rows)
+		if rows, err = h.mostRows(ctx); err == nil {
+			h.logger.Warn("the devices' history takes half of limits.disk, so the oldest of the longest is removed; raise that limit to keep more", "readings_of_a_module", rows)
 			b.readings, b.rollups = min(b.readings, int64(rows)), int64(rows)
-			err = r.trimHistory(ctx, b)
+			err = h.trimHistory(ctx, b)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return r.sweepAll(ctx, sweepCommands, `SELECT device, module, device NOT IN (SELECT id FROM devices) AS removed FROM device_commands
+	return h.sweepAll(ctx, sweepCommands, `SELECT device, module, device NOT IN (SELECT id FROM devices) AS removed FROM device_commands
 		GROUP BY device, module HAVING removed OR count(*) > ?`, keptCommands)
 }
 
@@ -67,25 +67,25 @@ func (r *Registry) sweep(ctx context.Context, now time.Time) error {
 type bounds struct{ cutoff, readings, rollups int64 }
 
 // trimHistory keeps every module to b, and measures what is left.
-func (r *Registry) trimHistory(ctx context.Context, b bounds) error {
-	err := r.sweepAll(ctx, b.sweep, `SELECT device, module, device NOT IN (SELECT id FROM devices) AS removed FROM device_modules m
+func (h *History) trimHistory(ctx context.Context, b bounds) error {
+	err := h.sweepAll(ctx, b.sweep, `SELECT device, module, device NOT IN (SELECT id FROM devices) AS removed FROM device_modules m
 		WHERE removed OR kept > ?2 OR rolled > ?3
 		OR EXISTS (SELECT 1 FROM device_readings WHERE device = m.device AND module = m.module AND time < ?1)
 		OR EXISTS (SELECT 1 FROM device_rollups WHERE device = m.device AND module = m.module AND time < ?1)`, b.cutoff, b.readings, b.rollups)
 	if err != nil {
 		return err
 	}
-	bytes, err := r.size(ctx, unbounded)
+	bytes, err := h.size(ctx, unbounded)
 	if err == nil {
-		r.used.Store(bytes)
+		h.used.Store(bytes)
 	}
 	return err
 }
 
-// sweepAll does a chore on each series that a query finds, many to a commit.
-func (r *Registry) sweepAll(ctx context.Context, do chore, query string, args ...any) error {
+// sweepAll runs a trimmer on each series that a query finds, many to a commit.
+func (h *History) sweepAll(ctx context.Context, do trimmer, query string, args ...any) error {
 	var due []series
-	err := r.each(ctx, func(rows *sql.Rows) error {
+	err := each(ctx, h.store, func(rows *sql.Rows) error {
 		var s series
 		err := rows.Scan(&s.device, &s.module, &s.removed)
 		due = append(due, s)
@@ -93,16 +93,16 @@ func (r *Registry) sweepAll(ctx context.Context, do chore, query string, args ..
 	}, query, args...)
 	for err == nil && len(due) > 0 && ctx.Err() == nil {
 		var done int
-		err = r.store.Commit(ctx, func(tx *sqlite.Tx) error {
-			// overhead is about what a chore costs that finds nothing, in rows.
+		err = h.store.Commit(ctx, func(tx *sqlite.Tx) error {
+			// overhead is about what a trimmer costs that finds nothing, in rows.
 			const overhead = 20
 			done = 0
-			for room := int64(sweepRows); room > 0 && done < len(due); done++ {
-				rows, err := do(tx, due[done], room)
-				if err != nil || rows >= room {
+			for left := int64(sweepRows); left > 0 && done < len(due); done++ {
+				rows, err := do(tx, due[done], left)
+				if err != nil || rows >= left {
 					return err
 				}
-				room -= rows + overhead
+				left -= rows + overhead
 			}
 			return nil
 		})

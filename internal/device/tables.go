@@ -25,18 +25,18 @@ func (r *Registry) load(ctx context.Context) error {
 }
 
 func (r *Registry) loadUsers(ctx context.Context) error {
-	return r.each(ctx, func(rows *sql.Rows) error {
+	return each(ctx, r.options.Store, func(rows *sql.Rows) error {
 		var u User
 		var set int64
 		err := rows.Scan(&u.Name, &u.hash, &set)
-		u.PasswordSet, r.owned[u.Name] = moment(set), 0
-		r.users.set(u.Name, u)
+		u.PasswordSet, r.Users.owned[u.Name] = moment(set), 0
+		r.Users.byName.set(u.Name, u)
 		return err
 	}, `SELECT name, hash, password_set FROM device_users`)
 }
 
 func (r *Registry) loadDevices(ctx context.Context, byID map[int64]*device) error {
-	return r.each(ctx, func(rows *sql.Rows) error {
+	return each(ctx, r.options.Store, func(rows *sql.Rows) error {
 		d := new(device)
 		var sum []byte
 		err := rows.Scan(&d.id, &d.Name, &d.User, &d.Kind, &d.Spelling, &sum)
@@ -48,7 +48,7 @@ func (r *Registry) loadDevices(ctx context.Context, byID map[int64]*device) erro
 }
 
 func (r *Registry) loadModules(ctx context.Context, byID map[int64]*device) error {
-	return r.each(ctx, func(rows *sql.Rows) error {
+	return each(ctx, r.options.Store, func(rows *sql.Rows) error {
 		var id int64
 		var m module
 		var stored []byte
@@ -68,10 +68,10 @@ func (r *Registry) loadModules(ctx context.Context, byID map[int64]*device) erro
 // loadCommands takes up those that may still be sent or confirmed.
 func (r *Registry) loadCommands(ctx context.Context, byID map[int64]*device) error {
 	// A module's latest command outdates the others even if it has expired.
-	return r.each(ctx, func(rows *sql.Rows) error {
+	return each(ctx, r.options.Store, func(rows *sql.Rows) error {
 		c, id, err := scanCommand(rows)
 		if c.device = byID[id]; c.device != nil {
-			r.admit(c)
+			r.Commands.admit(c)
 		}
 		return err
 	}, `WITH live AS (SELECT id, device, module FROM device_commands WHERE expires > ?)
@@ -80,8 +80,8 @@ func (r *Registry) loadCommands(ctx context.Context, byID map[int64]*device) err
 }
 
 // each calls row for every row of a query.
-func (r *Registry) each(ctx context.Context, row func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := r.store.DB().QueryContext(ctx, query, args...)
+func each(ctx context.Context, store *sqlite.Store, row func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := store.DB().QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}
@@ -95,8 +95,8 @@ func (r *Registry) each(ctx context.Context, row func(*sql.Rows) error, query st
 }
 
 // exec commits one statement.
-func (r *Registry) exec(ctx context.Context, query string, args ...any) error {
-	return r.store.Commit(ctx, func(tx *sqlite.Tx) error {
+func exec(ctx context.Context, store *sqlite.Store, query string, args ...any) error {
+	return store.Commit(ctx, func(tx *sqlite.Tx) error {
 		_, err := tx.Exec(query, args...)
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/crypto/bcrypt"
@@ -35,12 +36,44 @@ type User struct {
 	hash []byte
 }
 
-// AddUser makes a user.
-func (r *Registry) AddUser(ctx context.Context, name, password string) error {
+// Users has the accounts of those who own devices.
+type Users struct {
+	store *sqlite.Store
+	// editing is the registry's.
+	editing *sync.Mutex
+	// hashing lets one bcrypt run at a time, so that sign-ins leave a core free.
+	hashing chan struct{}
+	byName  index[string, User]
+
+	mu sync.Mutex
+	// owned counts each user's devices.
+	owned map[string]int
+}
+
+func (us *Users) has(name string) bool {
+	_, ok := us.byName.get(name)
+	return ok
+}
+
+func (us *Users) count(name string, devices int) {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	us.owned[name] += devices
+}
+
+func (us *Users) forget(name string) {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	us.byName.remove(name)
+	delete(us.owned, name)
+}
+
+// Add makes a user.
+func (us *Users) Add(ctx context.Context, name, password string) error {
 	if !userName.MatchString(name) {
 		return invalid("a user's name is up to 64 letters, digits and _ . @ -, and starts with a letter or a digit")
 	}
-	return r.putUser(ctx, name, password, func(exists bool, users int) error {
+	return us.put(ctx, name, password, func(exists bool, users int) error {
 		switch {
 		case exists:
 			return fmt.Errorf("there is already a user named %q; choose another name", name)
@@ -52,8 +85,8 @@ func (r *Registry) AddUser(ctx context.Context, name, password string) error {
 }
 
 // SetPassword replaces a user's password.
-func (r *Registry) SetPassword(ctx context.Context, name, password string) error {
-	return r.putUser(ctx, name, password, func(exists bool, _ int) error {
+func (us *Users) SetPassword(ctx context.Context, name, password string) error {
+	return us.put(ctx, name, password, func(exists bool, _ int) error {
 		if !exists {
 			return unknownUser(name)
 		}
@@ -61,39 +94,39 @@ func (r *Registry) SetPassword(ctx context.Context, name, password string) error
 	})
 }
 
-func (r *Registry) putUser(ctx context.Context, name, password string, check func(exists bool, users int) error) error {
+func (us *Users) put(ctx context.Context, name, password string, check func(exists bool, users int) error) error {
 	if len(password) < shortestPassword || len(password) > longestPassword {
 		return invalid("a password has %d to %d bytes", shortestPassword, longestPassword)
 	}
 	u := User{Name: name}
-	err := r.whileHashing(ctx, func() (err error) {
+	err := us.whileHashing(ctx, func() (err error) {
 		u.hash, err = bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	r.editing.Lock()
-	defer r.editing.Unlock()
-	owned, exists := r.owned[name] // it changes only under editing
-	if err := check(exists, len(r.owned)); err != nil {
+	us.editing.Lock()
+	defer us.editing.Unlock()
+	owned, exists := us.owned[name] // it changes only under editing
+	if err := check(exists, len(us.owned)); err != nil {
 		return err
 	}
 	u.PasswordSet = moment(time.Now().UnixNano())
-	if err := r.exec(ctx, `INSERT OR REPLACE INTO device_users VALUES (?, ?, ?)`, name, u.hash, u.PasswordSet.UnixNano()); err != nil {
+	if err := exec(ctx, us.store, `INSERT OR REPLACE INTO device_users VALUES (?, ?, ?)`, name, u.hash, u.PasswordSet.UnixNano()); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.owned[name] = owned
-	r.users.set(name, u)
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	us.owned[name] = owned
+	us.byName.set(name, u)
 	return nil
 }
 
-func (r *Registry) whileHashing(ctx context.Context, work func() error) error {
+func (us *Users) whileHashing(ctx context.Context, work func() error) error {
 	select {
-	case r.hashing <- struct{}{}:
-		defer func() { <-r.hashing }()
+	case us.hashing <- struct{}{}:
+		defer func() { <-us.hashing }()
 		return work()
 	case <-ctx.Done():
 		return ctx.Err()
@@ -101,65 +134,39 @@ func (r *Registry) whileHashing(ctx context.Context, work func() error) error {
 }
 
 // Verify gives the user that has this name and password. It is slow on purpose.
-func (r *Registry) Verify(ctx context.Context, name, password string) (User, bool) {
-	u, exists := r.User(name)
+func (us *Users) Verify(ctx context.Context, name, password string) (User, bool) {
+	u, exists := us.Get(name)
 	if !exists {
 		u.hash = []byte(nobodysHash)
 	}
-	err := r.whileHashing(ctx, func() error { return bcrypt.CompareHashAndPassword(u.hash, []byte(password)) })
+	err := us.whileHashing(ctx, func() error { return bcrypt.CompareHashAndPassword(u.hash, []byte(password)) })
 	if err != nil || !exists || len(password) > longestPassword {
 		return User{}, false
 	}
 	return u, true
 }
 
-// User finds a user by name.
-func (r *Registry) User(name string) (User, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	u, ok := r.users.get(name)
-	u.Devices = r.owned[name]
+// Get finds a user by name.
+func (us *Users) Get(name string) (User, bool) {
+	us.mu.Lock()
+	defer us.mu.Unlock()
+	u, ok := us.byName.get(name)
+	u.Devices = us.owned[name]
 	return u, ok
 }
 
-// Users gives all users by name.
-func (r *Registry) Users() map[string]User {
-	r.mu.Lock()
-	names := slices.Collect(maps.Keys(r.owned))
-	r.mu.Unlock()
+// All gives all users by name.
+func (us *Users) All() map[string]User {
+	us.mu.Lock()
+	names := slices.Collect(maps.Keys(us.owned))
+	us.mu.Unlock()
 	users := make(map[string]User, len(names))
 	for _, name := range names {
-		if u, ok := r.User(name); ok {
+		if u, ok := us.Get(name); ok {
 			users[name] = u
 		}
 	}
 	return users
-}
-
-// RemoveUser removes a user and their devices, and says how many those were.
-func (r *Registry) RemoveUser(ctx context.Context, name string) (devices int, err error) {
-	r.editing.Lock()
-	defer r.editing.Unlock()
-	if !r.HasUser(name) {
-		return 0, unknownUser(name)
-	}
-	err = r.store.Commit(ctx, func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`DELETE FROM devices WHERE user = ?`, name)
-		if err == nil {
-			_, err = tx.Exec(`DELETE FROM device_users WHERE name = ?`, name)
-		}
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	devices = r.owned[name]
-	r.withdraw(func(d *device) bool { return d.User == name })
-	r.users.remove(name)
-	delete(r.owned, name)
-	return devices, nil
 }
 
 func unknownUser(name string) error {

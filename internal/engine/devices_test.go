@@ -14,7 +14,7 @@ const embedded = "broker: {listen: ['mqtt://127.0.0.1:0']}\n"
 
 func (s *site) addSensors(names ...string) {
 	s.Helper()
-	check(s.T, s.Devices().AddUser(s.Context(), "ana", "correct horse"))
+	check(s.T, s.Devices().Users.Add(s.Context(), "ana", "correct horse"))
 	for _, name := range names {
 		_, err := s.Devices().Add(s.Context(), device.Spec{Name: name, User: "ana", Kind: device.Sensor})
 		check(s.T, err)

@@ -54,7 +54,7 @@ func (e *Engine) freeDisk() (int64, error) {
 
 // used is all that counts toward limits.disk.
 func (e *Engine) used(a *assembly) int64 {
-	bytes := e.devices.Used()
+	bytes := e.devices.History.Used()
 	for _, s := range a.streams {
 		bytes += s.runner.Used()
 	}

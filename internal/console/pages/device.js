@@ -32,8 +32,9 @@ export async function devicePage({ main, signal, name }) {
   /** @param {boolean} [anew] asks for the charts even if they are fresh */
   async function load(anew) {
     sessionStorage.setItem("range", range.value);
-    device = await get(path);
+    // The device is read last, so that a switch is never older than the command beside it.
     if (actuator) commands = (await get(`${path}/commands?limit=50`)).items;
+    device = await get(path);
     const charted = device.modules.filter((m) => typeof m.value === "number").slice(0, chartsShown);
     // A chart has a point for each 200th of its range, so it needs no asking sooner than that.
     if (anew || charted.length !== histories.size || Date.now() - to > 5 * range.value) {
@@ -48,18 +49,13 @@ export async function devicePage({ main, signal, name }) {
 
   const send = (module, value) => call("POST", `${path}/commands`, { module, value }).then(() => load());
 
-  /** What a module was last told or has reported since. @param {string} module */
-  function stateOf(module) {
-    const told = commands.find((c) => c.module === module && c.state !== "expired");
-    const reported = device.modules.find((m) => m.name === module);
-    return told && !(Date.parse(reported?.update_time ?? "") > Date.parse(told.updated)) ? told.value : reported ? valueOf(reported) : "0";
-  }
-
-  /** @param {string} module */
+  /** The switch shows what the board is known to have. The last command stands beside it. @param {string} module */
   function toggle(module) {
-    const [now, last] = [stateOf(module), commands.find((c) => c.module === module)];
+    const known = device.outputs?.find((output) => output.module === module);
+    const [now, last] = [known ? valueOf(known) : "0", commands.find((c) => c.module === module)];
     const flip = act(() => send(module, now === "1" ? 0 : 1));
-    return h("div.handed", { "data-key": module }, h("span", h("strong", module), " ", last && badge(tones[last.state], last.state)),
+    const progress = last && badge(tones[last.state], known && last.value === now ? last.state : `${last.value.slice(0, 24)}: ${last.state}`);
+    return h("div.handed", { "data-key": module }, h("span", h("strong", module), " ", !known && h("span.muted", "not known yet "), progress),
       now === "0" || now === "1" ? h("button.switch", { type: "button", role: "switch", "aria-label": module, "aria-checked": String(now === "1"), onclick: flip }) : h("code.wrap", now));
   }
 
@@ -75,7 +71,7 @@ export async function devicePage({ main, signal, name }) {
     patch(about, h("p.muted", `${sentence(device.kind)} of ${device.user}, ${device.seen ? `last seen ${ago(device.seen)}` : "never seen"}.`),
       device.error && notice("warn", sentence(device.error)));
     patch(modules, device.modules.map(reading), device.modules.length === 0 && h("section.card", empty("No reading yet", `What the board ${actuator ? "reports" : "sends"}, such as m1=21.5, shows here with its history.`)));
-    const known = new Set(["m1", ...device.modules.map((m) => m.name), ...commands.map((c) => c.module)]);
+    const known = new Set(["m1", ...[...(device.outputs ?? []), ...commands].map((each) => each.module)]);
     patch(switches, [...known].sort((a, b) => Number(a.slice(1)) - Number(b.slice(1))).map(toggle));
     patch(log, commands.length === 0 ? empty("No command yet") : table(["Time", "Command.fill", "From.optional", "State"], commands.slice(0, commandsShown).map((c) => ({
       key: String(c.id), cells: [h("span.muted", clock(c.updated)), h("code.wrap", `${c.module}=${c.value}`), c.source, badge(tones[c.state], c.state)],

@@ -7,7 +7,8 @@ import { listing } from "./paging.js";
 import { badge, button, card, confirmed, copy, dialog, empty, field, heading, input, notice, search, select, table } from "./parts.js";
 
 /** @typedef {{name: string, value: unknown, update_time?: string}} Module */
-/** @typedef {{name: string, user: string, kind: string, online: boolean, seen?: string, error: string, modules: Module[]}} Device */
+/** @typedef {{name: string, user: string, kind: string, online: boolean, seen?: string, error: string, modules: Module[], outputs?: Output[]}} Device */
+/** @typedef {{module: string, value: unknown, basis: string}} Output */
 /** @typedef {{name: string, user: string, key: string, topic: string, report_topic?: string, listen: string[]}} Access */
 
 const pageSize = 50;
@@ -15,7 +16,7 @@ const pageSize = 50;
 /** @param {Device} d */
 export const presence = (d) => (d.online ? badge("good", "online") : badge("idle", "offline"));
 
-/** Writes a module's value as a board would. @param {Module} m */
+/** Writes a module's value as a board would. @param {{value: unknown}} m */
 export function valueOf({ value }) {
   if (typeof value === "string") return value;
   return value instanceof Object && "lat" in value && "lon" in value ? `${value.lat}; ${value.lon}` : json(value);

@@ -109,10 +109,11 @@ func (b *Broker) identify(l *link, connect *mqtt.Connect) (identity, *mqtt.Error
 			return identity{user: certified, proof: byCertificate, rules: u}, nil
 		}
 	}
+	hash, ownsDevices := b.devices.User(name)
 	switch {
 	case name == "":
 		return identity{}, l.checkAnonymous(config)
-	case connect.Password == "" && b.devices != nil && b.devices.HasUser(name):
+	case connect.Password == "" && ownsDevices:
 		return identity{user: name, proof: byKey}, nil
 	}
 	who := identity{user: name, proof: byPassword, rules: config.users[name]}
@@ -127,9 +128,9 @@ func (b *Broker) identify(l *link, connect *mqtt.Connect) (identity, *mqtt.Error
 			return who, refusal(mqtt.NotAuthorized, "its password_file holds a hash that Sluice does not read; use a bcrypt one")
 		}
 		want = setting.Secret(password)
-	case b.devices != nil && b.devices.HasUser(name):
+	case ownsDevices:
 		// Some firmware sends its user's password, which gives it nothing more.
-		who.proof, want = byKey, setting.Secret(b.devices.PasswordHash(name))
+		who.proof, want = byKey, setting.Secret(hash)
 	default:
 		// What was typed for a name may be a password or a key, and is not kept.
 		name = ""
@@ -248,7 +249,7 @@ func (b *Broker) enforce() {
 		}
 		for filter := range s.subscriptions {
 			if !u.maySubscribe(filter) {
-				b.warn("a subscription was ended, because its user's rules no longer allow it", "client", s.label, "filter", shown(filter))
+				b.warn("a subscription was ended, because its user's rules no longer allow it", "client", s.label, "filter", b.shown(filter))
 				b.unsubscribe(s, filter)
 			}
 		}

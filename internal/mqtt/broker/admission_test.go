@@ -8,8 +8,8 @@ import (
 
 func TestConnectionsWithNoKeyLockNobodyOut(t *testing.T) {
 	t.Parallel()
-	b, _ := startWithDevices(t, "limits: {connections: 4}")
-	fan := b.connect("", as("ana", "")).subscribe("actuator/ana/KEY-fan", 0)
+	b := startWithDevices(t, "limits: {connections: 4}")
+	fan := b.connect("", as("ana", "")).subscribe(b.keyed("actuator/ana/KEY-fan"), 0)
 	oldest := b.connect("", as("ana", ""))
 	for range 5 {
 		b.connect("", as("ana", ""))
@@ -31,6 +31,6 @@ func TestConnectionsWithNoKeyLockNobodyOut(t *testing.T) {
 
 func TestABoardMustUseAKeyInTime(t *testing.T) {
 	t.Parallel()
-	b, _ := startWithDevices(t, "limits: {key_time: 1ms}")
+	b := startWithDevices(t, "limits: {key_time: 1ms}")
 	same(t, "reason", b.connect("", as("ana", "")).closed(), mqtt.NotAuthorized)
 }

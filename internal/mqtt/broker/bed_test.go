@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/device"
+	"sluice/internal/input/event"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/mqtt/broker"
@@ -27,12 +29,15 @@ import (
 // bed is a running broker on a real store.
 type bed struct {
 	*broker.Broker
-	t     testing.TB
-	dir   string
-	text  string
-	store *sqlite.Store
-	logs  *logs
-	stop  func()
+	t       testing.TB
+	dir     string
+	text    string
+	store   *sqlite.Store
+	logs    *logs
+	devices *device.Registry
+	// keys has the key of each device that startWithDevices has made.
+	keys map[string]string
+	stop func()
 }
 
 type logs struct {
@@ -101,6 +106,13 @@ func startIn(t testing.TB, dir, text string, options ...func(*broker.Options)) *
 	must(t, err)
 	b := &bed{t: t, dir: dir, text: text, store: s, logs: &logs{}}
 	o := broker.Options{Store: s, Logger: slog.New(slog.NewTextHandler(b.logs, nil))}
+	ignore := func(event.Name, event.Body) {}
+	b.devices, err = device.Open(t.Context(), device.Options{
+		Store: s, Logger: o.Logger, Broker: func() *broker.Broker { return b.Broker }, Emit: ignore, Announce: ignore,
+		Disk: func() int64 { return 1 << 30 },
+	})
+	must(t, err)
+	o.Devices = b.devices.Boards
 	for _, set := range options {
 		set(&o)
 	}

@@ -48,8 +48,7 @@ type Options struct {
 	// Stored is the bytes that count toward limits.disk. It may be nil.
 	Stored func() int64
 	// Memory is where large packets reserve their memory. With nil there is no limit.
-	Memory *memory.Pool
-	// Devices may be nil.
+	Memory  *memory.Pool
 	Devices Devices
 	// Events may be nil.
 	Events Events
@@ -112,7 +111,6 @@ type Broker struct {
 	known map[string][]string
 	// cursors has the last QoS 2 call of each stream that was published.
 	cursors map[string]message.CallID
-	uses    map[string][]*use
 
 	open *round
 	// unsaved sessions join a round when the lazy timer fires.
@@ -143,7 +141,7 @@ func New(ctx context.Context, config *Config, o Options) (*Broker, error) {
 		clients: map[*client]struct{}{}, stalled: map[*client]struct{}{},
 		sessions: map[string]*session{}, unsaved: map[*session]struct{}{},
 		retained: retained{expiring: map[*retainedMessage]struct{}{}},
-		known:    map[string][]string{}, cursors: map[string]message.CallID{}, uses: map[string][]*use{},
+		known:    map[string][]string{}, cursors: map[string]message.CallID{},
 		stored: o.Stored, pool: o.Memory, spooled: semaphore.NewWeighted(maxSpooled),
 		replays: map[*replay]struct{}{}, blobs: map[uint64]*blob{},
 		passes: 1,

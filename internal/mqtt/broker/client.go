@@ -122,10 +122,10 @@ func (c *client) serve() {
 	c.packetMemory.Release()
 	b.mu.Lock()
 	c.close(c.explain(err))
-	if c.board != nil {
-		c.leaveDevices()
-	}
 	b.mu.Unlock()
+	if c.board != nil {
+		c.board.Close()
+	}
 
 	c.drain()
 	<-c.flushed

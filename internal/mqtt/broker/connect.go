@@ -50,8 +50,8 @@ func (c *client) connect() error {
 		return c.refuse(&connect, refused)
 	}
 	c.reader.Version, c.reader.PayloadLimit, c.reader.Cut = connect.Version, b.maxMessage, true
-	if who.proof == byKey && b.maxMessage > maxReading {
-		c.reader.PayloadLimit, c.reader.Cut = maxReading, false
+	if who.proof == byKey && b.maxMessage > maxBoardPayload {
+		c.reader.PayloadLimit, c.reader.Cut = maxBoardPayload, false
 	}
 	return nil
 }
@@ -91,8 +91,8 @@ func (b *Broker) checkWill(will *message.Publication, rules *User) *mqtt.Error {
 	case will == nil:
 	case len(will.Payload) > b.maxMessage:
 		return b.tooLarge(len(will.Payload))
-	case !rules.mayPublish(will.Topic) || b.reserved(will.Topic):
-		return refusal(mqtt.NotAuthorized, "it may not publish to its will's topic %s", shown(will.Topic))
+	case !rules.mayPublish(will.Topic) || b.devices.Reserves(will.Topic):
+		return refusal(mqtt.NotAuthorized, "it may not publish to its will's topic %s", b.shown(will.Topic))
 	}
 	return nil
 }
@@ -102,13 +102,7 @@ func (b *Broker) labelFor(id string, who identity) string {
 	if who.proof == byKey {
 		return "(a board of " + who.user + ")"
 	}
-	if b.devices != nil {
-		if d, isKey := b.devices.ByKey(id); isKey {
-			return "(the key of " + d.Name + ")"
-		}
-		id = b.devices.Hide(id)
-	}
-	return quoted(id)
+	return quoted(b.devices.Hide(id))
 }
 
 // accept gives an admitted client its session, and queues CONNACK.
@@ -145,8 +139,9 @@ func (c *client) accept(connect *mqtt.Connect, who identity) *mqtt.Error {
 	c.session, c.resumed, s.will = s, connack.SessionPresent, connect.Will
 	b.attach(s, c)
 	c.negotiate(connect, &connack)
-	if s.lends = !s.persistent(); who.proof == byKey {
-		c.board = &board{uses: map[string]*use{}, flying: map[uint16]*Command{}}
+	s.lends = !s.persistent()
+	if who.proof == byKey {
+		c.board = &board{Board: b.devices.Connect(who.user, Peer{c}), unacknowledged: map[uint16]*Direct{}}
 	}
 	if who.proof == byKey && connect.Password == "" && c.vouched == nil {
 		c.awaitKey()

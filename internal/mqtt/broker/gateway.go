@@ -27,15 +27,11 @@ type gatewayDoor struct {
 func (g gatewayDoor) Admit(clientID string, from netip.AddrPort) (sn.Pass, bool) {
 	b, config := g.broker, g.broker.config()
 	l := link{listener: g.listener, host: from.Addr().Unmap().String(), vouched: &identity{}}
-	var device Device
-	var isKey bool
-	if b.devices != nil {
-		device, isKey = b.devices.ByKey(clientID)
-	}
+	keyUser, isKey := b.devices.KeyUser(clientID)
 	if user, listed := config.clientIDs[clientID]; listed {
 		l.vouched = &identity{user: user, proof: byClientID, rules: config.users[user]}
 	} else if isKey {
-		l.vouched = &identity{user: device.User, proof: byKey}
+		l.vouched = &identity{user: keyUser, proof: byKey}
 	} else if l.checkAnonymous(config) != nil {
 		b.warn("the broker refused an MQTT-SN sender; its client id must be a device's key, or be under mqttsn in broker.users", "address", l.host)
 		return nil, false
@@ -75,11 +71,7 @@ func (l gatewayLink) SetWill(will *message.Publication) bool {
 	if c.board != nil {
 		return true
 	}
-	rules := c.who.rules
-	b.mu.Unlock()
-	refused := b.checkWill(will, rules)
-	b.mu.Lock()
-	if refused != nil || c.closing || rules != c.who.rules {
+	if c.closing || b.checkWill(will, c.who.rules) != nil {
 		return false
 	}
 	c.session.will, c.session.lastingWill, c.session.edited = will, will, true

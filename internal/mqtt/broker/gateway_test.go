@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/device"
 	"sluice/internal/mqtt"
-	"sluice/internal/mqtt/broker"
 	"sluice/internal/testing/testbed"
 )
 
@@ -257,22 +257,21 @@ func TestSNWillOutlastsDisconnectAndRestart(t *testing.T) {
 
 func TestSNAdmission(t *testing.T) {
 	t.Parallel()
-	b, r := startWithDevices(t, snListen+"users: {meters: {mqttsn: meter1, publish: 'meters/#'}}")
+	b := startWithDevices(t, snListen+"users: {meters: {mqttsn: meter1, publish: 'meters/#'}}")
 	b.sensor().ask(snConnect+"KEY-none", snRefused)
 
 	meter := b.connectSensor("meter1")
 	meter.ask("\x0c\x20"+meter.register("meters/1")+"\x00\x02x", "\x0d??\x00\x02\x00")
 	meter.ask("\x0c\x40"+meter.register("other")+"\x00\x03x", "\x0d??\x00\x03\x03")
 
-	fan := b.connectSensor("KEY-fan")
-	id := fan.subscribe("actuator/ana/KEY-fan", 1)
-	r.expect(t, "fan joined", "fan subscribed")
-	b.Send(device("fan"), broker.Command{Payload: []byte("m1=1"), Delivered: func() { r.events <- "delivered" }})
+	fan := b.connectSensor(b.keyed("KEY-fan"))
+	id := fan.subscribe(b.keyed("actuator/ana/KEY-fan"), 1)
+	command := b.command("fan", "1", time.Hour)
 	fan.receive(id, "m1=1")
-	r.expect(t, "delivered")
-	fan.ask("\x0c\x20"+fan.register("publish/ana/KEY-fan")+"\x00\x02m1=1", "\x0d??\x00\x02\x00")
-	same(t, "readings", b.rows("readings"), 1)
-	b.CutOff("fan")
+	b.awaitState(command, device.Delivered)
+	fan.ask("\x0c\x20"+fan.register(b.keyed("publish/ana/KEY-fan"))+"\x00\x02m1=1", "\x0d??\x00\x02\x00")
+	same(t, "readings", b.rows("device_readings"), 1)
+	must(t, b.devices.Remove(t.Context(), "fan"))
 	fan.expect(snDisconnect)
 }
 

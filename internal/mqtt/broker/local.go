@@ -14,14 +14,14 @@ import (
 // they are committed. It waits for Run to begin. Where a client would be made to
 // wait for room, it reports an outage.
 func (b *Broker) Publish(ctx context.Context, pubs []message.Publication) message.Report {
-	// The registry is asked first, since that may not happen under the lock.
-	var diverted map[int]*publication
+	// Devices is asked first, since that may not happen under the lock.
+	intercepted := map[int]*publication{}
 	for i := range pubs {
-		if p := b.divert(&pubs[i]); p != nil {
-			if diverted == nil {
-				diverted = map[int]*publication{}
-			}
-			diverted[i] = p
+		if b.devices.Reserves(pubs[i].Topic) {
+			p := &publication{}
+			p.Message = messageOf(&pubs[i])
+			p.intercept(b.devices.Publish)
+			intercepted[i] = p
 		}
 	}
 	if err := b.lockRunning(ctx); err != nil {
@@ -33,10 +33,10 @@ func (b *Broker) Publish(ctx context.Context, pubs []message.Publication) messag
 		plain  publication
 	)
 	for ; report.Done < len(pubs); report.Done++ {
-		pub, p := &pubs[report.Done], diverted[report.Done]
+		pub, p := &pubs[report.Done], intercepted[report.Done]
 		if p == nil {
 			p = &plain
-			p.Message = message.Message{Topic: pub.Topic, Payload: pub.Payload, Props: pub.Props, QoS: pub.QoS, Retained: pub.Retain}
+			p.Message = messageOf(pub)
 		}
 		once := pub.QoS == 2 && pub.Call.N != 0
 		err := b.publishLocal(&pass, p, pub.Call, once)
@@ -58,6 +58,10 @@ func (b *Broker) Publish(ctx context.Context, pubs []message.Publication) messag
 		return message.Report{Err: err}
 	}
 	return report
+}
+
+func messageOf(p *message.Publication) message.Message {
+	return message.Message{Topic: p.Topic, Payload: p.Payload, Props: p.Props, QoS: p.QoS, Retained: p.Retain}
 }
 
 // Cursor gives the last call of a stream that was published at QoS 2.

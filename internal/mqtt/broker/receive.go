@@ -130,7 +130,8 @@ func (c *client) published(p *publication) error {
 			return err
 		}
 	}
-	if c.authorize(p); c.closing {
+	c.authorize(p)
+	if c.closing {
 		return nil
 	}
 	if len(c.held) > 0 || !c.take(p) {
@@ -170,23 +171,15 @@ func (c *client) authorize(p *publication) {
 	b := c.broker
 	switch {
 	case c.board != nil:
-		var u *use
-		if u, p.refusal = c.claim(p.Topic, readingPrefix); u != nil {
-			c.unlocked(func() { b.fromDevice(p, u.Device, readingPrefix) })
-		}
+		c.askBoard(func() *mqtt.Error {
+			p.intercept(c.board.Publish)
+			return p.refusal
+		})
 	case !c.who.rules.mayPublish(p.Topic):
-		p.refusal = refusal(mqtt.NotAuthorized, "user %s may not publish to %s; add it to the user's publish", c.who.user, shown(p.Topic))
-	case c.reserved(p.Topic):
+		p.refusal = refusal(mqtt.NotAuthorized, "user %s may not publish to %s; add it to the user's publish", c.who.user, b.shown(p.Topic))
+	case b.devices.Reserves(p.Topic):
 		p.refusal = errReserved()
 	}
-}
-
-// reserved is Broker.reserved for a client that holds the lock, and may let go.
-func (c *client) reserved(topic string) (reserved bool) {
-	if c.broker.looksReserved(topic) {
-		c.unlocked(func() { reserved = c.broker.reserved(topic) })
-	}
-	return reserved
 }
 
 // take routes p and queues its answer, or reports that there is no room for it.
@@ -320,6 +313,6 @@ func (c *client) acknowledged(ack *mqtt.Ack) {
 			c.reply(mqtt.PUBREL, ack.ID)
 		}
 	case s.window.advance(ack.ID, ack.Type, finished) && c.board != nil:
-		c.commandAcknowledged(ack)
+		c.directAcknowledged(ack)
 	}
 }

@@ -53,8 +53,8 @@ func (s *session) appendSetup(dst []byte) []byte {
 
 // appendWill adds a message with no topic for nil.
 func appendWill(dst []byte, will *message.Publication) []byte {
-	w := cmp.Or(will, &message.Publication{})
-	return (&message.Message{Topic: w.Topic, Payload: w.Payload, Props: w.Props, QoS: w.QoS, Retained: w.Retain}).Append(dst)
+	m := messageOf(cmp.Or(will, &message.Publication{}))
+	return m.Append(dst)
 }
 
 // readWill gives nil at the end of the record too.

@@ -127,7 +127,7 @@ func (b *Broker) retain(pass *pass, p *publication, expires int64) error {
 		if err != nil && (p.forced || p.QoS == 0 && p.from != nil) {
 			// Its publisher cannot be told, and its subscribers still want it.
 			b.counts.Refused++
-			b.warn("a message was not retained", "topic", shown(p.Topic), "error", err)
+			b.warn("a message was not retained", "topic", b.shown(p.Topic), "error", err)
 			return nil
 		}
 		if err != nil {

@@ -200,9 +200,7 @@ func (b *Broker) commit(ctx context.Context, r *round) {
 	}
 	if r.err == nil {
 		for _, effect := range r.effects {
-			if effect.Done != nil {
-				effect.Done()
-			}
+			effect.Done()
 		}
 		b.queued.Add(r.grown)
 		b.release(r)

@@ -22,8 +22,6 @@ type publication struct {
 	// refusal, if set, is the answer that it gets in place of being routed.
 	refusal *mqtt.Error
 	effect  *Effect
-	// reporter is the device whose reading it is, if any.
-	reporter string
 }
 
 // noRoom is why a publisher has to wait. Nothing of its message was taken.
@@ -205,8 +203,8 @@ func refusal(reason mqtt.Reason, format string, args ...any) *mqtt.Error {
 }
 
 func (b *Broker) checkRoom(pass *pass, p *publication, targets []target) error {
-	if p.reporter != "" && b.events != nil {
-		if err := b.events.Full(p.reporter); err != nil {
+	if p.effect != nil && p.effect.Device != "" && b.events != nil {
+		if err := b.events.Full(p.effect.Device); err != nil {
 			return noRoom{err}
 		}
 	}

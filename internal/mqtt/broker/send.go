@@ -33,7 +33,7 @@ func (c *client) wake() {
 // hasWork reports whether a message could go out now.
 func (c *client) hasWork() bool {
 	s := c.session
-	return s.mustLoad() || s.replayDue() || (len(s.parts) > 0 || c.board != nil && len(c.board.commands) > 0) && s.mayFly(c.quota)
+	return s.mustLoad() || s.replayDue() || (len(s.parts) > 0 || c.board != nil && len(c.board.queue) > 0) && s.mayFly(c.quota)
 }
 
 // write sends all that is ready, with the lock let go for each write.
@@ -73,7 +73,7 @@ func (c *client) writeOnce(w *writer) bool {
 	var sent []func()
 	if s := c.session; c.receiving() {
 		if c.board != nil {
-			w.out, sent = c.appendCommands(w.out)
+			w.out, sent = c.appendDirect(w.out)
 		}
 		for len(w.out) < writeSize && w.large == nil && b.take(s, c.quota, &w.next) {
 			c.appendDelivery(w)
@@ -146,7 +146,7 @@ func (c *client) appendDelivery(w *writer) {
 	}
 	if d.PacketSize(c.version) > c.maxPacket { // MQTT-3.1.2-25
 		c.broker.counts.Dropped++
-		c.broker.warn("a message is larger than its subscriber accepts, and was not sent", "client", c.label, "topic", shown(topic))
+		c.broker.warn("a message is larger than its subscriber accepts, and was not sent", "client", c.label, "topic", c.broker.shown(topic))
 		if d.QoS > 0 {
 			c.session.window.advance(d.ID, mqtt.FirstAnswer(d.QoS), finished)
 		}

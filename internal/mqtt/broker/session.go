@@ -169,7 +169,7 @@ func (b *Broker) publishWill(s *session) {
 	}
 	s.will, s.edited = nil, true
 	p := publication{from: s, forced: true}
-	p.Message = message.Message{Topic: will.Topic, Payload: will.Payload, QoS: will.QoS, Retained: will.Retain}
+	p.Message = messageOf(will)
 	p.Props = mqtt.Properties(nil).AddExcept(will.Props, mqtt.WillDelay)
 	if err := b.route(&pass{durable: true}, &p); err != nil {
 		b.warn("a will was not published", "client", s.label, "error", err)

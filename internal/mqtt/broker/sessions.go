@@ -44,12 +44,9 @@ func (b *Broker) describe(s *session) Session {
 	return d
 }
 
-// withoutKeys may not be called under the lock.
 func (b *Broker) withoutKeys(s *Session) {
-	if b.devices != nil {
-		for i, filter := range s.Filters {
-			s.Filters[i] = b.devices.Hide(filter)
-		}
+	for i, filter := range s.Filters {
+		s.Filters[i] = b.devices.Hide(filter)
 	}
 }
 

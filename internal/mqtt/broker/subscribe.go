@@ -10,12 +10,17 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 	}
 	b, id := c.broker, packet.Props.UintOr(mqtt.SubscriptionID, 0)
 	suback := mqtt.Suback{Type: mqtt.SUBACK, ID: packet.ID}
-	uses := map[*use]mqtt.Subscription{}
+	var starts []func()
 	for _, asked := range packet.Subscriptions {
-		var u *use
+		var start func()
 		var refused *mqtt.Error
 		if c.board != nil {
-			u, refused = c.claim(asked.Filter, commandPrefix)
+			// A board's session ends with its connection, so QoS 2 would add nothing.
+			asked.QoS = min(asked.QoS, 1)
+			refused = c.askBoard(func() (refused *mqtt.Error) {
+				start, refused = c.board.Subscribe(asked.Filter, asked.QoS)
+				return refused
+			})
 		} else {
 			refused = c.checkSubscription(asked.Filter)
 		}
@@ -26,10 +31,8 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 			b.warn("the broker refused a subscription", "client", c.label, "address", c.host, "error", refused)
 			suback.Reasons = append(suback.Reasons, refused.Reason)
 			continue
-		case u != nil:
-			// A board's session ends with its connection, so QoS 2 would add nothing.
-			asked.QoS = min(asked.QoS, 1)
-			uses[u] = asked
+		case start != nil:
+			starts = append(starts, start)
 		default:
 			sub := &subscription{Subscription: asked, id: id, session: c.session}
 			isNew := b.subscribe(sub)
@@ -40,9 +43,8 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 		suback.Reasons = append(suback.Reasons, mqtt.Reason(asked.QoS))
 	}
 	c.answer(&suback)
-	for u, asked := range uses {
-		u.topic, u.qos = asked.Filter, asked.QoS
-		c.unlocked(func() { b.devices.Notice(u.Device, Subscribed) })
+	for _, start := range starts {
+		c.unlocked(start)
 	}
 	if s := c.session; s != nil && s.replayDue() && !b.open.full() {
 		b.advanceReplays(&c.pass, s)
@@ -53,18 +55,17 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 	return nil
 }
 
-// checkSubscription may let go of the lock.
 func (c *client) checkSubscription(filter string) *mqtt.Error {
 	if refused := checkFilter(filter); refused != nil {
 		return refused
 	}
-	if _, rest := mqtt.SplitShare(filter); c.reserved(rest) || c.closing {
+	if _, rest := mqtt.SplitShare(filter); c.broker.devices.Reserves(rest) {
 		return errReserved()
 	}
 	config, s := c.broker.config(), c.session
 	switch {
 	case !c.who.rules.maySubscribe(filter):
-		return refusal(mqtt.NotAuthorized, "user %s may not subscribe to %s; add it to the user's subscribe", c.who.user, shown(filter))
+		return refusal(mqtt.NotAuthorized, "user %s may not subscribe to %s; add it to the user's subscribe", c.who.user, c.broker.shown(filter))
 	case config.hides(filter):
 		return errPrivate()
 	case s.subscriptions[filter] == nil && len(s.subscriptions) >= config.Limits.Subscriptions:
@@ -80,13 +81,16 @@ func (c *client) unsubscribe(frame mqtt.Frame) error {
 	}
 	unsuback := mqtt.Suback{Type: mqtt.UNSUBACK, ID: packet.ID}
 	for _, filter := range packet.Filters {
+		found := c.broker.unsubscribe(c.session, filter)
+		if c.board != nil {
+			c.unlocked(func() { found = c.board.Unsubscribe(filter) })
+		}
+		if c.closing {
+			return nil
+		}
 		reason := mqtt.NoSubscription
-		if c.broker.unsubscribe(c.session, filter) {
+		if found {
 			reason = mqtt.Success
-		} else if _, _, key := splitDeviceTopic(filter); c.board != nil {
-			if u := c.board.uses[key]; u != nil && u.topic == filter {
-				u.topic, reason = "", mqtt.Success
-			}
 		}
 		unsuback.Reasons = append(unsuback.Reasons, reason)
 	}

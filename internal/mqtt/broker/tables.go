@@ -32,7 +32,7 @@ type statements struct {
 }
 
 func (s *statements) do(work func(*sqlite.Tx) error) {
-	if s.err == nil && work != nil {
+	if s.err == nil {
 		s.err = work(s.tx)
 	}
 }

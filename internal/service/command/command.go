@@ -23,12 +23,12 @@ func New(c *Config, name string, registry *device.Registry) *Service {
 // Deliver commits the calls' commands with a cursor, so that a call that comes
 // again makes none.
 func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Report {
-	cursor, err := s.registry.Cursor(ctx, s.name, calls[0].ID.Stream)
+	cursor, err := s.registry.Commands.Cursor(ctx, s.name, calls[0].ID.Stream)
 	if err != nil {
 		return message.Report{Err: err}
 	}
 	var report message.Report
-	batch, last := s.registry.Batch(), cursor
+	batch, last := s.registry.Commands.Batch(), cursor
 	for ; report.Done < len(calls); report.Done++ {
 		call := &calls[report.Done]
 		if cursor.Covers(call.ID) {
@@ -54,7 +54,7 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 
 // Recall implements service.Keeper.
 func (s *Service) Recall(ctx context.Context, calls []message.Call) (service.Stretch, error) {
-	cursor, err := s.registry.Cursor(ctx, s.name, calls[0].ID.Stream)
+	cursor, err := s.registry.Commands.Cursor(ctx, s.name, calls[0].ID.Stream)
 	return service.Against(cursor, calls), err
 }
 

@@ -32,7 +32,7 @@ func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 		return r
 	}
 	r := open()
-	must(t, r.AddUser(t.Context(), "ana", "correct horse"))
+	must(t, r.Users.Add(t.Context(), "ana", "correct horse"))
 	_, err = r.Add(t.Context(), device.Spec{Name: "fan", User: "ana", Kind: device.Actuator})
 	must(t, err)
 	c := servicetest.Configure[command.Config](t, ".", `{device: "{{ value.to }}", set: {m1: value.a, module2: value.b}}`)
@@ -49,7 +49,7 @@ func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 		t.Errorf("it recalls %+v, %v", stretch, err)
 	}
 	servicetest.Deliver(t, again, calls)
-	commands, err := r.Commands(t.Context(), "fan", 0, 10)
+	commands, err := r.Commands.List(t.Context(), "fan", 0, 10)
 	must(t, err)
 	got := ""
 	for _, c := range commands {
