@@ -67,10 +67,10 @@ func printStatus(w io.Writer, s *engine.Status) error {
 	return cmp.Or(
 		printNodes(w, s.Cluster),
 		section(w, "CONNECTION STATE URL WHY", s.Connections, func(c engine.ConnectionStatus) []any {
-			if c.Notice != "" {
+			if c.Notice != "" && c.Sessions == 0 {
 				return []any{"idle", c.URL, c.Notice}
 			}
-			return []any{state(c.State, "down"), c.URL, c.Error}
+			return []any{state(c.State, "down"), c.URL, cmp.Or(c.Error, c.Notice)}
 		}),
 		section(w, "TRIGGER STATE RECEIVED BACKLOG FILTERED BUFFERED CALLS DEAD WHY", s.Triggers, func(t engine.TriggerStatus) []any {
 			word := string(t.Mode)

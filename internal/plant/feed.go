@@ -3,7 +3,7 @@ package plant
 import (
 	"slices"
 
-	"sluice/internal/input/event"
+	"sluice/internal/input"
 	"sluice/internal/message"
 	"sluice/internal/storage/journal"
 )
@@ -13,7 +13,7 @@ type feed struct {
 	plant   *Plant
 	trigger string
 	journal *journal.Journal
-	events  *event.Feed
+	events  *input.Feed
 }
 
 // Add is called from a step, so the lock is held.
@@ -27,7 +27,7 @@ func (f *feed) Add(m *message.Message) {
 		return
 	}
 	if r.commits == nil {
-		r.commits = map[*feed]*event.Commit{}
+		r.commits = map[*feed]*input.Commit{}
 	}
 	// A feed commits in order, so its last commit stands for them all.
 	r.commits[f] = commit
@@ -49,7 +49,7 @@ func (p *Plant) Subscribe(subs []journal.Subscription) {
 		for _, sub := range subs {
 			f := p.feeds[sub.Trigger]
 			if f == nil || f.journal != sub.Journal {
-				f = &feed{plant: p, trigger: sub.Trigger, journal: sub.Journal, events: event.NewFeed(sub.Journal)}
+				f = &feed{plant: p, trigger: sub.Trigger, journal: sub.Journal, events: input.NewFeed(sub.Journal)}
 				if p.run != nil {
 					p.run.feed(f)
 				}

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"sluice/internal/input/event"
+	"sluice/internal/input"
 	"sluice/internal/plant/point"
 	"sluice/internal/value"
 )
@@ -18,7 +18,7 @@ const patience = time.Second
 // receipt is for values that have been set, and may not be on disk yet.
 type receipt struct {
 	saver    *point.Saver
-	commits  map[*feed]*event.Commit
+	commits  map[*feed]*input.Commit
 	readings []*point.Reading
 }
 

@@ -12,6 +12,9 @@ const (
 	allHours    = 1<<24 - 1
 )
 
+// NextOnCalendar is the first time of cron after t, or zero if there is none.
+func (c *Config) NextOnCalendar(t time.Time) time.Time { return nextTime(c.calendar, t) }
+
 // nextTime is the first time of the calendar after t, or zero if there is none.
 //
 // When summer time starts, the library moves a skipped time to the hour after

@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	// clockStep is the least jump of the system clock after which calendars
+	// ClockStep is the least jump of the system clock after which calendars
 	// start anew. After a smaller one they neither skip a time nor repeat one.
-	clockStep = time.Minute
-	// glance is the longest that a calendar goes without reading the system
+	ClockStep = time.Minute
+	// Glance is the longest that a calendar goes without reading the system
 	// clock, which may be set at any moment.
-	glance = 5 * time.Second
+	Glance = 5 * time.Second
 )
 
 // Time is one moment on two clocks.
@@ -94,7 +94,7 @@ func (q *Queue) Start(c *Config, ring func()) Timers {
 func (q *Queue) Advance(now Time) {
 	jump := time.Duration(now.Wall-q.now.Wall) - (now.Steady - q.now.Steady)
 	q.now = now
-	if jump.Abs() >= clockStep {
+	if jump.Abs() >= ClockStep {
 		for _, t := range append(timers(nil), q.wall...) {
 			t.Stop()
 			t.repeat()
@@ -120,7 +120,7 @@ func (q *Queue) Next() (wait time.Duration, set bool) {
 // Sleep is Next for a real clock, which may be set in the meantime.
 func (q *Queue) Sleep() (wait time.Duration, set bool) {
 	if wait, set = q.Next(); len(q.wall) > 0 {
-		wait = min(wait, glance)
+		wait = min(wait, Glance)
 	}
 	return wait, set
 }

@@ -83,9 +83,9 @@ const tag = (n, word, tone = "") => n > 0 && h(`span.tag.${tone}`, `${brief(n)} 
 /** @param {string} name @param {import("./live.js").Connection|undefined} c */
 function source(name, c) {
   if (!c) return box({ kind: "connection", name, tone: name ? "idle" : "good", detail: name ? "not in the config" : "of points, topics and devices" });
-  if (c.notice) return box({ kind: "connection", name, tone: "idle", figure: "unused", detail: c.url, error: c.notice });
+  if (c.notice && !c.sessions) return box({ kind: "connection", name, tone: "idle", figure: "unused", detail: c.url, error: c.notice });
   const figure = !c.state ? "down" : c.broker ? plural(c.broker.connections, "client") : "connected";
-  return box({ kind: "connection", name, tone: c.state ? "good" : "bad", figure, detail: c.url, error: c.error });
+  return box({ kind: "connection", name, tone: c.state ? "good" : "bad", figure, detail: c.url, error: c.error || c.notice });
 }
 
 /** @param {string} name @param {import("./live.js").Trigger} t */

@@ -3,6 +3,7 @@ package connection
 import (
 	"bufio"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -25,6 +26,8 @@ type profile struct {
 	// doublesIn and doublesOut mean that a broken link may double a QoS 2 message
 	// to or from Sluice, and doublesAtRestart that the broker's restart may.
 	doublesIn, doublesOut, doublesAtRestart bool
+	// resendsReleased means that it sends a message again if its PUBCOMP is lost.
+	resendsReleased bool
 	// volatile means that its restart loses the sessions.
 	volatile bool
 	// unordered means that it sends a session's queue in any order.
@@ -41,7 +44,7 @@ func TestConformance(t *testing.T) {
 		{name: "nats", start: startNATS, version: "auto", doublesAtRestart: true},
 		{name: "aedes", start: startAedes, version: "auto", doublesOut: true, volatile: true},
 		{name: "rabbitmq", start: startRabbitMQ, version: "auto", doublesIn: true, doublesOut: true, doublesAtRestart: true},
-		{name: "activemq", start: startActiveMQ, version: "auto", doublesOut: true, doublesAtRestart: true},
+		{name: "activemq", start: startActiveMQ, version: "auto", resendsReleased: true, doublesOut: true, doublesAtRestart: true},
 	} {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
@@ -103,7 +106,7 @@ func (c *trial) feed(payloads ...string) {
 // broker is known for that and status says so.
 func (c *trial) received(sub journal.Subscription, mayDouble bool, notice func() string, want ...string) {
 	c.t.Helper()
-	defer func() { c.t.Logf("got %q; notice %q", payloads(sub), notice()) }()
+	defer func() { c.t.Logf("got %.200s; notice %q", fmt.Sprint(payloads(sub)), notice()) }()
 	testbed.Eventually(c.t, "every message", func() bool {
 		got := payloads(sub)
 		return !slices.ContainsFunc(want, func(w string) bool { return !slices.Contains(got, w) })
@@ -175,7 +178,7 @@ func (c *trial) cutInbound(at mqtt.Type) {
 	c.loseAnswer(sub, at)
 	c.relay.cut()
 	c.feed("B")
-	c.arrived(sub, c.doublesIn, "A", "B")
+	c.arrived(sub, c.doublesIn || c.resendsReleased && at == mqtt.PUBCOMP, "A", "B")
 }
 
 func (c *trial) restartSluice() {

@@ -95,7 +95,7 @@ func New(config *Config, options Options) *Connection {
 	c := &Connection{config: config, options: options, own: map[string]*session{}}
 	c.main = c.newSession(options.ClientID, config.CleanSession || options.Passing)
 	c.main.several = true
-	c.keepLedgerIn(nil)
+	c.keepPublishStateIn(nil)
 	if options.OnChange != nil {
 		c.main.onChange = options.OnChange
 	}
@@ -117,7 +117,7 @@ func (c *Connection) SetPublishing(publishes bool, will *message.Publication, su
 		s.stop(nil)
 		s.mu.Lock()
 		if moves {
-			c.keepLedgerIn(shared)
+			c.keepPublishStateIn(shared)
 		}
 		s.clientID, s.will, s.logger = clientID, will, c.logger(clientID)
 		s.mu.Unlock()
@@ -135,11 +135,11 @@ func (c *Connection) SetPublishing(publishes bool, will *message.Publication, su
 	c.apply(c.subs)
 }
 
-// keepLedgerIn has the main session, which is not running, start from what shared
+// keepPublishStateIn has the main session, which is not running, start from what shared
 // holds, or else Options.Log.
-func (c *Connection) keepLedgerIn(shared Opener) {
+func (c *Connection) keepPublishStateIn(shared Opener) {
 	o := &c.main.out
-	o.ledger, o.window, o.loose, o.strays = newLedger(), mqtt.Window[flight]{}, looseEnds{}, strays{}
+	o.publishState, o.window, o.unreported, o.unknownIDs = newPublishState(), mqtt.Window[flight]{}, unreportedCalls{}, unknownIDs{}
 	if o.open = shared; shared == nil {
 		o.log, o.edition = c.options.Log, c.options.Edition
 	}
@@ -162,11 +162,11 @@ func (c *Connection) newSession(clientID string, clean bool) *session {
 		warned:    map[string]bool{},
 	}
 	s.out = outbound{
-		s:        s,
-		wake:     make(chan struct{}, 1),
-		loose:    looseEnds{},
-		suspects: suspects{seed: maphash.MakeSeed()},
-		ledger:   newLedger(),
+		s:            s,
+		wake:         make(chan struct{}, 1),
+		unreported:   unreportedCalls{},
+		isolation:    isolation{seed: maphash.MakeSeed()},
+		publishState: newPublishState(),
 	}
 	if !c.enabled() {
 		s.problem = errDisabled

@@ -186,7 +186,7 @@ func (l *link) handshake(hello *mqtt.Connect) error {
 	if seconds == 0 {
 		seconds = uint32(hello.KeepAlive)
 	}
-	l.unreported = l.version == mqtt.V31 && !hello.Clean
+	l.flagless = l.version == mqtt.V31 && !hello.Clean
 	l.keepAlive = time.Duration(seconds) * time.Second
 	return nil
 }

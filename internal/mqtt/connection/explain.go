@@ -19,7 +19,7 @@ var (
 	errStarting = errors.New("not connected yet")
 	errDisabled = errors.New("the connection is disabled; set enabled: true on it")
 	// errResume ends a link so that the broker sends again what was passed over.
-	errResume = errors.New("reconnecting, now that the backlog has room again")
+	errResume = errors.New("reconnecting, now that the backlog is no longer full")
 )
 
 // explained is an error in the user's words, which keeps its cause.

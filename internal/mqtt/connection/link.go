@@ -13,9 +13,9 @@ import (
 const (
 	// writeChunk is the step in which a long write shows that it is moving.
 	writeChunk = 64 << 10
-	// lastWords is how long a link that cannot be written is still read, since
+	// readAfterFailure is how long a link that cannot be written is still read, since
 	// the broker may have said why.
-	lastWords = 250 * time.Millisecond
+	readAfterFailure = 250 * time.Millisecond
 )
 
 // link is one network connection of a session, from CONNECT to its end.
@@ -28,8 +28,8 @@ type link struct {
 	// keepAlive is ours, or the broker's if it named one.
 	keepAlive time.Duration
 	began     time.Time
-	// unreported means that the broker does not say whether it has kept the session.
-	unreported bool
+	// flagless means that the broker does not say whether it has kept the session.
+	flagless bool
 
 	// alive ends with the link, and its cause says why.
 	alive  context.Context
@@ -66,7 +66,7 @@ func (l *link) write(packets []byte) bool {
 	for len(packets) > 0 {
 		n, err := l.stream.Write(packets[:min(len(packets), writeChunk)])
 		if err != nil {
-			time.AfterFunc(lastWords, func() { l.end(err) })
+			time.AfterFunc(readAfterFailure, func() { l.end(err) })
 			return false
 		}
 		if packets = packets[n:]; len(packets) > 0 {
@@ -101,7 +101,7 @@ func (l *link) discardAndDisconnect() {
 }
 
 // resumed reports whether the broker may have queued messages for the link.
-func (l *link) resumed() bool { return l.connack.SessionPresent || l.unreported }
+func (l *link) resumed() bool { return l.connack.SessionPresent || l.flagless }
 
 func (l *link) steady() bool { return time.Since(l.began) > steady }
 

@@ -13,11 +13,11 @@ func TestNoCallOvertakesOneThatIsBlamedForAHangUp(t *testing.T) {
 	b, p := newBed(t), newPeer(t)
 	c, _ := b.run(p.url, Options{Publishes: true})
 	pubs := calls("a", 2, "first", "second")
-	for round := range suspicion + 1 {
+	for round := range isolateAfter + 1 {
 		v := p.welcome(round > 0)
 		b.up(c)
 		report, outcome := b.publishing(c, pubs), message.IsOutage
-		if v.publication("first"); round < suspicion {
+		if v.publication("first"); round < isolateAfter {
 			v.publication("second")
 		} else {
 			outcome = message.IsFault

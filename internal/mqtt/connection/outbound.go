@@ -18,10 +18,10 @@ type outbound struct {
 	s *session
 	// window also lends ids to SUBSCRIBE and UNSUBSCRIBE.
 	window mqtt.Window[flight]
-	ledger
-	suspects
-	loose  looseEnds
-	strays strays
+	publishState
+	isolation
+	unreported unreportedCalls
+	unknownIDs unknownIDs
 
 	// link is nil while the session is down, and then there are no orders.
 	link *link
@@ -49,23 +49,23 @@ type flight struct {
 	index int
 	// kept is set at QoS 2, where a flight outlasts its link and the process.
 	kept *kept
-	// loose is set while a call at QoS 1 waits to be handed over again.
-	loose *message.CallID
+	// unreportedCall is set while a call at QoS 1 waits to be handed over again.
+	unreportedCall *message.CallID
 	// sent means that it counts toward the limits of the present link.
 	sent   bool
 	waited time.Duration
 }
 
 // lasts reports whether the flight goes on after its link.
-func (f *flight) lasts() bool { return f.kept != nil || f.loose != nil }
+func (f *flight) lasts() bool { return f.kept != nil || f.unreportedCall != nil }
 
 // order is one call of Publish.
 type order struct {
 	// pubs is nil once Publish has returned.
 	pubs []message.Publication
-	// Those before next were taken up, and open of them are not yet finished.
+	// The publications before next were sent, and open of them are not yet finished.
 	next, open int
-	// None from limit on is taken up, and err says why the one at limit failed.
+	// None from limit on is sent, and err says why the one at limit failed.
 	limit    int
 	err      error
 	finished []bool
@@ -82,9 +82,9 @@ type outcome struct {
 // once reports whether a publication is to take effect exactly once.
 func once(p *message.Publication) bool { return p.QoS == 2 && p.Call.N != 0 }
 
-// finish notes the outcome of a publication that was taken up. The rejection of
+// finish records the outcome of a publication that was sent. The rejection of
 // a call that has a cursor ends the order, so that its dead letter is committed
-// before the ledger lets go of the reason.
+// before the publish state lets go of the reason.
 func (r *order) finish(i int, err error) {
 	if r == nil || r.pubs == nil {
 		return
@@ -159,7 +159,7 @@ func (o *outbound) publish(ctx context.Context, pubs []message.Publication, last
 			r.finished[i] = r.finished[i] || pubs[i].QoS == 0
 		}
 	}
-	o.setAside(r)
+	o.keepUnreported(r)
 	r.pubs, o.orders = nil, slices.DeleteFunc(o.orders, func(other *order) bool { return other == r })
 	return r.report(cause)
 }
@@ -176,7 +176,7 @@ func (o *outbound) nudge() {
 
 // answer takes a PUBACK, PUBREC or PUBCOMP.
 func (o *outbound) answer(ack *mqtt.Ack) error {
-	if ack.Type == mqtt.PUBCOMP && o.strayFreed(ack.ID) {
+	if ack.Type == mqtt.PUBCOMP && o.unknownIDFreed(ack.ID) {
 		return nil
 	}
 	f := o.window.Get(ack.ID)
@@ -188,16 +188,16 @@ func (o *outbound) answer(ack *mqtt.Ack) error {
 	case f.Awaits != ack.Type:
 		return mqtt.Breach("%v where %v was due", ack.Type, f.Awaits)
 	}
-	o.acquit(ack.ID, &f.Value)
+	o.answered(ack.ID, &f.Value)
 	switch {
 	case ack.Type == mqtt.PUBREC && ack.Reason == mqtt.IDInUse && f.Value.kept.again: // mochi's word for a resend.
 		o.release(ack.ID, f)
 	case ack.Reason.Failed() && ack.Type != mqtt.PUBCOMP: // A PUBCOMP fails only for a PUBREL that was sent twice.
-		o.land(ack.ID, f, f.Value.refuse(newRefusal(ack.Reason, ack.Props)))
+		o.endFlight(ack.ID, f, f.Value.refuse(newRefusal(ack.Reason, ack.Props)))
 	case ack.Type == mqtt.PUBREC:
 		o.release(ack.ID, f)
 	default:
-		o.land(ack.ID, f, nil)
+		o.endFlight(ack.ID, f, nil)
 	}
 	return nil
 }
@@ -209,7 +209,7 @@ func (o *outbound) lowersQoS2() {
 }
 
 // refuse sorts the broker's refusal of a flight. A quota is how brokers throttle,
-// so a call gets a few more tries, unless the ledger's cursor has passed it.
+// so a call gets a few more tries, unless the publish state's cursor has passed it.
 func (f *flight) refuse(r *refusal) error {
 	p := f.publication()
 	if p == nil {
@@ -240,7 +240,7 @@ func (o *outbound) release(id uint16, f *mqtt.Flight[flight]) {
 	o.count(&f.Value, true)
 }
 
-// count keeps the numbers in flight.
+// count marks a flight as sent or not, and updates inFlight and inFlight2.
 func (o *outbound) count(f *flight, sent bool) {
 	if f.sent == sent {
 		return
@@ -254,18 +254,18 @@ func (o *outbound) count(f *flight, sent bool) {
 	}
 }
 
-// land ends a flight, with its rejection if it has one.
-func (o *outbound) land(id uint16, f *mqtt.Flight[flight], err error) {
+// endFlight ends a flight, with its rejection if it has one.
+func (o *outbound) endFlight(id uint16, f *mqtt.Flight[flight], err error) {
 	o.count(&f.Value, false)
 	v := f.Value
 	o.window.Remove(id)
 	if v.kept != nil {
-		o.strikeOff(v.kept, err)
+		o.removeFlight(v.kept, err)
 	}
-	if v.loose != nil && err == nil {
-		o.loose[*v.loose] = 0
-	} else if v.loose != nil {
-		delete(o.loose, *v.loose)
+	if v.unreportedCall != nil && err == nil {
+		o.unreported[*v.unreportedCall] = 0
+	} else if v.unreportedCall != nil {
+		delete(o.unreported, *v.unreportedCall)
 	}
 	if v.kept != nil && err != nil {
 		o.afterSend = append(o.afterSend, outcome{v.order, v.index, err})
@@ -281,7 +281,7 @@ func (o *outbound) moveOn(next message.CallID) {
 	passed := func(id message.CallID) bool {
 		return id.Stream == next.Stream && (id.Run != next.Run || id.N < next.N)
 	}
-	o.cutLoose(passed)
+	o.forgetUnreported(passed)
 	for call := range o.refusals {
 		if passed(call) {
 			delete(o.refusals, call)
@@ -302,13 +302,13 @@ func (o *outbound) attach(l *link) {
 	o.link, o.limits = l, limitsOf(l, s.config.MaxInFlight)
 	continued := l.connack.SessionPresent && o.clientID == s.clientID && o.broker == l.address.hostPort()
 	if !continued { // MQTT-3.2.2-5
-		o.cutLoose(o.unsent)
-		o.strays = strays{possible: l.connack.SessionPresent}
+		o.forgetUnreported(o.unsent)
+		o.unknownIDs = unknownIDs{possible: l.connack.SessionPresent}
 	}
 	// A commit goes before any resend: if another node has the log by now, that is
 	// how this one learns of it.
 	o.dirty = o.dirty || o.window.Len() > 0
-	if l.unreported && o.window.Len() > 0 {
+	if l.flagless && o.window.Len() > 0 {
 		o.notice = noticeUnreported
 	} else if !continued && o.window.Len() > 0 {
 		s.counts.SessionsLost++
@@ -325,7 +325,7 @@ func (o *outbound) attach(l *link) {
 		case continued && f.Awaits == mqtt.PUBCOMP:
 			o.release(id, f)
 		case f.Value.kept.abandoned:
-			o.land(id, f, nil)
+			o.endFlight(id, f, nil)
 		case f.Value.kept.parked:
 		default:
 			f.Awaits, o.resends = mqtt.PUBREC, append(o.resends, id)
@@ -338,20 +338,20 @@ func (o *outbound) attach(l *link) {
 // Whoever handed them over is told that they are not finished, and does so again.
 // It returns the fault of a publication that is to blame for the link's end.
 func (o *outbound) detach(why, problem error) (fault error) {
-	fault = o.accuse(why, problem)
+	fault = o.blame(why, problem)
 	for _, r := range o.orders {
-		o.setAside(r)
+		o.keepUnreported(r)
 		sleep.Wake(r.ended)
 	}
 	for id, f := range o.window.All() {
 		if f.Value.lasts() {
-			f.Value = flight{kept: f.Value.kept, loose: f.Value.loose}
+			f.Value = flight{kept: f.Value.kept, unreportedCall: f.Value.unreportedCall}
 		} else {
 			o.window.Remove(id)
 		}
 	}
 	o.link, o.orders, o.resends, o.releases, o.afterSend = nil, nil, nil, nil, nil
 	o.inFlight, o.inFlight2, o.published = 0, 0, false
-	o.strays = strays{possible: o.strays.possible, freed: o.strays.freed}
+	o.unknownIDs = unknownIDs{possible: o.unknownIDs.possible, freed: o.unknownIDs.freed}
 	return fault
 }

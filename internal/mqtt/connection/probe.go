@@ -64,7 +64,7 @@ func (s *session) dialAndTestFlag(ctx context.Context) (*link, error) {
 	case l.connack.SessionPresent:
 		s.flag = flagReliable
 	case s.flag == flagNeverSet && l.version == mqtt.V311:
-		l.unreported = true
+		l.flagless = true
 	}
 	return l, nil
 }
@@ -136,7 +136,7 @@ func lacksSharing(ctx context.Context, c *Config, a address) bool {
 }
 
 // probeSharing runs lacksSharing once the link has a $share filter.
-func (in *intake) probeSharing() {
+func (in *inbound) probeSharing() {
 	select {
 	case <-in.link.alive.Done():
 		return

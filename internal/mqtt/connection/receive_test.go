@@ -283,7 +283,7 @@ func TestRetainedStillQueuedAreNotTakenForRepeats(t *testing.T) {
 	v.hangUp()
 }
 
-func TestStrayMessagesOfASharedSessionAreCounted(t *testing.T) {
+func TestUnmatchedMessagesOfASharedSessionAreCounted(t *testing.T) {
 	b, p := newBed(t), newPeer(t)
 	hot := b.trigger("hot", 1, "a")
 	c, _ := b.run(p.url+"\nsingle_session: true", Options{}, hot)

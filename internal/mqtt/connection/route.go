@@ -43,7 +43,7 @@ type route struct {
 	// repeat means that any retained message from now on has been here before.
 	repeat bool
 
-	// The rest is of the present link, and is not stored.
+	// The fields below describe the present link, and are not stored.
 	asked, live bool
 	refusal     string
 }
@@ -58,8 +58,8 @@ func shared(filter string) bool {
 	return group != ""
 }
 
-// inOrder is the order of subscribing and of routes, on which it rests that a
-// copy is passed over only for one from a subscription that is already in place.
+// inOrder sorts both the SUBSCRIBE packets and a member's routes. So a copy of a
+// message is dropped only in favour of a subscription that is already in place.
 func inOrder(a, b string) int {
 	return cmp.Or(cmp.Compare(flags(shared(a)), flags(shared(b))), cmp.Compare(a, b))
 }

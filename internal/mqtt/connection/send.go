@@ -44,7 +44,7 @@ func limitsOf(l *link, maxInFlight int) limits {
 }
 
 // sendAll is the one goroutine that sends publications, so they leave in order.
-// Each round takes all that there is room for, commits the QoS 2 state that it
+// Each round takes all that the limits allow, commits the QoS 2 state that it
 // depends on, and writes once.
 func (o *outbound) sendAll(ctx context.Context, l *link) {
 	var packets []byte
@@ -89,25 +89,25 @@ func (o *outbound) fill(packets []byte) []byte {
 	o.releases = o.releases[:0]
 	if o.window.Full() {
 		o.releaseParked()
-		o.cutLoose(o.unsent)
+		o.forgetUnreported(o.unsent)
 	}
-	room := true
+	allowed := true
 	for _, r := range o.orders {
 		for r.next < r.limit && o.rejoin(r) {
 		}
 	}
-	for room && len(o.resends) > 0 && len(packets) < sendLimit {
-		if packets, room = o.resend(packets, o.resends[0]); room {
+	for allowed && len(o.resends) > 0 && len(packets) < sendLimit {
+		if packets, allowed = o.resend(packets, o.resends[0]); allowed {
 			o.resends = o.resends[1:]
 		}
 	}
 	for _, r := range o.orders {
-		for room && r.next < r.limit && len(packets) < sendLimit {
-			packets, room = o.takeUp(packets, r)
+		for allowed && r.next < r.limit && len(packets) < sendLimit {
+			packets, allowed = o.sendNext(packets, r)
 		}
 	}
 	o.published = o.published || len(packets) > 0
-	return o.probe(o.releaseStrays(packets))
+	return o.probe(o.releaseUnknownIDs(packets))
 }
 
 // rejoin settles an order's next publication if it has been here before, or has
@@ -116,7 +116,7 @@ func (o *outbound) rejoin(r *order) bool {
 	i := r.next
 	p := &r.pubs[i]
 	if !once(p) || !o.cursors[p.Call.Stream].Covers(p.Call) {
-		return len(o.loose) > 0 && o.tieUp(r)
+		return len(o.unreported) > 0 && o.resumeUnreported(r)
 	}
 	r.next, r.open = i+1, r.open+1
 	if id, flying := o.calls[p.Call]; flying {
@@ -132,8 +132,8 @@ func (o *outbound) rejoin(r *order) bool {
 	return true
 }
 
-// takeUp sends an order's next publication, and reports whether there was room.
-func (o *outbound) takeUp(packets []byte, r *order) ([]byte, bool) {
+// sendNext sends an order's next publication, and reports whether the limits allowed it.
+func (o *outbound) sendNext(packets []byte, r *order) ([]byte, bool) {
 	if o.rejoin(r) {
 		return packets, true
 	}
@@ -150,14 +150,14 @@ func (o *outbound) takeUp(packets []byte, r *order) ([]byte, bool) {
 	if len(p.Props) > 0 && o.link.version < mqtt.V5 {
 		o.s.warnOnce("the connection does not speak MQTT 5, so messages go out without their properties and expiry")
 	}
-	err := o.vet(&packet)
-	if err == nil && (!o.hasRoom(p, packet.QoS) || packet.QoS > 0 && o.window.Full() || packet.QoS == 2 && o.keptBytes >= keptLimit) {
+	err := o.validate(&packet)
+	if err == nil && (!o.maySend(p, packet.QoS) || packet.QoS > 0 && o.window.Full() || packet.QoS == 2 && o.keptBytes >= keptLimit) {
 		return packets, false
 	}
 	r.next, r.open = i+1, r.open+1
-	earlier, again := o.loose[p.Call]
+	earlier, again := o.unreported[p.Call]
 	if again {
-		if delete(o.loose, p.Call); err != nil || packet.QoS != 1 {
+		if delete(o.unreported, p.Call); err != nil || packet.QoS != 1 {
 			o.window.Remove(earlier)
 		}
 	}
@@ -187,7 +187,7 @@ func (o *outbound) takeUp(packets []byte, r *order) ([]byte, bool) {
 	return packet.Append(packets, o.link.version), true
 }
 
-// resend sends a kept flight on a new link, and reports whether there was room.
+// resend sends a kept flight on a new link, and reports whether the limits allowed it.
 func (o *outbound) resend(packets []byte, id uint16) ([]byte, bool) {
 	f := o.window.Get(id)
 	if f == nil || f.Value.kept == nil || f.Value.sent || f.Value.kept.parked {
@@ -196,11 +196,11 @@ func (o *outbound) resend(packets []byte, id uint16) ([]byte, bool) {
 	p := &f.Value.kept.Publication
 	packet := packetOf(p)
 	packet.ID, packet.Duplicate = id, f.Value.kept.again
-	if err := o.vet(&packet); err != nil {
-		o.land(id, f, err)
+	if err := o.validate(&packet); err != nil {
+		o.endFlight(id, f, err)
 		return packets, true
 	}
-	if !o.hasRoom(p, 2) {
+	if !o.maySend(p, 2) {
 		return packets, false
 	}
 	o.count(&f.Value, true)
@@ -212,12 +212,12 @@ func packetOf(p *message.Publication) mqtt.Publish {
 	return mqtt.Publish{Message: message.Message{Topic: p.Topic, Payload: p.Payload, Props: p.Props, QoS: p.QoS, Retained: p.Retain}}
 }
 
-func (o *outbound) hasRoom(p *message.Publication, qos byte) bool {
-	return (qos < 2 || !o.strays.bar()) && o.mayGo(p) && (qos == 0 || o.inFlight < o.limits.inFlight && o.inFlight2 < o.limits.inFlight2)
+func (o *outbound) maySend(p *message.Publication, qos byte) bool {
+	return (qos < 2 || !o.unknownIDs.mustWait()) && o.mayGo(p) && (qos == 0 || o.inFlight < o.limits.inFlight && o.inFlight2 < o.limits.inFlight2)
 }
 
-// vet rejects what would make the broker hang up.
-func (o *outbound) vet(p *mqtt.Publish) error {
+// validate rejects what would make the broker hang up.
+func (o *outbound) validate(p *mqtt.Publish) error {
 	err := mqtt.ValidTopic(p.Topic)
 	switch size := p.PacketSize(o.link.version); {
 	case err != nil:

@@ -40,7 +40,7 @@ func (s *session) serve(ctx context.Context, l *link, brief bool) (expected bool
 
 	var wg sync.WaitGroup
 	wg.Go(func() { limitEnding(ending, work, abandon, l) })
-	// The first commit goes before any message, which might wait for room.
+	// The first commit goes before any message, which might wait for a full journal.
 	stored := in.commit(work)
 	read, finish, committed := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	wg.Go(func() {
@@ -65,9 +65,9 @@ func (s *session) serve(ctx context.Context, l *link, brief bool) (expected bool
 	why := s.watch(ctx, in, pings)
 	beginEnd()
 	s.mu.Lock()
-	s.stopping, in.deaf = true, true
+	s.stopping, in.skipping = true, true
 	s.mu.Unlock()
-	sleep.Wake(in.room)
+	sleep.Wake(in.drained)
 	close(finish)
 	<-committed
 	if l.alive.Err() == nil && (ctx.Err() == nil || errors.Is(context.Cause(ctx), errRejoin) || s.leaveWill(l)) {
@@ -105,20 +105,20 @@ func limitEnding(ending, work context.Context, abandon func(), l *link) {
 // endLink ends a link that could not be read, and tells the broker of a breach.
 func (s *session) endLink(l *link, err error) {
 	if breach, ok := errors.AsType[*mqtt.Error](err); ok && l.version == mqtt.V5 {
-		timer := time.AfterFunc(lastWords, func() { l.end(err) })
+		timer := time.AfterFunc(readAfterFailure, func() { l.end(err) })
 		defer timer.Stop()
 		l.write((&mqtt.Disconnect{Reason: breach.Reason}).Append(nil, l.version))
 	}
 	l.end(err)
 }
 
-func (s *session) attach(l *link, brief bool) *intake {
+func (s *session) attach(l *link, brief bool) *inbound {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if seconds, ok := l.connack.Props.Uint(mqtt.SessionExpiry); ok && !s.clean && time.Duration(seconds)*time.Second < s.config.SessionExpiry {
 		s.warnOnce("the broker keeps a session for less than session_expiry", "expiry", time.Duration(seconds)*time.Second)
 	}
-	s.in, s.stopping, s.resume = newIntake(s, l), false, make(chan struct{}, 1)
+	s.in, s.stopping, s.resume = newInbound(s, l), false, make(chan struct{}, 1)
 	if !brief {
 		s.in.announce()
 	}
@@ -131,12 +131,12 @@ func (s *session) attach(l *link, brief bool) *intake {
 }
 
 // announce logs the link. After several brief ones that waits until it is steady.
-func (in *intake) announce() {
+func (in *inbound) announce() {
 	in.announced, in.s.logged = true, ""
 	in.s.logger.Info("connected", "url", in.link.address.String(), "version", in.link.version.String())
 }
 
-func (s *session) detach(in *intake, why error, brief bool) (expected bool, err error) {
+func (s *session) detach(in *inbound, why error, brief bool) (expected bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	end := ending{brief: brief && !in.link.steady(), published: s.out.published}
@@ -178,8 +178,8 @@ func ping(l *link, due <-chan struct{}) {
 }
 
 // watch keeps time for a link, and returns when it has ended or should. While
-// the reader waits for room it hears nothing, which is not the broker's silence.
-func (s *session) watch(ctx context.Context, in *intake, pings chan struct{}) error {
+// the reader waits for a commit it hears nothing, which is not the broker's silence.
+func (s *session) watch(ctx context.Context, in *inbound, pings chan struct{}) error {
 	l := in.link
 	interval := l.pingEvery()
 	ticker := time.NewTicker(interval)
@@ -209,7 +209,7 @@ func (s *session) watch(ctx context.Context, in *intake, pings chan struct{}) er
 }
 
 // tick does what is due now and then. While held, no answer can be expected.
-func (in *intake) tick(interval time.Duration, held bool) error {
+func (in *inbound) tick(interval time.Duration, held bool) error {
 	s := in.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -218,7 +218,7 @@ func (in *intake) tick(interval time.Duration, held bool) error {
 	}
 	in.retryRefused()
 	in.forgetStaleIDs()
-	s.out.forgive()
+	s.out.expireHangUps()
 	if held || s.full() {
 		return nil
 	}

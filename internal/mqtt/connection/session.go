@@ -47,7 +47,7 @@ type session struct {
 	members []*member
 	out     outbound
 	// in is nil between links, and problem then says why.
-	in       *intake
+	in       *inbound
 	problem  error
 	stopping bool
 	// silence is how long the last link had been dead when it was given up.
@@ -191,7 +191,7 @@ func (s *session) warnOnce(text string, args ...any) {
 	}
 }
 
-// full reports whether a journal is out of room.
+// full reports whether a journal is full.
 func (s *session) full() bool {
 	return slices.ContainsFunc(s.members, func(m *member) bool { return m.to.Full() != nil })
 }
@@ -246,7 +246,7 @@ func (s *session) noticeFor(m *member, source *journal.Source) string {
 		return noticeNoGrant
 	case source.Listening && source.GrantedQoS < m.sub.QoS:
 		return noticeLowerGrant
-	case l.unreported && l.version != mqtt.V31:
+	case l.flagless && l.version != mqtt.V31:
 		return noticeUnreported
 	}
 	return m.notice

@@ -12,7 +12,7 @@ import (
 
 // admit brings a member's memory into line with what the CONNACK said. A member
 // that comes late has missed that, and cannot trust what it remembers.
-func (in *intake) admit(m *member, late bool) {
+func (in *inbound) admit(m *member, late bool) {
 	s, l := in.s, in.link
 	m.filling, m.sealed = message.Batch{}, message.Batch{}
 	if m.clientID != s.clientID {
@@ -31,10 +31,10 @@ func (in *intake) admit(m *member, late bool) {
 	case s.clean && known:
 		m.taken = unreleased{}
 		m.former, m.stale = nil, nil
-		m.unhold()
-	case late || l.unreported || l.connack.SessionPresent && m.broker != l.address.hostPort():
+		m.resubscribe()
+	case late || l.flagless || l.connack.SessionPresent && m.broker != l.address.hostPort():
 		m.taken.doubtAll()
-		m.unhold()
+		m.resubscribe()
 	case !l.connack.SessionPresent:
 		kept := known && !m.clean
 		if m.memory = (memory{lost: m.lost}); kept {
@@ -50,8 +50,8 @@ func (in *intake) admit(m *member, late bool) {
 	}
 }
 
-// unhold makes the member subscribe again at once.
-func (m *member) unhold() {
+// resubscribe makes the member subscribe again at once.
+func (m *member) resubscribe() {
 	for i := range m.routes {
 		m.routes[i].held = false
 	}
@@ -77,7 +77,7 @@ func (s *session) uses() map[string][]use {
 // reconcile asks the broker for whatever differs from what the members want.
 // The packets go with the replies, so the journals know of a subscription
 // before the broker does, and no crash can leave one behind.
-func (in *intake) reconcile() {
+func (in *inbound) reconcile() {
 	s := in.s
 	chosen := plan(s.members, in.link.version == mqtt.V5 && in.link.offers(mqtt.SubscriptionIDAvailable), s.several, in.refused)
 	for _, m := range s.members {
@@ -108,7 +108,7 @@ func (in *intake) reconcile() {
 }
 
 // retainHandling says which retained messages the users of a subscription need.
-func (in *intake) retainHandling(uses []use) mqtt.RetainHandling {
+func (in *inbound) retainHandling(uses []use) mqtt.RetainHandling {
 	handling := mqtt.RetainedNever
 	for _, u := range uses {
 		switch {
@@ -131,7 +131,7 @@ func (in *intake) retainHandling(uses []use) mqtt.RetainHandling {
 // the broker may have restored an older one. Before MQTT 5 that brings the
 // retained messages again, and they look like any still queued from the first
 // time. So there it waits until settle knows that none are.
-func (in *intake) subscribe(uses []use) {
+func (in *inbound) subscribe(uses []use) {
 	if in.link.version < mqtt.V5 && shared(uses[0].via) {
 		sleep.Wake(in.shareUsed)
 	}
@@ -168,7 +168,7 @@ func (in *intake) subscribe(uses []use) {
 	}
 }
 
-func (in *intake) unsubscribe(via string) {
+func (in *inbound) unsubscribe(via string) {
 	if slices.Contains(slices.Collect(maps.Values(in.dropping)), via) || in.s.out.window.Full() {
 		return
 	}
@@ -176,7 +176,7 @@ func (in *intake) unsubscribe(via string) {
 	in.dropping[packet.ID], in.replies = via, packet.Append(in.replies, in.link.version)
 }
 
-// dropped notes that a subscription need not be ended any more.
+// dropped records that a subscription need not be ended any more.
 func (s *session) dropped(via string) {
 	s.leaving = exclude(s.leaving, via)
 	for _, m := range s.members {
@@ -187,7 +187,7 @@ func (s *session) dropped(via string) {
 }
 
 // confirm takes a SUBACK or an UNSUBACK.
-func (in *intake) confirm(f mqtt.Frame) error {
+func (in *inbound) confirm(f mqtt.Frame) error {
 	var ack mqtt.Suback
 	if err := ack.Decode(f, in.link.version); err != nil {
 		return err
@@ -217,7 +217,7 @@ func (in *intake) confirm(f mqtt.Frame) error {
 	return nil
 }
 
-func (in *intake) answered(uses []use, reason mqtt.Reason, props mqtt.Properties) {
+func (in *inbound) answered(uses []use, reason mqtt.Reason, props mqtt.Properties) {
 	if reason == mqtt.IDInUse { // mochi confuses our packet ids with those of its queued messages.
 		for _, u := range uses {
 			u.asked = false
@@ -236,7 +236,7 @@ func (in *intake) answered(uses []use, reason mqtt.Reason, props mqtt.Properties
 }
 
 // retryRefused asks again, since access rules change without a reconnect.
-func (in *intake) retryRefused() {
+func (in *inbound) retryRefused() {
 	again := false
 	for _, m := range in.s.members {
 		for i := range m.routes {
@@ -251,13 +251,13 @@ func (in *intake) retryRefused() {
 }
 
 // unsettled reports whether a member still allows for what may be queued.
-func (in *intake) unsettled(m *member) bool {
+func (in *inbound) unsettled(m *member) bool {
 	return len(m.former) > 0 ||
 		in.link.version < mqtt.V5 && slices.ContainsFunc(m.routes, func(r route) bool { return r.seen && !r.repeat })
 }
 
 // settle is called when the broker has nothing queued for the session.
-func (in *intake) settle() {
+func (in *inbound) settle() {
 	for _, m := range in.s.members {
 		m.former = nil
 		for i := range m.routes {

@@ -125,7 +125,7 @@ func (s *staleIDs) released(id uint16) bool {
 }
 
 // doubtStaleIDs marks the unheard ids as doubtful.
-func (in *intake) doubtStaleIDs() {
+func (in *inbound) doubtStaleIDs() {
 	if in.staleIDs.overdue || in.staleIDs.unheard.Len() == 0 {
 		return
 	}
@@ -143,7 +143,7 @@ func (in *intake) doubtStaleIDs() {
 }
 
 // forgetStaleIDs drops the ids that are still unheard after staleIDLife.
-func (in *intake) forgetStaleIDs() {
+func (in *inbound) forgetStaleIDs() {
 	if !in.staleIDs.overdue || time.Since(in.link.began) < staleIDLife {
 		return
 	}

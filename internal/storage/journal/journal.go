@@ -1,6 +1,6 @@
 // Package journal owns the log of a trigger's incoming messages: where a
 // connection or the embedded broker puts them before it acknowledges them, the
-// time that they are stamped with, and the back-pressure when there is no room.
+// time that they are stamped with, and the back-pressure when the backlog is full.
 package journal
 
 import (
@@ -20,7 +20,7 @@ type Quota interface {
 	Full() error
 }
 
-// recheck is how often a full journal looks for room again.
+// recheck is how often a full journal asks its quota again.
 const recheck = 50 * time.Millisecond
 
 // Journal is written by one source at a time, and read by its trigger.
@@ -30,8 +30,8 @@ type Journal struct {
 
 	// writing is held from a batch's stamp to its commit.
 	writing sync.Mutex
-	// roomy means that the quota has had no objection since the last commit.
-	roomy atomic.Bool
+	// hasSpace means that the quota has had no objection since the last commit.
+	hasSpace atomic.Bool
 
 	mu      sync.Mutex
 	clock   clock
@@ -39,7 +39,7 @@ type Journal struct {
 	session []byte
 	source  Source
 	failure error
-	// waiting counts those who wait for room.
+	// waiting counts the callers that are waiting in Room.
 	waiting int
 }
 
@@ -74,11 +74,11 @@ func (j *Journal) Session() []byte {
 // Full says why the journal takes no messages now, or is nil. It is cheap
 // enough to ask for each message.
 func (j *Journal) Full() error {
-	if j.quota == nil || j.roomy.Load() {
+	if j.quota == nil || j.hasSpace.Load() {
 		return nil
 	}
 	err := j.quota.Full()
-	j.roomy.Store(err == nil)
+	j.hasSpace.Store(err == nil)
 	return err
 }
 
@@ -138,7 +138,7 @@ type Sealed struct {
 
 // Seal is for a source that commits to several logs in one transaction. It
 // stamps and empties the batch; the source appends the entry to Log, and then
-// calls done. It does not ask for room.
+// calls done. It does not ask the quota.
 func (j *Journal) Seal(b *message.Batch) (entry log.Entry, done func(committed bool)) {
 	j.writing.Lock()
 	return j.seal(b)
@@ -160,7 +160,7 @@ func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed b
 				j.outage.committed(now.Listening, j.clock.now().Listening, messages)
 			}
 			j.mu.Unlock()
-			j.roomy.Store(false)
+			j.hasSpace.Store(false)
 		}
 		j.writing.Unlock()
 	}
@@ -200,12 +200,16 @@ func (j *Journal) setFailure(err error) {
 	j.failure = err
 }
 
+// Failure says why the commit that is under way keeps failing, or is nil.
+func (j *Journal) Failure() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.failure
+}
+
 // Stalled says why acknowledgements are being withheld, or is nil.
 func (j *Journal) Stalled() error {
-	j.mu.Lock()
-	failure := j.failure
-	j.mu.Unlock()
-	if failure != nil || j.quota == nil {
+	if failure := j.Failure(); failure != nil || j.quota == nil {
 		return failure
 	}
 	return j.quota.Full()

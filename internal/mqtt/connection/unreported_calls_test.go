@@ -97,8 +97,8 @@ func TestQoS1ResendKeepsItsPacketID(t *testing.T) {
 			lost := c.Status().SessionsLost
 			c.main.mu.Lock()
 			defer c.main.mu.Unlock()
-			if out := &c.main.out; out.window.Len() > 0 || len(out.loose) > 0 || lost > 0 {
-				t.Fatalf("%d ids and %v are left, and %d sessions lost", out.window.Len(), out.loose, lost)
+			if out := &c.main.out; out.window.Len() > 0 || len(out.unreported) > 0 || lost > 0 {
+				t.Fatalf("%d ids and %v are left, and %d sessions lost", out.window.Len(), out.unreported, lost)
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-package event_test
+package input_test
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"sluice/internal/input"
 	"sluice/internal/input/event"
 	"sluice/internal/message"
 	"sluice/internal/storage/journal"
@@ -24,7 +25,7 @@ func (q *quota) Full() error {
 }
 
 // fullFeed runs a feed whose journal is full until q says otherwise.
-func fullFeed(t *testing.T) (f *event.Feed, j *journal.Journal, q *quota) {
+func fullFeed(t *testing.T) (f *input.Feed, j *journal.Journal, q *quota) {
 	t.Helper()
 	s, err := sqlite.Open(t.Context(), t.TempDir())
 	if err != nil {
@@ -40,7 +41,7 @@ func fullFeed(t *testing.T) (f *event.Feed, j *journal.Journal, q *quota) {
 	if j, err = journal.Open(t.Context(), l, q); err != nil {
 		t.Fatal(err)
 	}
-	f = event.NewFeed(j)
+	f = input.NewFeed(j)
 	go f.Run(t.Context())
 	t.Cleanup(f.Leave)
 	return f, j, q

@@ -21,7 +21,7 @@ func (v *visit) releasesAll(skipped ...uint16) {
 			v.acked(mqtt.PUBREL, id)
 			answers = append(answers, ack(mqtt.PUBCOMP, id))
 		}
-		if id%strayRound == 0 || id == mqtt.MaxID {
+		if id%releaseRound == 0 || id == mqtt.MaxID {
 			v.send(answers...)
 			answers = nil
 		}
@@ -50,7 +50,7 @@ func TestMosquittoTakesAllThatFollowsALostStore(t *testing.T) {
 	})
 }
 
-func TestARestoredLedgerReleasesAllIDsButItsOwnOnce(t *testing.T) {
+func TestARestoredPublishStateReleasesAllIDsButItsOwnOnce(t *testing.T) {
 	b, p := newBed(t), newPeer(t)
 	pubs := calls("a", 2, "x")
 	c, v, stop := b.publisher(p, false)

@@ -22,10 +22,10 @@ const (
 	stallCheck = 200 * time.Millisecond
 )
 
-// intake is the receiving half of a link. Its reader fills the members' batches
+// inbound is the receiving half of a link. Its reader fills the members' batches
 // while its committer writes the previous ones, and then sends their replies.
 // The session's mutex guards it, and is taken once for each read, not each packet.
-type intake struct {
+type inbound struct {
 	s    *session
 	link *link
 
@@ -35,13 +35,14 @@ type intake struct {
 	size int
 	// committing is set from taking the batches until their replies have left.
 	committing bool
-	work, room chan struct{}
-	stalled    atomic.Bool
+	// work wakes the committer, and drained the reader once the batches are taken.
+	work, drained chan struct{}
+	stalled       atomic.Bool
 	// silence is set by the watchdog when it gives the link up.
 	silence time.Duration
-	// deaf passes over messages without acknowledging them.
-	deaf bool
-	// announced means that the log has told of this link.
+	// skipping is set while messages are read past, neither stored nor acknowledged.
+	skipping bool
+	// announced means that "connected" has been logged for this link.
 	announced bool
 	// only is the member that takes every live message, if it is that simple.
 	only *member
@@ -58,7 +59,7 @@ type intake struct {
 	shareUsed chan struct{}
 	noSharing bool
 
-	// The rest is room that is used again.
+	// The fields below are scratch buffers, reused between packets and commits.
 	publish mqtt.Publish
 	ids     []uint32
 	props   mqtt.Properties
@@ -66,16 +67,16 @@ type intake struct {
 	due     []*member
 }
 
-func newIntake(s *session, l *link) *intake {
-	return &intake{
-		s: s, link: l, work: make(chan struct{}, 1), room: make(chan struct{}, 1),
+func newInbound(s *session, l *link) *inbound {
+	return &inbound{
+		s: s, link: l, work: make(chan struct{}, 1), drained: make(chan struct{}, 1),
 		shareUsed: make(chan struct{}, 1),
 		refused:   map[string]bool{}, asking: map[uint16]request{}, dropping: map[uint16]string{},
 	}
 }
 
 // read runs until the link fails.
-func (in *intake) read() error {
+func (in *inbound) read() error {
 	frames := &in.link.frames
 	for {
 		f, err := frames.Next()
@@ -96,28 +97,28 @@ func (in *intake) read() error {
 			sleep.Wake(in.work)
 		}
 		if pending >= batchLimit {
-			in.awaitRoom()
+			in.awaitCommit()
 		}
 	}
 }
 
-// awaitRoom is the back-pressure. In a shared session the answers to our own
+// awaitCommit is the back-pressure. In a shared session the answers to our own
 // publications queue behind the messages, and a backlog that waits for those
-// would never drain. There the reader goes on, deaf, and has the broker send
+// would never drain. There the reader skips messages, and has the broker send
 // those messages again later.
-func (in *intake) awaitRoom() {
+func (in *inbound) awaitCommit() {
 	in.stalled.Store(true)
 	defer in.stalled.Store(false)
 	for {
 		select {
-		case <-in.room:
+		case <-in.drained:
 		case <-time.After(stallCheck):
 		case <-in.link.alive.Done():
 			return
 		}
 		in.s.mu.Lock()
-		in.deaf = in.deaf || in.s.out.waiting() && in.s.full()
-		free := len(in.replies) < batchLimit && (in.deaf || in.size+len(in.replies) < batchLimit)
+		in.skipping = in.skipping || in.s.out.waiting() && in.s.full()
+		free := len(in.replies) < batchLimit && (in.skipping || in.size+len(in.replies) < batchLimit)
 		in.s.mu.Unlock()
 		if free {
 			return
@@ -125,7 +126,7 @@ func (in *intake) awaitRoom() {
 	}
 }
 
-func (in *intake) handle(f mqtt.Frame) error {
+func (in *inbound) handle(f mqtt.Frame) error {
 	if f.Type == mqtt.PINGRESP {
 		in.pong()
 		return nil
@@ -162,7 +163,7 @@ func (in *intake) handle(f mqtt.Frame) error {
 	return mqtt.Breach("the broker sent %v", f.Type)
 }
 
-func (in *intake) receive(f mqtt.Frame) error {
+func (in *inbound) receive(f mqtt.Frame) error {
 	p := &in.publish
 	if err := p.Decode(f, in.link.version); err != nil {
 		// Mosquitto passes on what a publisher got wrong, such as a wildcard in a
@@ -179,7 +180,7 @@ func (in *intake) receive(f mqtt.Frame) error {
 	switch {
 	case p.Topic == "": // MQTT-3.1.2-27
 		return mqtt.Breach("a topic alias, which Sluice did not offer to take")
-	case in.deaf:
+	case in.skipping:
 		if p.QoS == 0 || in.s.clean {
 			in.s.counts.PassedOver++
 		}
@@ -197,7 +198,7 @@ func (in *intake) receive(f mqtt.Frame) error {
 
 // give acts on a member's claim to the present message, and returns the claim.
 // The member takes the message unless it is the resend of one that its journal has.
-func (in *intake) give(m *member, c claim) claim {
+func (in *inbound) give(m *member, c claim) claim {
 	if c != wanted {
 		return c
 	}
@@ -224,7 +225,7 @@ func (in *intake) give(m *member, c claim) claim {
 
 // route finds the members that the present message is for: by its subscription
 // ids, else by their filters, else by the filters that they had before an edit.
-func (in *intake) route() {
+func (in *inbound) route() {
 	p, members, best := &in.publish, in.s.members, foreign
 	in.ids = in.ids[:0]
 	for id := range mqtt.Properties(p.Props).SubscriptionIDs() {
@@ -248,7 +249,7 @@ func (in *intake) route() {
 	}
 	if best == foreign {
 		for _, m := range members {
-			best = max(best, in.give(m, in.claimStray(m)))
+			best = max(best, in.give(m, in.claimUnmatched(m)))
 		}
 	}
 	switch best {
@@ -263,8 +264,8 @@ func (in *intake) route() {
 	}
 }
 
-// claimStray gives a trigger all that comes on a session of its own.
-func (in *intake) claimStray(m *member) (c claim) {
+// claimUnmatched gives a trigger all that comes on a session of its own.
+func (in *inbound) claimUnmatched(m *member) (c claim) {
 	if !in.s.several {
 		return m.claimOn(&route{}, &in.publish)
 	}
@@ -277,7 +278,7 @@ func (in *intake) claimStray(m *member) (c claim) {
 // commitAll commits whatever is waiting until finish closes, and then once more.
 // After an error the members' memory is ahead of their journals for good, so
 // nothing further may be committed on this link.
-func (in *intake) commitAll(ctx context.Context, finish <-chan struct{}) error {
+func (in *inbound) commitAll(ctx context.Context, finish <-chan struct{}) error {
 	for {
 		select {
 		case <-in.work:
@@ -291,7 +292,7 @@ func (in *intake) commitAll(ctx context.Context, finish <-chan struct{}) error {
 }
 
 // commit makes the batches durable, and only then sends their replies.
-func (in *intake) commit(ctx context.Context) error {
+func (in *inbound) commit(ctx context.Context) error {
 	s := in.s
 	s.mu.Lock()
 	in.due = in.due[:0]
@@ -311,7 +312,7 @@ func (in *intake) commit(ctx context.Context) error {
 	in.sending, in.replies = in.replies, reuse(in.sending)
 	in.size, in.committing = 0, true
 	s.mu.Unlock()
-	sleep.Wake(in.room)
+	sleep.Wake(in.drained)
 
 	if err := appendAll(ctx, in.due); err != nil {
 		return err
@@ -321,7 +322,7 @@ func (in *intake) commit(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	in.committing = false
-	if in.deaf && !s.stopping && in.size == 0 {
+	if in.skipping && !s.stopping && in.size == 0 {
 		sleep.Wake(s.resume)
 	}
 	return nil
@@ -342,12 +343,12 @@ func appendAll(ctx context.Context, members []*member) error {
 	return errors.Join(errs...)
 }
 
-// pong notes a PINGRESP. Two with nothing between them, and nothing left to
+// pong handles a PINGRESP. Two with nothing between them, and nothing left to
 // acknowledge, show that the broker's queue for the session is empty.
-func (in *intake) pong() {
+func (in *inbound) pong() {
 	in.s.out.pong()
 	switch {
-	case in.committing || in.deaf || in.size+len(in.replies)+len(in.asking) > 0:
+	case in.committing || in.skipping || in.size+len(in.replies)+len(in.asking) > 0:
 		in.lull = time.Time{}
 	case in.lull.IsZero():
 		in.lull = time.Now()

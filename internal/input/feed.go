@@ -1,4 +1,4 @@
-package event
+package input
 
 import (
 	"bytes"
@@ -25,12 +25,15 @@ const (
 )
 
 var (
+	// ErrClosed means that a feed has stopped, and has not taken the message.
+	ErrClosed = errors.New("the trigger is not taking messages just now")
 	// errLeft ends a feed whose trigger no longer listens.
 	errLeft     = errors.New("the trigger has left")
-	errStopping = errors.New("events are not journaled because Sluice is stopping")
+	errStopping = errors.New("nothing is journaled because Sluice is stopping")
 )
 
-// Feed writes one trigger's events to its journal, in batches.
+// Feed writes one trigger's messages to its journal, and tells each sender when its
+// message is on disk. All that arrive during one commit share the next.
 type Feed struct {
 	journal *journal.Journal
 	wake    chan struct{}
@@ -49,7 +52,9 @@ type Feed struct {
 	added, dropped uint64
 	// losing means that events have been dropped since the last commit.
 	losing bool
-	ended  error
+	// admitted means that batch has a message from Post, which has asked for room.
+	admitted bool
+	ended    error
 }
 
 type overflow struct {
@@ -67,6 +72,9 @@ type Commit struct {
 func (c *Commit) Wait(ctx context.Context) error {
 	select {
 	case <-c.done:
+		if errors.Is(c.err, errLeft) {
+			return nil
+		}
 		return c.err
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for a trigger's journal to take events; see `sluice status` for one that is full: %w", ctx.Err())
@@ -74,9 +82,7 @@ func (c *Commit) Wait(ctx context.Context) error {
 }
 
 func (c *Commit) end(err error) {
-	if !errors.Is(err, errLeft) {
-		c.err = err
-	}
+	c.err = err
 	close(c.done)
 }
 
@@ -108,6 +114,28 @@ func (f *Feed) Add(m *message.Message, awaited bool) *Commit {
 		return nil
 	}
 	return f.add(m)
+}
+
+// Post returns nil once m is on disk, and only then may m be acknowledged. It
+// refuses m while the journal is full or failing.
+func (f *Feed) Post(ctx context.Context, m *message.Message) error {
+	if err := cmp.Or(f.journal.Full(), f.journal.Failure()); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	if f.ended != nil {
+		f.mu.Unlock()
+		return ErrClosed
+	}
+	commit := f.add(m)
+	f.admitted = true
+	f.mu.Unlock()
+	select {
+	case <-commit.done:
+		return commit.err
+	case <-ctx.Done():
+		return fmt.Errorf("the journal has not taken the message yet; see `sluice status`: %w", ctx.Err())
+	}
 }
 
 // Lend queues an event that is to be in the same transaction as its cause, and
@@ -146,7 +174,7 @@ func (f *Feed) Seal() journal.Sealed {
 func (f *Feed) take(next *message.Batch) (*message.Batch, *Commit) {
 	f.admitLatest()
 	batch, commit := f.batch, f.commit
-	f.batch, f.commit = next, nil
+	f.batch, f.commit, f.admitted = next, nil, false
 	return batch, commit
 }
 
@@ -258,7 +286,7 @@ func (f *Feed) write(ctx context.Context, spare *message.Batch) *message.Batch {
 		return wait()
 	}
 	var err error
-	if f.commit != nil {
+	if f.commit != nil && !f.admitted {
 		err = unlocked(func() error { return f.journal.Room(ctx) })
 	}
 	for lent := f.lent; lent != nil && err == nil; lent = f.lent {
@@ -276,4 +304,14 @@ func (f *Feed) write(ctx context.Context, spare *message.Batch) *message.Batch {
 	}
 	f.finish(commit, err)
 	return batch
+}
+
+// Outlast gives a context for a commit, which ends a moment after ctx does.
+func Outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(ctx, func() { time.AfterFunc(lastWrite, cancel) })
+	return late, func() {
+		forget()
+		cancel()
+	}
 }

@@ -12,22 +12,22 @@ import (
 )
 
 const (
-	// suspicion is how many hang-ups make a publication travel alone.
-	suspicion = 2
-	// strikesLimit and strikesLife bound what is remembered of them.
-	strikesLimit = 1 << 16
-	strikesLife  = time.Hour
+	// isolateAfter is how many hang-ups make a publication travel alone.
+	isolateAfter = 2
+	// hangUpsLimit and hangUpsLife bound the counts that are kept.
+	hangUpsLimit = 1 << 16
+	hangUpsLife  = time.Hour
 )
 
-// suspects finds the publication that makes a broker hang up, which is how many
-// refuse one that is too large or not allowed. All that were in flight at a
-// hang-up get a strike. One with two is sent alone, once a ping has shown that
-// the link is sound, and only a hang-up then is its fault.
-type suspects struct {
-	seed    maphash.Seed
-	strikes map[uint64]int
-	struck  time.Time
-	// alone is the id of the suspect in flight, or 0.
+// isolation finds the publication that makes a broker hang up, which is how many
+// refuse one that is too large or not allowed. A hang-up is counted against all
+// that were in flight. A publication with two is sent alone, once a ping has shown
+// that the link is sound, and only a hang-up then is its fault.
+type isolation struct {
+	seed       maphash.Seed
+	hangUps    map[uint64]int
+	lastHangUp time.Time
+	// alone is the packet id of the isolated publication in flight, or 0.
 	alone uint16
 	// proven means that the broker has answered a ping since anything was sent
 	// that it need not answer.
@@ -36,31 +36,32 @@ type suspects struct {
 	probeDue, probing bool
 }
 
-func (s *suspects) key(p *message.Publication) uint64 {
+func (s *isolation) key(p *message.Publication) uint64 {
 	return maphash.String(s.seed, p.Topic)*31 ^ maphash.Bytes(s.seed, p.Payload) + p.Call.N
 }
 
-func (s *suspects) suspect(p *message.Publication) bool {
-	return len(s.strikes) > 0 && s.strikes[s.key(p)] >= suspicion
+func (s *isolation) mustIsolate(p *message.Publication) bool {
+	return len(s.hangUps) > 0 && s.hangUps[s.key(p)] >= isolateAfter
 }
 
-// mayGo holds back a suspect until it would be alone, and all else while it is.
+// mayGo holds back a publication that must be isolated until it would be alone, and
+// all others while it is in flight.
 func (o *outbound) mayGo(p *message.Publication) bool {
-	if o.alone != 0 || !o.suspect(p) {
+	if o.alone != 0 || !o.mustIsolate(p) {
 		return o.alone == 0
 	}
 	o.probeDue = !o.proven
 	return o.proven && o.inFlight == 0
 }
 
-// isolate notes a publication that is sent now.
-func (s *suspects) isolate(id uint16, p *message.Publication) {
-	if s.suspect(p) {
+// isolate records a publication that is sent now.
+func (s *isolation) isolate(id uint16, p *message.Publication) {
+	if s.mustIsolate(p) {
 		s.alone = id
 	}
 }
 
-func (s *suspects) probe(packets []byte) []byte {
+func (s *isolation) probe(packets []byte) []byte {
 	if !s.probeDue || s.probing {
 		return packets
 	}
@@ -68,23 +69,23 @@ func (s *suspects) probe(packets []byte) []byte {
 	return mqtt.AppendPing(packets, mqtt.PINGREQ)
 }
 
-func (s *suspects) pong() { s.proven, s.probeDue, s.probing = s.proven || s.probing, false, false }
+func (s *isolation) pong() { s.proven, s.probeDue, s.probing = s.proven || s.probing, false, false }
 
-// acquit clears a publication that the broker has answered.
-func (s *suspects) acquit(id uint16, f *flight) {
+// answered resets the count of a publication that the broker has answered.
+func (s *isolation) answered(id uint16, f *flight) {
 	if id == s.alone {
 		s.alone = 0
 	}
-	if len(s.strikes) > 0 {
+	if len(s.hangUps) > 0 {
 		if p := f.publication(); p != nil {
-			delete(s.strikes, s.key(p))
+			delete(s.hangUps, s.key(p))
 		}
 	}
 }
 
-func (s *suspects) forgive() {
-	if time.Since(s.struck) > strikesLife || len(s.strikes) > strikesLimit {
-		s.strikes = nil
+func (s *isolation) expireHangUps() {
+	if time.Since(s.lastHangUp) > hangUpsLife || len(s.hangUps) > hangUpsLimit {
+		s.hangUps = nil
 	}
 }
 
@@ -103,49 +104,49 @@ func provoked(why error) bool {
 	return true
 }
 
-// accuse is called at a link's end, and returns the fault of the one to blame.
-func (o *outbound) accuse(why, problem error) error {
+// blame is called at a link's end, and returns the fault of the one to blame.
+func (o *outbound) blame(why, problem error) error {
 	alone := o.window.Get(o.alone)
 	defer func() { o.alone, o.proven, o.probeDue, o.probing = 0, false, false, false }()
 	if !provoked(why) {
 		return nil
 	}
-	o.forgive()
+	o.expireHangUps()
 	if alone != nil && alone.Value.publication() != nil {
-		return o.convict(alone, why, problem)
+		return o.failIsolated(alone, why, problem)
 	}
-	struck := map[uint64]bool{}
+	inFlight := map[uint64]bool{}
 	for _, f := range o.window.All() {
 		if p := f.Value.publication(); p != nil && f.Value.sent && f.Awaits != mqtt.PUBCOMP {
-			struck[o.key(p)] = true
+			inFlight[o.key(p)] = true
 		}
 	}
-	if o.strikes == nil {
-		o.strikes = map[uint64]int{}
+	if o.hangUps == nil {
+		o.hangUps = map[uint64]int{}
 	}
-	for key := range struck {
-		o.strikes[key]++
-		o.struck = time.Now()
+	for key := range inFlight {
+		o.hangUps[key]++
+		o.lastHangUp = time.Now()
 	}
 	return nil
 }
 
-func (o *outbound) convict(f *mqtt.Flight[flight], why, problem error) error {
+func (o *outbound) failIsolated(f *mqtt.Flight[flight], why, problem error) error {
 	p := f.Value.publication()
 	if hungUp(why) {
 		problem = errors.New("it may be too large for the broker, or its topic or QoS not allowed; see the broker's log")
 	}
 	fault := message.Fault(fmt.Errorf("the broker hangs up on the message of %d bytes to %.200q: %w", len(p.Payload), p.Topic, problem))
-	// Its neighbours were only in flight beside it.
+	// The other publications were counted only for being in flight beside this one.
 	for _, r := range o.orders {
 		for i := range r.pubs {
-			delete(o.strikes, o.key(&r.pubs[i]))
+			delete(o.hangUps, o.key(&r.pubs[i]))
 		}
 	}
-	if o.strikes == nil {
-		o.strikes = map[uint64]int{}
+	if o.hangUps == nil {
+		o.hangUps = map[uint64]int{}
 	}
-	o.strikes[o.key(p)], o.struck = suspicion, time.Now()
+	o.hangUps[o.key(p)], o.lastHangUp = isolateAfter, time.Now()
 	if kept := f.Value.kept; kept != nil && once(p) {
 		o.park(p.Call)
 	} else if kept != nil {

@@ -15,12 +15,12 @@ import (
 	"sluice/internal/wire"
 )
 
-// ledger is what makes QoS 2 publishing exactly-once across a crash. A call at
+// publishState is what makes QoS 2 publishing exactly-once across a crash. A call at
 // or before its stream's cursor is in flight, was refused, or is delivered.
 //
 // Each record of its log holds the publications that are new since the last,
 // and all the rest of the state. The log is trimmed to the oldest in flight.
-type ledger struct {
+type publishState struct {
 	// log is nil if there is no store, and until open has given it.
 	log  log.Log
 	open Opener
@@ -43,13 +43,13 @@ type ledger struct {
 // Opener opens a log as it stands now.
 type Opener func(context.Context) (log.Log, error)
 
-func newLedger() ledger {
-	return ledger{cursors: map[string]message.CallID{}, refusals: map[message.CallID]string{}, calls: map[message.CallID]uint16{}}
+func newPublishState() publishState {
+	return publishState{cursors: map[string]message.CallID{}, refusals: map[message.CallID]string{}, calls: map[message.CallID]uint16{}}
 }
 
-// pledge ends a record that knows of every id that the broker holds. In a restored
-// copy of the store it is void, since the edition differs.
-func (l *ledger) pledge() []byte { return wire.AppendString(nil, l.edition) }
+// completeMark ends a record that lists every packet id that the broker holds. In a
+// restored copy of the store the mark no longer matches, since the edition differs.
+func (l *publishState) completeMark() []byte { return wire.AppendString(nil, l.edition) }
 
 // kept is a QoS 2 publication that is held until its PUBCOMP.
 type kept struct {
@@ -74,16 +74,16 @@ func keep(p *message.Publication) *kept {
 
 func (k *kept) size() int { return len(k.Topic) + len(k.Payload) + len(k.Props) }
 
-// enter notes a new flight.
-func (l *ledger) enter(id uint16, k *kept) {
+// enter records a new flight.
+func (l *publishState) enter(id uint16, k *kept) {
 	l.dirty, l.keptBytes = true, l.keptBytes+k.size()
 	if k.Call.N != 0 {
 		l.calls[k.Call], l.cursors[k.Call.Stream] = id, k.Call
 	}
 }
 
-// strikeOff notes the end of a flight, with its rejection if it has one.
-func (l *ledger) strikeOff(k *kept, rejection error) {
+// removeFlight records the end of a flight, with its rejection if it has one.
+func (l *publishState) removeFlight(k *kept, rejection error) {
 	l.dirty, l.keptBytes = true, l.keptBytes-k.size()
 	delete(l.calls, k.Call)
 	if rejection != nil && k.Call.N != 0 {
@@ -162,13 +162,13 @@ func (o *outbound) record(seq uint64) (record []byte, added []*kept, oldest uint
 	for call, reason := range o.refusals {
 		record = wire.AppendString(appendCall(record, call), reason)
 	}
-	if !o.strays.possible {
-		record = append(record, o.pledge()...)
+	if !o.unknownIDs.possible {
+		record = append(record, o.completeMark()...)
 	}
 	return record, added, oldest
 }
 
-// Cursor gives the last call of a stream that was taken up at QoS 2. It needs no
+// Cursor gives the last call of a stream that was sent at QoS 2. It needs no
 // link, but the connection must have begun to run.
 func (c *Connection) Cursor(_ context.Context, stream string) (message.CallID, error) {
 	s := c.main
@@ -251,7 +251,7 @@ func (o *outbound) restore(state *wire.Reader, flights map[uint16]stored) error 
 		call := readCall(state)
 		o.refusals[call] = strings.Clone(state.String())
 	}
-	o.strays.possible = !bytes.Equal(state.Rest(), o.pledge())
+	o.unknownIDs.possible = !bytes.Equal(state.Rest(), o.completeMark())
 	maps.DeleteFunc(flights, func(id uint16, _ stored) bool { return !flying.Has(id) })
 	if state.Err() != nil || len(flights) != flying.Len() {
 		return wire.ErrDamaged

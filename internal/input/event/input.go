@@ -1,0 +1,36 @@
+package event
+
+import (
+	"strings"
+	"time"
+
+	"sluice/internal/input"
+	"sluice/internal/message"
+	"sluice/internal/setting"
+)
+
+// Input is the kind's name in a Route.
+const Input = "event"
+
+// Events is the input of a trigger that has `on`.
+type Events struct {
+	On []string `yaml:"on" doc:"Events that run the trigger, in place of a topic."`
+}
+
+// Check implements input.Kind. The names are checked with the whole config, which
+// knows the elements that they refer to.
+func (*Events) Check(*setting.Checker, setting.Place, bool) {}
+
+// Traits implements input.Kind.
+func (*Events) Traits() input.Traits { return input.Traits{Format: "json"} }
+
+// Route implements input.Kind.
+func (e *Events) Route() input.Route { return input.Route{Input: Input, Filters: e.On, QoS: 1} }
+
+// Takes implements input.Kind.
+func (e *Events) Takes(_ string, m *message.Message) bool { return Hears(e.On, m.Topic) }
+
+// Sample implements input.Kind.
+func (e *Events) Sample(time.Time) message.Message {
+	return message.Message{Topic: strings.Replace(e.On[0], Any, "x", 1)}
+}
