@@ -128,20 +128,17 @@ func (d *device) update(changed []module, emit func(event.Name, event.Body)) {
 // announce fires the events of a module that has gone from one reading to another.
 func (d *device) announce(number int, was, now expression.Reading, emit func(event.Name, event.Body)) {
 	prefix, body := moduleName(number)+".", point.Change(now, was.Value)
-	fireIf := func(happened bool, what string) {
-		if happened {
-			emit(d.event(prefix+what), body)
+	update := point.Update{
+		Was: &was, Now: &now, Differs: !value.Equal(was.Value, now.Value), Refreshed: was.UpdateTime != now.UpdateTime,
+	}
+	if update.Changed() {
+		emit(d.event(prefix+event.Changed), body)
+	}
+	for i, fires := range update.Fires() {
+		if fires {
+			emit(d.event(prefix+point.AttributeEvents()[i]), body)
 		}
 	}
-	differs := !value.Equal(was.Value, now.Value)
-	fireIf(differs || was.Error != now.Error, event.Changed)
-	fireIf(differs, event.ValueChanged)
-	// A module is never stale, so its state follows its quality.
-	fireIf(was.Quality != now.Quality, event.QualityChanged)
-	fireIf(was.Quality != now.Quality, event.StateChanged)
-	fireIf(was.Error != now.Error, event.ErrorChanged)
-	fireIf(was.ChangeTime != now.ChangeTime, event.ChangeTimeChanged)
-	fireIf(was.UpdateTime != now.UpdateTime, event.UpdateTimeChanged)
 }
 
 // ModuleStatus describes a module.

@@ -66,19 +66,17 @@ type Point struct {
 	latest    *Reading
 }
 
-// signals are the events of single attributes, which few points have listeners for.
-type signals struct {
-	value, quality, error, state, updateTime, changeTime *event.Signal
-}
+// signals are those of AttributeEvents, which few points have listeners for.
+type signals [attributeEvents]*event.Signal
 
 func (p *Point) link(bus *event.Bus) {
 	element := event.Element{Kind: event.Points, Name: p.name}
-	find := func(what string) *event.Signal { return bus.Signal(element.Event(what)) }
-	s := signals{
-		value: find(event.ValueChanged), quality: find(event.QualityChanged), error: find(event.ErrorChanged),
-		state: find(event.StateChanged), updateTime: find(event.UpdateTimeChanged), changeTime: find(event.ChangeTimeChanged),
+	var s signals
+	for i, name := range AttributeEvents() {
+		s[i] = bus.Signal(element.Event(name))
 	}
-	if p.changed, p.signals = find(event.Changed), nil; s != (signals{}) {
+	p.changed, p.signals = bus.Signal(element.Event(event.Changed)), nil
+	if s != (signals{}) {
 		p.signals = &s
 	}
 }
@@ -104,7 +102,9 @@ func (p *Point) degrade(quality, why string) {
 func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	t, last := p.table, p.reading.Load()
 	differs := !value.Equal(next.Value, p.reported)
-	changed := differs && !p.withinDeadband(next.Value) || next.Quality != last.Quality || next.Error != last.Error
+	update := Update{Was: &last.Reading, Now: &next, Differs: differs, Refreshed: refreshed}
+	update.Negligible = differs && p.withinDeadband(next.Value)
+	changed := update.Changed()
 	if changed {
 		next.ChangeTime = t.timers.Now().Wall
 	}
@@ -117,13 +117,12 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 		p.reported = next.Value
 		p.changed.Fire(&t.change)
 	}
-	if s := p.signals; s != nil {
-		t.fireIf(changed && differs, s.value)
-		t.fireIf(next.Quality != last.Quality, s.quality)
-		t.fireIf(next.Error != last.Error, s.error)
-		t.fireIf((next.Quality == Good) != (last.Quality == Good), s.state)
-		t.fireIf(changed, s.changeTime)
-		t.fireIf(refreshed, s.updateTime)
+	if p.signals != nil {
+		for i, fires := range update.Fires() {
+			if fires {
+				p.signals[i].Fire(&t.change)
+			}
+		}
 	}
 	return now
 }
@@ -134,12 +133,6 @@ func (p *Point) store(r expression.Reading) *Reading {
 	now := &Reading{Reading: r, point: p, version: p.table.version}
 	p.reading.Store(now)
 	return now
-}
-
-func (t *Table) fireIf(happened bool, s *event.Signal) {
-	if happened {
-		s.Fire(&t.change)
-	}
 }
 
 func (p *Point) withinDeadband(v value.Value) bool {
