@@ -69,19 +69,20 @@ func (*admitAll) OnACLCheck(*mochi.Client, string, bool) bool              { ret
 func startMochi(t *testing.T) server {
 	var s *mochi.Server
 	addr := "127.0.0.1:0"
-	start := func() {
+	start := func() bool {
 		s = mochi.New(&mochi.Options{Logger: slog.New(slog.DiscardHandler)})
 		listener := listeners.NewTCP(listeners.Config{ID: "tcp", Address: addr})
-		if err := errors.Join(s.AddHook(new(admitAll), nil), s.AddListener(listener), s.Serve()); err != nil {
-			t.Fatal(err)
+		if errors.Join(s.AddHook(new(admitAll), nil), s.AddListener(listener)) != nil {
+			return false
 		}
 		addr = listener.Address()
+		return s.Serve() == nil
 	}
-	start()
+	testbed.Eventually(t, "mochi to start", start)
 	t.Cleanup(func() { _ = s.Close() })
 	return server{addr, func() {
 		_ = s.Close()
-		start()
+		testbed.Eventually(t, "mochi to get its port back", start)
 	}}
 }
 
