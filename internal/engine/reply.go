@@ -48,6 +48,6 @@ func (r replier) refuse(ctx context.Context, c *message.Call, cause error) {
 	ctx, cancel := context.WithTimeout(ctx, refusalTimeout)
 	defer cancel()
 	body, _ := json.Marshal(map[string]string{"error": cause.Error()})
-	// The dead letter is the lasting record; this is a courtesy to one who waits.
+	// The dead letter is the lasting record; this answer only saves the requester a wait.
 	_ = r.respond(ctx, c, body)
 }

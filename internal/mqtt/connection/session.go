@@ -9,10 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
+	"sluice/internal/sleep"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
 )
@@ -63,7 +62,7 @@ type session struct {
 
 // run keeps the session connected until ctx ends.
 func (s *session) run(ctx context.Context) {
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: longestPause}
+	pauses := sleep.Backoff{First: firstPause, Longest: longestPause}
 	for brief := 0; ; {
 		l, err := s.connect(ctx)
 		if err == nil {
@@ -86,11 +85,9 @@ func (s *session) run(ctx context.Context) {
 		if errors.Is(err, log.ErrFenced) { // Connecting again would evict the new owner.
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pauses.Next()) {
 			s.setProblem(errStopping, false)
 			return
-		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"sluice/internal/device"
 	"sluice/internal/message"
@@ -60,6 +61,16 @@ func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 	}
 	if got != "m2=x m2=2.5 m1=1 " {
 		t.Errorf("the commands are %s", got)
+	}
+
+	// A call that is made now, for a message that waited for hours, neither acts nor replaces a fresh command.
+	late := servicetest.NewStream("late", 1, c.Placeholders()).Calls(t, `{"to":"fan","a":2}`, `{"to":"fan","a":3}`)
+	late[0].Time, late[1].Time, late[1].Age = time.Now().UnixNano(), time.Now().UnixNano(), 2*time.Hour
+	servicetest.Deliver(t, again, late)
+	commands, err = r.Commands(t.Context(), "fan", 0, 2)
+	must(t, err)
+	if commands[0].State != device.Expired || commands[1].State != device.Queued {
+		t.Errorf("the stale command is %s, and the fresh one %s", commands[0].State, commands[1].State)
 	}
 }
 

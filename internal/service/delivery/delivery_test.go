@@ -72,6 +72,7 @@ type rig struct {
 	mark     outbox.Mark
 	id       message.CallID
 	made     int
+	age      time.Duration
 	delivery *delivery.Delivery
 	dead     atomic.Bool
 	stop     func()
@@ -105,7 +106,7 @@ func (r *rig) add(n int, at time.Time) {
 	for range n {
 		r.made++
 		r.id.N++
-		b.Add(&message.Call{ID: r.id, Time: at.UnixNano(), Key: fmt.Sprint(r.made % 5), Value: message.Datum{Data: fmt.Append(nil, r.made)}}, false)
+		b.Add(&message.Call{ID: r.id, Time: at.UnixNano(), Age: r.age, Key: fmt.Sprint(r.made % 5), Value: message.Datum{Data: fmt.Append(nil, r.made)}}, false)
 	}
 	r.mark.Address([]string{"erp"}, uint64(n), uint64(n))
 	check(r.T, r.outbox.Append(r.Context(), log.Entry{Data: b.Seal(&r.mark, func(dst []byte) []byte { return dst })}))
@@ -281,6 +282,17 @@ func TestMaxAgeGivesUpOldCallsAndSaysWhatTheyWaitedFor(t *testing.T) {
 		tried[3] != strings.Contains(causes[2], "no route") {
 		t.Errorf("dead %v, tried %v: %q", dead, tried, causes)
 	}
+}
+
+func TestMaxAgeOfEquipmentCountsFromTheCause(t *testing.T) {
+	r := newRig(t)
+	r.config.MaxAge, r.traits.Acts = time.Hour, true
+	r.age = 2 * time.Hour
+	r.add(2, time.Now())
+	r.age = time.Minute
+	r.add(1, time.Now())
+	r.start(oneByOne(func(*message.Call) error { return nil }))
+	r.expect(delivery.Counts{Delivered: 1, Dead: 2})
 }
 
 func TestRateSpacesCalls(t *testing.T) {

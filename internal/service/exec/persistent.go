@@ -83,7 +83,7 @@ func (s *persistent) exchange(ctx context.Context, call *message.Call) ([]byte, 
 	answer, err := value.ParseJSON(line)
 	if err != nil {
 		s.stop(ctx)
-		return nil, s.failure(ctx, s.strayLine("is not JSON", line), p.stderr)
+		return nil, s.failure(ctx, s.unexpectedLine("is not JSON", line), p.stderr)
 	}
 	if reason, _ := answer.Get("error"); !reason.IsNull() && !value.Equal(reason, value.Bool(false)) && !value.Equal(reason, value.String("")) {
 		return nil, s.failure(ctx, errors.New(s.config.secrets.Excerpt(reason.AppendText(nil))), p.stderr)
@@ -99,7 +99,7 @@ func (s *persistent) ready(ctx context.Context, call *message.Call) (err error) 
 		case line, printed := <-p.lines:
 			// Answers are matched to calls by their order alone.
 			if s.stop(ctx); printed {
-				return s.failure(ctx, s.strayLine("answers no call", line), p.stderr)
+				return s.failure(ctx, s.unexpectedLine("answers no call", line), p.stderr)
 			}
 		case <-p.exited:
 			s.stop(ctx)
@@ -111,7 +111,7 @@ func (s *persistent) ready(ctx context.Context, call *message.Call) (err error) 
 	return err
 }
 
-func (s *persistent) strayLine(what string, line []byte) error {
+func (s *persistent) unexpectedLine(what string, line []byte) error {
 	return fmt.Errorf("printed %q, which %s; print one JSON line for each call, and all else to standard error", s.config.secrets.Excerpt(line), what)
 }
 

@@ -35,7 +35,7 @@ type Config struct {
 	protected *setting.Protected
 }
 
-// Rotate says when a file is set aside under a name with the time in it.
+// Rotate says when a file is renamed to a name with the time in it.
 type Rotate struct {
 	setting.Place
 	Size  setting.Size  `yaml:"size" doc:"Rotates before the file would pass this size."`

@@ -129,7 +129,7 @@ func (s *Service) sync(ctx context.Context, o *output) error {
 		o.size = info.Size()
 	}
 	if cap(o.buffer) > 4*len(o.buffer) {
-		o.buffer = nil // let go of the room of a burst
+		o.buffer = nil // give back the memory that a burst took
 	}
 	o.buffer, o.written, o.dirty = o.buffer[:0], 0, false
 	return nil

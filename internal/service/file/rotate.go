@@ -76,7 +76,7 @@ func (s *Service) rotate(ctx context.Context, o *output) error {
 	return nil
 }
 
-// rotated lists the files that rotation has set aside, oldest first.
+// rotated lists the files that rotation has renamed, oldest first.
 func (s *Service) rotated(prefix, extension string) (paths []string, newest time.Time, err error) {
 	dir, start := filepath.Split(prefix)
 	entries, err := s.disk.List(dir)

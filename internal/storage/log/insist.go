@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"sluice/internal/sleep"
 )
 
 // insistPause is the wait between tries at a disk that is full or failing.
@@ -21,11 +23,9 @@ func Insist(ctx context.Context, l Log, e Entry, report func(error)) error {
 			return err
 		}
 		report(err)
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, insistPause) {
 			report(nil)
 			return errors.Join(ctx.Err(), err)
-		case <-time.After(insistPause):
 		}
 	}
 }
