@@ -67,7 +67,7 @@ func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 	late := servicetest.NewStream("late", 1, c.Placeholders()).Calls(t, `{"to":"fan","a":2}`, `{"to":"fan","a":3}`)
 	late[0].Time, late[1].Time, late[1].Age = time.Now().UnixNano(), time.Now().UnixNano(), 2*time.Hour
 	servicetest.Deliver(t, again, late)
-	commands, err = r.Commands(t.Context(), "fan", 0, 2)
+	commands, err = r.Commands.List(t.Context(), "fan", 0, 2)
 	must(t, err)
 	if commands[0].State != device.Expired {
 		t.Errorf("the stale command is %s, and the fresh one %s", commands[0].State, commands[1].State)
