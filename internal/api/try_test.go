@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"io"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -90,7 +91,10 @@ func TestNothingThatIsMadeFromASecretVariableShows(t *testing.T) {
 		"failing":   `where: 'int(upper("${SIGNING}")) > value', service: refuser`,
 		"inservice": `service: signer`,
 	}
-	refuser := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) }))
+	refuser := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		http.Error(w, "no such page: "+r.URL.Path+" "+string(body), http.StatusBadRequest)
+	}))
 	defer refuser.Close()
 	src := `console: {listen: "127.0.0.1:0"}
 broker: {listen: ["mqtt://127.0.0.1:0"]}
