@@ -1,8 +1,8 @@
 package api_test
 
 import (
-	"io"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
