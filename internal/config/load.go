@@ -41,7 +41,10 @@ func Load(path string, o Options) (*Config, error) {
 // Parse is Load with src in place of the main file's content. Included files
 // and relative paths are still found from path.
 func Parse(path string, src []byte, o Options) (*Config, error) {
-	k := newChecker(path, o)
+	return parse(path, src, o, newChecker(path, o))
+}
+
+func parse(path string, src []byte, o Options, k *setting.Checker) (*Config, error) {
 	root := parseFile(path, src, k)
 	if root == nil {
 		return nil, k.Err()
@@ -52,8 +55,10 @@ func Parse(path string, src []byte, o Options) (*Config, error) {
 	}
 	c := new(Config)
 	setting.Decode(root, c, k)
+	k.MessageLimit = int(c.Limits.Message)
 	c.Check(k)
 	c.protect(k, files)
+	k.CheckTemplates(root.Get("tests"))
 	if err := k.Err(); err != nil {
 		return nil, err
 	}

@@ -11,7 +11,8 @@ import (
 
 const watchInterval = 250 * time.Millisecond
 
-// Watcher notices edits to a config and the files that it includes.
+// Watcher notices edits to a config and the files that it includes or reads, such
+// as scripts.
 //
 // It polls by name. Notifications follow a file rather than its name, so they
 // miss a rename or a swapped symlink, and those for the folder would fire on
@@ -20,6 +21,7 @@ type Watcher struct {
 	path     string
 	options  Options
 	patterns []string
+	read     []string
 	loaded   stamps
 }
 
@@ -61,12 +63,15 @@ func (w *Watcher) note() {
 	for _, pattern := range patterns(setting.Parse(w.path, src, newChecker(w.path, w.options))) {
 		w.patterns = append(w.patterns, pattern.Text)
 	}
+	k := newChecker(w.path, w.options)
+	_, _ = parse(w.path, src, w.options, k) // Even a config with mistakes says which files it reads.
+	w.read = k.FilesRead()
 	w.loaded = w.look()
 	w.loaded[w.path] = main
 }
 
 func (w *Watcher) look() stamps {
-	files := []string{w.path}
+	files := append([]string{w.path}, w.read...)
 	for _, pattern := range w.patterns {
 		found, _ := expand(w.path, pattern)
 		files = append(files, found...)

@@ -61,7 +61,7 @@ type param struct {
 // typeOf gives a parameter's type by its name, so that a signature says it all.
 func typeOf(name string) paramType {
 	switch name {
-	case "text", "data", "frame", "part", "old", "new", "separator", "characters", "prefix", "suffix", "layout", "secret", "order", "algorithm":
+	case "text", "data", "encoded", "frame", "part", "old", "new", "separator", "characters", "prefix", "suffix", "layout", "secret", "order", "algorithm":
 		return typeText
 	case "number":
 		return typeNumber
@@ -89,6 +89,14 @@ func typeOf(name string) paramType {
 func (p param) refuse(function string, v value.Value) error {
 	remedy := ""
 	switch {
+	case p.paramType == typeText && p.name != "text" && v.Kind() == value.KindList:
+		remedy = "; turn a list of 16-bit registers into bytes with fromRegisters(list), or one of bytes with bytes(list)"
+	case p.name == "frame" && v.IsNumber():
+		remedy = "; turn a 16-bit register into bytes with fromRegisters([number])"
+	case p.name == "frame" || p.name == "encoded":
+		remedy = "; pick the field that holds the bytes, or use payload"
+	case p.paramType == typeText && v.Kind() == value.KindList:
+		remedy = "; pick an item, or convert it with join() or toJSON()"
 	case p.paramType == typeText:
 		remedy = "; convert it with string()"
 	case v.Kind().IsText() && (p.paramType == typeNumber || p.paramType == typeInteger):
@@ -159,6 +167,7 @@ func sections() []section {
 		{"Text", textFunctions()},
 		{"Conversions", conversionFunctions()},
 		{"Binary data", binaryFunctions()},
+		{"Formats", formatFunctions()},
 		{"Lists", listFunctions()},
 		{"Predicates", predicateFunctions()},
 		{"Objects", objectFunctions()},
@@ -224,6 +233,8 @@ func (c *compiler) call(n ast.Node, name string, nodes []ast.Node) term {
 		return c.unknownFunction(n, name)
 	case len(nodes) < f.least || len(nodes) > f.most:
 		return c.errorf(n, "%s() has the wrong number of arguments; write %s", name, f.signature)
+	case name == "decode" || name == "encode":
+		return c.formatCall(f, nodes)
 	case f.run == nil:
 		return c.loop(n, f, nodes)
 	case name == "raw" && c.inPlaceholder && n != c.whole:
@@ -237,7 +248,22 @@ func (c *compiler) call(n ast.Node, name string, nodes []ast.Node) term {
 	if name == "date" && len(args) == 3 && args[0].sample.Kind() != value.KindZone {
 		c.checkArgument(nodes[2], "date()", param{"zone", typeZone}, args[2])
 	}
-	t := giving(f.result, func(s *Scope) value.Value {
+	if name == ".Format" || name == "date" && len(args) > 1 && args[0].sample.Kind() != value.KindZone {
+		args[1] = checkingLayout(args[1], name == "date")
+		if name == "date" && args[1].constant {
+			c.checkDate(nodes[1], args[1].sample, len(args) == 2)
+		}
+	}
+	t := invocation(f, args)
+	if name == "now" || name == "number" || name == "int" || name == "float" { // These read the Scope.
+		return t
+	}
+	return c.fold(n, t, args...)
+}
+
+// invocation is the term that evaluates args and calls f.
+func invocation(f *callable, args []term) term {
+	return giving(f.result, func(s *Scope) value.Value {
 		first := len(s.args)
 		for i := range args {
 			v := args[i].eval(s)
@@ -247,10 +273,6 @@ func (c *compiler) call(n ast.Node, name string, nodes []ast.Node) term {
 		s.args = s.args[:first]
 		return v
 	})
-	if name == "now" || name == "number" || name == "int" || name == "float" { // These read the Scope.
-		return t
-	}
-	return c.fold(n, t, args...)
 }
 
 // checkArgument refuses an argument that is evidently wrong.
@@ -268,6 +290,8 @@ func (c *compiler) checkArgument(n ast.Node, function string, p param, arg term)
 		_, err = c.scratch.pattern(v, value.Null())
 	case arg.constant && p.paramType == typeLayout:
 		_, err = parseLayout(v.Str())
+	case arg.constant && p.name == "layout":
+		err = checkTimeLayout(v.Str())
 	}
 	if err != nil {
 		c.errorf(n, "%v", err)

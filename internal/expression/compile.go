@@ -25,6 +25,8 @@ type compiler struct {
 	expected int
 	// inPlaceholder is set inside {{ }}, and raw if all of it is a call of raw().
 	inPlaceholder, raw bool
+	// owner is the node of the template that the expression stands in, or nil.
+	owner *setting.Node
 	// scratch evaluates constants.
 	scratch Scope
 	// middles has the b of each a < b < c, which the parser puts in the tree twice.
@@ -110,6 +112,9 @@ func (c *compiler) expecting(n ast.Node) term {
 
 func (c *compiler) compile(node ast.Node) term {
 	c.nodes++
+	if text, ok := node.(*ast.StringNode); ok {
+		c.checkString(text)
+	}
 	if v, ok := c.literal(node); ok {
 		return constant(v)
 	}

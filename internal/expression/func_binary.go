@@ -23,6 +23,7 @@ func binaryFunctions() []function {
 	const text = value.KindString
 	return []function{
 		{"unpack(frame, offset, type)", value.KindFloat, unpack, "The number at an offset in bytes. The types are `int8` and `uint8`, the same with 16, 24, 32 or 64, `float32` and `float64`: big-endian, or little-endian with `le` after the name.", `unpack(fromHex("ff85"), 0, "int16") → -123`},
+		{"fromRegisters(list)", value.KindBytes, fromRegisters, "16-bit registers as bytes for `unpack`, two for each, high byte first. If the low word comes first, `reverse` the list.", `unpack(fromRegisters([16864, 49552]), 0, "float32") → 28.094513`},
 		{"hex(x)", text, toHex, "Bytes, text or a whole number in hexadecimal.", `hex("Hi") → "4869"`},
 		{"toHex(x)", text, toHex, "The same as `hex`.", `toHex(255) → "ff"`},
 		{"fromHex(text)", value.KindBytes, fromHex, "Hexadecimal as bytes. It may start with `0x`, and have spaces, colons or hyphens.", `fromHex("0A:ff")[1] → 255`},
@@ -88,6 +89,31 @@ func unpack(_ *Scope, args []value.Value) (value.Value, error) {
 	default:
 		return value.Uint(bits), nil
 	}
+}
+
+func fromRegisters(s *Scope, args []value.Value) (value.Value, error) {
+	return packed(s, args[0], 2, "fromRegisters() takes whole numbers from -32768 to 65535, not %s")
+}
+
+// packed writes each number of a list, signed or not, in size bytes. A null among them gives null.
+func packed(s *Scope, list value.Value, size int, refusal string) (value.Value, error) {
+	if !s.spend(list.Len()) {
+		return value.Null(), nil
+	}
+	data, span := make([]byte, 0, size*list.Len()), int64(1)<<(8*size)
+	for _, item := range list.Items() {
+		switch n := item.Int(); {
+		case item.IsNull():
+			return item, nil
+		case !typeInteger.admits(item) || n < -span/2 || n >= span:
+			return value.Null(), fmt.Errorf(refusal, value.Excerpt(string(item.AppendText(nil))))
+		case size == 2:
+			data = append(data, byte(n>>8), byte(n))
+		default:
+			data = append(data, byte(n))
+		}
+	}
+	return value.Bytes(data), nil
 }
 
 func toHex(s *Scope, args []value.Value) (value.Value, error) {

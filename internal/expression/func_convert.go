@@ -3,7 +3,6 @@ package expression
 import (
 	"fmt"
 	"math"
-	"sync"
 	"unicode/utf8"
 
 	"sluice/internal/format"
@@ -16,9 +15,9 @@ func conversionFunctions() []function {
 		{"int(x)", value.KindInt, toInt, "As `number`, with the fraction cut off.", `int("-7.9") → -7`},
 		{"float(x)", value.KindFloat, toFloat, "As `number`, but always a float.", `float("2") / 4 → 0.5`},
 		{"string(x)", value.KindString, toString, "As text: bytes as they are, a time as RFC 3339, lists and objects as JSON.", `string(1e6) → "1000000"`},
-		{"bytes(data)", value.KindBytes, toBytes, "Text as bytes, which JSON shows in base64.", `bytes("hi") → "aGk="`},
+		{"bytes(x)", value.KindBytes, toBytes, "Text, or a list of numbers from 0 to 255, as bytes, which JSON shows in base64.", `bytes("hi") → "aGk="`},
 		{"toJSON(x)", value.KindString, toJSON, "As compact JSON.", `toJSON({a: [1]}) → "{\"a\":[1]}"`},
-		{"fromJSON(text)", value.KindNull, fromJSON, "Reads JSON, as `decode: json` does.", `fromJSON("[1, nan]") → [1,null]`},
+		{"fromJSON(text)", value.KindNull, decodeWith(&format.Decoding{Decode: format.Named("json")}), "Reads JSON, as `decode: json` does.", `fromJSON("[1, nan]") → [1,null]`},
 		{"type(x)", value.KindString, typeName, "`nil`, `bool`, `int`, `uint`, `float`, `string`, `bytes`, `array`, `map`, `time.Time`, `time.Duration` or `time.Location`.", `type(1.5) → "float"`},
 		{"len(x)", value.KindInt, length, "The number of items, fields, characters of a string, or bytes.", `len("Außen") → 5`},
 		{"raw(x)", value.KindNull, func(_ *Scope, args []value.Value) (value.Value, error) { return args[0], nil }, "In a template, fills the value in with no escaping and no check.", `raw("a/b") → "a/b"`},
@@ -76,8 +75,17 @@ func (s *Scope) built(text []byte) value.Value {
 	return asString(text)
 }
 
-func toBytes(_ *Scope, args []value.Value) (value.Value, error) {
-	return value.Bytes(args[0].Bytes()), nil
+func toBytes(s *Scope, args []value.Value) (value.Value, error) {
+	switch v := args[0]; {
+	case v.IsNull():
+		return v, nil
+	case v.Kind().IsText():
+		return value.Bytes(v.Bytes()), nil
+	case v.Kind() == value.KindList:
+		return packed(s, v, 1, "bytes() takes whole numbers from 0 to 255, not %s; for 16-bit registers, use fromRegisters()")
+	default:
+		return value.Null(), fmt.Errorf("bytes() needs text or a list of numbers, not %s; convert it with string()", describe(v))
+	}
 }
 
 func toJSON(s *Scope, args []value.Value) (value.Value, error) {
@@ -85,15 +93,6 @@ func toJSON(s *Scope, args []value.Value) (value.Value, error) {
 		return value.Null(), nil
 	}
 	return s.built(args[0].AppendJSON(nil)), nil
-}
-
-var jsonDecoding = sync.OnceValue(func() *format.Decoding { return &format.Decoding{Decode: format.Named("json")} })
-
-func fromJSON(s *Scope, args []value.Value) (value.Value, error) {
-	if !s.spend(args[0].Len() * 2) { // An item takes at least two bytes.
-		return value.Null(), nil
-	}
-	return jsonDecoding().NewDecoder(false).Decode(args[0].Bytes())
 }
 
 func typeName(_ *Scope, args []value.Value) (value.Value, error) {

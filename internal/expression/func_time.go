@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/expr-lang/expr/ast"
+
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )
@@ -117,9 +119,9 @@ func date(s *Scope, args []value.Value) (value.Value, error) {
 	case !pattern.IsNull() && !pattern.Kind().IsText():
 		err = fmt.Errorf("the format of date() is text, not %s", pattern.Kind())
 	case layout == "":
-		t, err = value.ToTimeIn(x, zone)
-	case x.Kind().IsText() && len(layout) > len("µs"):
-		t, err = value.ParseTime(layout, x.Str(), zone)
+		t, err = value.ToTimeIn(x, zone, s.Now)
+	case len(layout) > len("µs") && (x.Kind().IsText() || x.Kind() == value.KindInt):
+		t, err = parseTime(x, layout, zone)
 	default:
 		if x, err = toNumber(s, []value.Value{x}); err != nil || x.IsNull() {
 			return value.Null(), err
@@ -130,6 +132,35 @@ func date(s *Scope, args []value.Value) (value.Value, error) {
 		t = t.In(zone)
 	}
 	return value.Time(t), err
+}
+
+// parseTime also takes digits that came as a number, and so lost a leading zero.
+func parseTime(x value.Value, layout string, zone *time.Location) (time.Time, error) {
+	text := x.Str()
+	if x.IsNumber() {
+		text = fmt.Sprintf("%0*d", len(layout), x.Int())
+	}
+	return value.ParseTime(layout, text, zone)
+}
+
+// checkDate refuses a constant second argument of date() that is no zone, unit or layout.
+func (c *compiler) checkDate(n ast.Node, second value.Value, last bool) {
+	var err error
+	switch text := second.Str(); {
+	case len(text) <= len("µs") && text != "UTC":
+		if text != "" {
+			_, err = value.FromEpoch(value.Int(0), text)
+		}
+	case last && namesZone(second) && translation.Replace(text) == text:
+		_, err = c.scratch.zone(second)
+	default:
+		if _, notZone := c.scratch.zone(second); notZone != nil || !last {
+			err = checkTimeLayout(text)
+		}
+	}
+	if err != nil {
+		c.errorf(n, "%v", err)
+	}
 }
 
 func duration(_ *Scope, args []value.Value) (value.Value, error) {

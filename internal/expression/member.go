@@ -217,17 +217,3 @@ func slice(v, from, to value.Value) (value.Value, error) {
 	end = min(max(end, 0), int64(v.Len()))
 	return v.Slice(int(min(max(first, 0), end)), int(end)), errors.Join(firstErr, endErr)
 }
-
-// warnOfHyphen catches value.DS18B20-1, which reads a field that is not there.
-func (c *compiler) warnOfHyphen(n *ast.BinaryNode) {
-	_, names := path(n.Left)
-	if len(names) == 0 {
-		return
-	}
-	last, minus := names[len(names)-1], n.Location()
-	_, isName := n.Right.(*ast.IdentifierNode)
-	_, isInteger := n.Right.(*ast.IntegerNode)
-	if (isName || isInteger) && last.Location().To == minus.From && n.Right.Location().From == minus.To {
-		c.k.Warnf(c.position(minus.From), `this subtracts; put spaces around the minus, or write ["%s-%s"] if that is one name`, last.Value, n.Right)
-	}
-}

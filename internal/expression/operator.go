@@ -67,12 +67,14 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 		}
 		return c.predicate(n, equality(op == "=="), compile(n.Left), compile(n.Right))
 	}
-	a, b := c.compile(n.Left), c.compile(n.Right)
+	a := c.compile(n.Left)
+	errorsBefore := c.k.Errors()
+	b := c.compile(n.Right)
 	switch n.Operator {
 	case "+":
 		return c.apply(n, arithmetic(value.Add), a, b)
 	case "-":
-		c.warnOfHyphen(n)
+		c.checkHyphen(n, c.k.Errors() > errorsBefore)
 		return c.apply(n, arithmetic(value.Subtract), a, b)
 	case "*":
 		return c.apply(n, arithmetic(value.Multiply), a, b)

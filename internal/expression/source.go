@@ -13,6 +13,7 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/parser/lexer"
+	"github.com/expr-lang/expr/parser/utils"
 
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -21,7 +22,10 @@ import (
 // maxText bounds the tokens, which are all made before the parser counts them.
 const maxText = 256 << 10
 
-var bareDate = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
+var (
+	bareDate    = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
+	spacedField = regexp.MustCompile(`\.\w+ $`)
+)
 
 // source is the text of the one expression that is being compiled.
 type source struct {
@@ -134,9 +138,12 @@ func (c *compiler) syntaxError(err error, tokens []lexer.Token) {
 			found = t.Value
 		}
 	}
+	meant := bracketed(c.source.node.Text, e.From)
 	switch lower := strings.ToLower(found); {
 	case strings.HasPrefix(strings.TrimSpace(c.source.node.Text), "{{"):
 		remedy = "this is an expression and not a template, so leave out {{ and }}"
+	case meant != "":
+		remedy = "a field with such a name is read as " + meant
 	case strings.Contains(e.Message, "EOF") || strings.Contains(e.Message, "not terminated"):
 		remedy = "finish the expression, and close its brackets and quotes"
 	case strings.Contains(e.Message, "exceeds maximum"):
@@ -147,6 +154,8 @@ func (c *compiler) syntaxError(err error, tokens []lexer.Token) {
 		remedy = "write " + lower + " in lower case"
 	case strings.Contains(e.Message, "expected name") || strings.HasPrefix(found, "."):
 		remedy = `a field with such a name is read as in value["66"]`
+	case found != "" && spacedField.MatchString(c.source.node.Text[:min(e.From, len(c.source.node.Text))]) && utils.IsValidIdentifier(found):
+		remedy = `an operator is missing here, or a field with a space in its name must be read as in value["living room"]`
 	case strings.Contains(e.Message, "U+201"):
 		remedy = `use straight quotes, " or '`
 	}

@@ -118,6 +118,8 @@ func TestFunctionsSurviveAnyArguments(t *testing.T) {
 			text := f.name + "(" + args + ")"
 			if f.name[0] == '.' {
 				text = "a" + f.name + "(" + args[min(3, len(args)):] + ")"
+			} else if section.title == "Formats" {
+				text = f.name + `(a, "csv")`
 			}
 			k := checker()
 			p := CompileText(text, setting.Pos{}, Options{Own: []string{"a", "b", "c"}}, k)

@@ -27,6 +27,7 @@ type placeholder struct {
 // reporting a problem.
 func CompileTemplate(text string, pos setting.Pos, context Context, o Options, k *setting.Checker) *Template {
 	t, failed, rest := &Template{context: context}, false, text
+	owner := k.ReadsTemplate(text, pos)
 	for {
 		before, after, found := strings.Cut(rest, "{{")
 		t.texts = append(t.texts, before)
@@ -44,7 +45,7 @@ func CompileTemplate(text string, pos setting.Pos, context Context, o Options, k
 			return nil
 		}
 		c := newCompiler(o, k)
-		c.inPlaceholder = true
+		c.inPlaceholder, c.owner = true, owner
 		p := c.finish(c.node(&setting.Node{Kind: setting.Scalar, Text: after[:end], Pos: at}))
 		t.placeholders, failed, rest = append(t.placeholders, placeholder{p, c.raw}), failed || p == nil, after[end+len("}}"):]
 	}

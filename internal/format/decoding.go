@@ -121,7 +121,7 @@ func (d *Decoder) Decode(payload []byte) (v value.Value, err error) {
 			return value.Null(), err
 		}
 	}
-	if len(payload) == 0 {
+	if len(payload) == 0 && !d.settings.Decode.Traits().EmptyHasValue {
 		return value.Null(), nil
 	}
 	d.input.Payload = payload

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 
 	"sluice/internal/format/codec"
 	"sluice/internal/message"
@@ -19,13 +21,15 @@ type Encoding struct {
 	Compression string `yaml:"compression" choice:"gzip,zlib,zstd" doc:"With encode, how the payload is compressed."`
 
 	charset *charset
+	// encoders has idle Encoders, so that the settings can be used by many goroutines.
+	encoders *sync.Pool
 }
 
 // CheckEncoding completes the settings.
 func (e *Encoding) CheckEncoding(k *setting.Checker) {
 	if !e.Encode.Given() {
 		for _, key := range []string{"charset", "compression"} {
-			if e.Element.Has(key) && !e.Element.Has("encode") {
+			if e.Element.Has(key) {
 				k.Errorf(e.Element.At(key), "%s applies to an encoded payload; add encode, such as encode: json", key)
 			}
 		}
@@ -36,6 +40,26 @@ func (e *Encoding) CheckEncoding(k *setting.Checker) {
 	}
 	e.Encode.check(k, codec.Encoding)
 	e.charset = e.Encode.checkCharset(k, e.Charset, e.Element.At("charset"))
+	e.encoders = new(sync.Pool)
+}
+
+// GivesText reports whether payloads are UTF-8 text.
+func (e *Encoding) GivesText() bool {
+	return e.Encode.Traits().Text && e.charset == nil && e.Compression == ""
+}
+
+// Append is Encoder.Append for a caller that keeps no Encoder. Any goroutine may call it.
+func (e *Encoding) Append(dst []byte, v value.Value) ([]byte, error) {
+	encoder := e.borrow()
+	defer e.encoders.Put(encoder)
+	return encoder.Append(dst, v)
+}
+
+func (e *Encoding) borrow() *Encoder {
+	if idle, ok := e.encoders.Get().(*Encoder); ok {
+		return idle
+	}
+	return e.NewEncoder()
 }
 
 // ContentType is the media type of what is encoded, before any compression.
@@ -44,7 +68,7 @@ func (e *Encoding) ContentType() string {
 	switch {
 	case e.charset != nil:
 		return traits.ContentType + "; charset=" + codec.CharsetName(e.Charset)
-	case bytes.HasPrefix([]byte(traits.ContentType), []byte("text/")):
+	case strings.HasPrefix(traits.ContentType, "text/"):
 		return traits.ContentType + "; charset=utf-8"
 	}
 	return traits.ContentType

@@ -61,6 +61,8 @@ type Checker struct {
 	warnings Problems
 	settled  map[Pos]bool // values that could not be read
 	secrets  []string
+	escaped  map[string]*Node            // by their text, the scalars to which an escape gave a control character
+	unread   map[string][]unreadTemplate // by their text
 	shapes   map[reflect.Type]shape
 	// What the files so far have used of maxMarks and maxGrowth.
 	marks, growth int
@@ -75,6 +77,8 @@ func NewChecker(dir string) *Checker {
 		names:        map[string][]string{},
 		declared:     map[[2]string]bool{},
 		settled:      map[Pos]bool{},
+		escaped:      map[string]*Node{},
+		unread:       map[string][]unreadTemplate{},
 		shapes:       map[reflect.Type]shape{},
 	}
 }
@@ -139,6 +143,7 @@ func (k *Checker) finish(list Problems) Problems {
 // Path resolves a path from the config against the config file's folder, or
 // after ~/ against the home folder. An empty path stays empty.
 func (k *Checker) Path(rel string) string {
+	k.checkOneLine(rel)
 	if rel == "" || filepath.IsAbs(rel) {
 		return rel
 	}

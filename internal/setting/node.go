@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -57,11 +58,11 @@ type Node struct {
 	Fields []Field
 	Pos    Pos
 
-	written     string // Text before its variables were substituted, if it had any
-	depends     string // the digests of what else the node's meaning depends on
-	broken      bool   // a problem has been reported, and more would only be noise
-	loneAnchor  bool   // it follows an &anchor that no alias uses, which may be its start
-	hashFollows bool   // " #x" follows: a comment, or the rest of the value
+	written     string   // Text before its variables were substituted, if it had any
+	depends     []string // the digests of what else the node's meaning depends on
+	broken      bool     // a problem has been reported, and more would only be noise
+	loneAnchor  bool     // it follows an &anchor that no alias uses, which may be its start
+	hashFollows bool     // " #x" follows: a comment, or the rest of the value
 }
 
 // Field is one entry of a mapping.
@@ -108,9 +109,21 @@ func (n *Node) DependOn(content string) {
 		return
 	}
 	sum := sha256.Sum256([]byte(content))
-	if digest := hex.EncodeToString(sum[:16]); !strings.Contains(n.depends, digest) {
-		n.depends += digest
+	n.depends = append(n.depends, hex.EncodeToString(sum[:16]))
+	slices.Sort(n.depends)
+	n.depends = slices.Compact(n.depends)
+}
+
+// Outside gives the digests of what n and the nodes below it depend on.
+func (n *Node) Outside() string {
+	digests := strings.Join(n.depends, "")
+	for _, item := range n.Items {
+		digests += item.Outside()
 	}
+	for _, f := range n.Fields {
+		digests += f.Value.Outside()
+	}
+	return digests
 }
 
 func (n *Node) digest(w io.Writer) {
@@ -122,7 +135,7 @@ func (n *Node) digest(w io.Writer) {
 	_, notNumber := strconv.ParseFloat(n.Text, 64)
 	_, notBool := strconv.ParseBool(n.Text)
 	quoted := n.Quoted && (notNumber == nil || notBool == nil)
-	fmt.Fprintf(w, "%d%t%q%s(", n.Kind, quoted, n.Text, n.depends)
+	fmt.Fprintf(w, "%d%t%q%s(", n.Kind, quoted, n.Text, strings.Join(n.depends, ""))
 	for _, item := range n.Items {
 		item.digest(w)
 	}

@@ -37,6 +37,10 @@ func (k *Checker) decodeScalar(n *Node, v reflect.Value, key Key) {
 	}
 	if v.Kind() == reflect.String && len(key.Choices) == 0 {
 		k.CheckText(n)
+		k.PlainText(n, key.Name)
+		if oneLineKey.MatchString(key.Name) {
+			k.checkOneLine(n.Text)
+		}
 	}
 	if v.Type() == reflect.TypeFor[Secret]() {
 		k.secrets = append(k.secrets, n.Text)

@@ -90,6 +90,9 @@ func (t *tree) scalar(n *Node, y *yaml.Node, flow bool) {
 		t.checkCut(n, t.after(start, n.Text), flow)
 	}
 	t.k.substitute(n)
+	if y.Style&yaml.DoubleQuotedStyle != 0 {
+		t.checkEscapes(n, t.from(n.Pos))
+	}
 	t.size += len(n.Text)
 }
 

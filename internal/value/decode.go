@@ -78,6 +78,3 @@ func (d *Decoder) Datum(datum message.Datum) (Value, error) {
 		return d.scanner(datum.Data, maxOwnDepth, math.MaxInt).parse(datum.Data)
 	}
 }
-
-// NewDecoder is new(Decoder).
-func NewDecoder(string, bool) *Decoder { return new(Decoder) }

@@ -27,13 +27,16 @@ func LoadZone(name string) (*time.Location, error) {
 
 // ToTime reads a time, an epoch number, or text in one of the usual spellings.
 // Text with no zone is in UTC.
-func ToTime(v Value) (time.Time, error) { return ToTimeIn(v, time.UTC) }
+func ToTime(v Value) (time.Time, error) { return ToTimeIn(v, time.UTC, 0) }
 
-// ToTimeIn is ToTime for text that is in zone unless it names its own.
-func ToTimeIn(v Value, zone *time.Location) (time.Time, error) {
+// ToTimeIn is ToTime for text that is in zone unless it names its own. now, in
+// Unix nanoseconds or 0, tells the date "2026021108" from an epoch number.
+func ToTimeIn(v Value, zone *time.Location, now int64) (time.Time, error) {
 	switch {
 	case v.kind == KindTime:
 		return v.Time(), nil
+	case v.IsNumber() && maySpellDate(v.Float()):
+		return fromDigits(v, v.String(), false, zone, now)
 	case v.IsNumber():
 		return FromEpoch(v, "")
 	case !v.kind.IsText():
@@ -41,13 +44,7 @@ func ToTimeIn(v Value, zone *time.Location) (time.Time, error) {
 	}
 	text := strings.TrimSpace(v.Str())
 	if n, ok := decimal(text); ok && n.IsNumber() {
-		// As epoch numbers, 20260211 and 20260211081540 would be in 1970 and 2612.
-		if len(text) == 8 || len(text) == 14 {
-			if t, err := time.ParseInLocation("20060102150405"[:len(text)], text, zone); err == nil {
-				return t, nil
-			}
-		}
-		return FromEpoch(n, "")
+		return fromDigits(n, text, true, zone, now)
 	}
 	if len(text) > 10 && text[4] == '-' && (text[10] == ' ' || text[10] == 't') {
 		text = text[:10] + "T" + strings.ToUpper(text[11:])

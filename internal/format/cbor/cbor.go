@@ -16,7 +16,9 @@ import (
 type Format struct{}
 
 // Traits describes the format.
-func (*Format) Traits() codec.Traits { return codec.Traits{ContentType: "application/cbor"} }
+func (*Format) Traits() codec.Traits {
+	return codec.Traits{Typed: true, ContentType: "application/cbor"}
+}
 
 // NewDecoder gives a decoder that lets the library check that a payload is well
 // formed and within the limits, and then reads it with a reader.

@@ -3,6 +3,8 @@
 package codec
 
 import (
+	"errors"
+
 	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -31,6 +33,15 @@ const (
 	Encoding
 )
 
+// OnlyFor refuses the options keys at place, unless the format is used in the direction they are for.
+func OnlyFor(k *setting.Checker, place setting.Place, use, meant Use, keys ...string) {
+	for _, key := range keys {
+		if use != meant && place.Has(key) {
+			k.Errorf(place.At(key), "%s has no effect on %s; remove it", key, [...]string{"decode", "encode"}[use])
+		}
+	}
+}
+
 // Encodable is a Format that also works for `encode`.
 type Encodable interface {
 	// NewEncoder gives an encoder for one goroutine.
@@ -46,6 +57,13 @@ type Traits struct {
 	// Lines means that a list is encoded as a line for each item, so that a batch
 	// of values can be encoded as one list.
 	Lines bool
+	// Headed means that the lines follow a header, so payloads cannot be joined.
+	Headed bool
+	// Typed means that the format has bytes, times and floats of its own, which a
+	// value would lose on its way through JSON.
+	Typed bool
+	// EmptyHasValue means that an empty payload is decoded, and not taken as null.
+	EmptyHasValue bool
 	// Stateful means that the decoder is a State and needs the message's topic, so
 	// only a trigger can use it.
 	Stateful bool
@@ -64,7 +82,7 @@ type Options struct {
 
 // Input is one payload to decode. A stateless kind reads only Payload.
 type Input struct {
-	// Payload is not empty. It is decompressed, and converted from its charset.
+	// Payload is decompressed, and converted from its charset.
 	Payload []byte
 	Topic   string
 	// Arrival is when the message came, in Unix nanoseconds.
@@ -100,6 +118,13 @@ type Encoder interface {
 	// Append adds v's payload to dst, or says why this format cannot hold v.
 	Append(dst []byte, v value.Value) ([]byte, error)
 }
+
+// MaxEncoded bounds a payload in a format that repeats names or cells, and so can
+// be far larger than its value. It is the most that an MQTT packet holds.
+const MaxEncoded = 256 << 20
+
+// ErrTooLarge is the error for a payload past MaxEncoded.
+var ErrTooLarge = errors.New("the payload would be larger than the limit of 256 MiB; send the value in parts")
 
 // EncoderFunc is an Encoder with no memory of its own.
 type EncoderFunc func(dst []byte, v value.Value) ([]byte, error)

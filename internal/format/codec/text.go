@@ -34,3 +34,21 @@ func KeyName(key value.Value) string {
 	}
 	return string(key.AppendText(nil))
 }
+
+// PlainNumber reads text that is plainly a number, with that decimal mark. What
+// may be a code stays text: 007, +49, 12E3, or more digits than 64 bits hold.
+func PlainNumber(text string, mark byte) (value.Value, bool) {
+	digits := strings.TrimPrefix(text, "-")
+	whole := len(digits) - len(strings.TrimLeft(digits, "0123456789"))
+	if whole == 0 || whole > 1 && digits[0] == '0' || text == "-0" {
+		return value.Null(), false
+	}
+	rest := digits[whole:]
+	fraction := len(rest) > 1 && rest[0] == mark && rest[1]-'0' <= 9
+	signedExponent := len(rest) > 2 && rest[0]|0x20 == 'e' && (rest[1] == '+' || rest[1] == '-')
+	if rest != "" && (!fraction && !signedExponent || strings.TrimLeft(rest[1:], "0123456789eE+-") != "") {
+		return value.Null(), false
+	}
+	v, err := value.ParseNumber(text, mark == ',')
+	return v, err == nil && v.IsNumber() && (rest != "" || v.Kind() != value.KindFloat)
+}

@@ -14,10 +14,13 @@ import (
 	"sluice/internal/value"
 )
 
+// MessageLimit is the limits.message of the decoders.
+const MessageLimit = 1 << 20
+
 // Plain lists the formats that work with no options.
 func Plain() (names []string) {
 	for _, name := range setting.KindNames[format.Kinds]() {
-		if choice := format.Named(name); choice.Given() {
+		if choice := format.Named(name); choice.Given() && !choice.Traits().Stateful {
 			names = append(names, name)
 		}
 	}
@@ -64,6 +67,7 @@ func Problem(yaml string) error {
 
 func read(yaml string, settings any) *setting.Checker {
 	k := setting.NewChecker("testdata")
+	k.MessageLimit = MessageLimit
 	setting.Decode(setting.Parse("sluice.yaml", []byte(yaml), k), settings, k)
 	return k
 }
@@ -114,7 +118,13 @@ func (c Case) format(preset string) string {
 // RoundTrips checks that each value is the same after it was encoded and decoded.
 func RoundTrips(t *testing.T, choice string, values iter.Seq[value.Value]) {
 	t.Helper()
-	e, d := Encoder(t, "encode: "+choice), Decoder(t, "decode: "+choice)
+	RoundTripsBy(t, choice, choice, values)
+}
+
+// RoundTripsBy is RoundTrips with other options for each direction.
+func RoundTripsBy(t *testing.T, encode, decode string, values iter.Seq[value.Value]) {
+	t.Helper()
+	e, d := Encoder(t, "encode: "+encode), Decoder(t, "decode: "+decode)
 	for v := range values {
 		payload, err := e.Append([]byte("before"), v)
 		if err != nil {

@@ -118,6 +118,7 @@ func (n *Notice) check(k *setting.Checker) *message.Publication {
 	}
 	checkPath(k, n.Topic, n.At("topic"))
 	k.CheckText(n.Payload)
+	k.PlainText(n.Payload, "payload")
 	p := &message.Publication{Topic: n.Topic, QoS: byte(n.QoS), Retain: n.Retain}
 	switch {
 	case n.Payload == nil || n.Payload.Kind == setting.Null:

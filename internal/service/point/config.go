@@ -106,7 +106,7 @@ type Assigner struct {
 func (c *Config) Assigner() *Assigner {
 	a := &Assigner{config: c}
 	for range c.targets {
-		a.decoders = append(a.decoders, value.NewDecoder("json", false))
+		a.decoders = append(a.decoders, new(value.Decoder))
 	}
 	return a
 }
