@@ -123,7 +123,7 @@ triggers:
 		shown = append(shown, r.expect(200, fmt.Sprint("GET /api/v1/dead/", id+1), ""))
 	}
 	for _, text := range shown {
-		if strings.Contains(strings.ToLower(text), "xyzzy") || strings.Contains(text, ":73914") {
+		if strings.Contains(strings.ToLower(text), "xyzzy") || strings.Contains(text, ":73914") || strings.Contains(text, "/* ") {
 			t.Errorf("a secret is in %s", text)
 		}
 	}

@@ -20,6 +20,8 @@ var (
 	// secretVariable adds to the names of secret keys those that only variables have.
 	secretVariable = regexp.MustCompile(`(?i)key|pass|auth|salt|hmac|sign(?:ing|ature)|(?:^|_)(?:pin|pw|psk)(?:_|$)`)
 	jsonString     = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	// sourceDigest follows an expression in an error. A reader could test guesses at a short secret against it.
+	sourceDigest = regexp.MustCompile(` /\* [0-9a-f]{1,12}(?: \*/)?`)
 	// constant is an expression that is one string and nothing else.
 	constant    = regexp.MustCompile(`^\s*(?:"[^"\\]*"|'[^'\\]*')\s*$`)
 	plainWord   = regexp.MustCompile(`^\w(?:.*\w)?$`)
@@ -157,7 +159,7 @@ func (vs variables) Replace(text string) string {
 // inError also leaves out what an error quotes, if that may be computed from a secret.
 func (vs variables) inError(text string) string {
 	if vs.computes {
-		text = jsonString.ReplaceAllLiteralString(text, `"…"`)
+		text = jsonString.ReplaceAllLiteralString(sourceDigest.ReplaceAllString(text, ""), `"…"`)
 	}
 	return vs.Replace(text)
 }
