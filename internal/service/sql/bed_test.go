@@ -3,6 +3,7 @@ package sql
 import (
 	"database/sql"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -28,7 +29,10 @@ func must(t testing.TB, err error) {
 
 func sqliteBed(t testing.TB) bed {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "readings.db")
+	return sqliteBedAt(t, filepath.Join(t.TempDir(), "readings.db"))
+}
+
+func sqliteBedAt(t testing.TB, path string) bed {
 	return bed{t, "sqlite:" + path, func(statement string) string {
 		db, err := sql.Open("sqlite", path)
 		must(t, err)
@@ -58,18 +62,40 @@ func sqliteBed(t testing.TB) bed {
 // postgresBed is a schema of its own on a shared server.
 func postgresBed(t testing.TB, server *testbed.Postgres) bed {
 	t.Helper()
-	schema := strings.NewReplacer("/", "_", "#", "_").Replace(strings.ToLower(t.Name()))
+	schema := schemaName(t)
 	server.Query(t, "DROP SCHEMA IF EXISTS "+schema+" CASCADE; CREATE SCHEMA "+schema)
 	return bed{t, server.URL + "&search_path=" + schema, func(statement string) string {
 		return server.Query(t, "SET search_path = "+schema+"; "+statement)
 	}}
 }
 
+// mariaDBBed is a database of its own on a shared server.
+func mariaDBBed(t testing.TB, server *testbed.MariaDB) bed {
+	t.Helper()
+	name := schemaName(t)
+	server.Query(t, "DROP DATABASE IF EXISTS "+name+"; CREATE DATABASE "+name+" CHARACTER SET utf8mb4")
+	return bed{t, strings.TrimSuffix(server.URL, "plant") + name, func(statement string) string {
+		return server.Query(t, "USE "+name+"; "+statement)
+	}}
+}
+
+func schemaName(t testing.TB) string {
+	return strings.NewReplacer("/", "_", "#", "_").Replace(strings.ToLower(t.Name()))
+}
+
+// spelling picks SQL for the bed's database.
+func (b bed) spelling(standard, mysql string) string {
+	if strings.HasPrefix(b.url, "mysql") {
+		return mysql
+	}
+	return standard
+}
+
 // open makes a service, and the first run of a trigger that feeds it.
 func (b bed) open(yaml string) (*Service, *servicetest.Stream) {
 	b.t.Helper()
 	c := servicetest.Configure[Config](b.t, "", fmt.Sprintf("{url: %q, %s}", b.url, yaml))
-	return servicetest.Closing(b.t, New(c, "db")), servicetest.NewStream("hot", 1<<63+1, c.Placeholders())
+	return servicetest.Closing(b.t, New(c, "db", &servicetest.State{})), servicetest.NewStream("hot", 1<<63|rand.Uint64(), c.Placeholders())
 }
 
 // drain delivers values to a new service, and gives the rejections.

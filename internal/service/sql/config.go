@@ -3,7 +3,6 @@ package sql
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"sluice/internal/expression"
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/service/sql/database"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )
@@ -18,18 +18,13 @@ import (
 // Config is the `sql` key of a service.
 type Config struct {
 	setting.Place
-	URL       setting.Secret `yaml:"url" required:"true" doc:"sqlite:FILE, or postgres://USER@HOST/DATABASE with libpq's parameters."`
-	Password  setting.Secret `yaml:"password" doc:"The PostgreSQL password, if it is not in the URL."`
-	Table     string         `yaml:"table" doc:"The table whose columns take the fields of each call. It is created if it is missing."`
-	Statement string         `yaml:"statement" doc:"In place of table: a statement to run for each call, with $1, $2, … for args."`
-	Args      *setting.Node  `yaml:"args" doc:"A list of expressions, whose results are bound to the statement."`
+	Database  database.Config `yaml:",inline"`
+	Table     string          `yaml:"table" doc:"The table whose columns take the fields of each call. It is created if it is missing."`
+	Key       []string        `yaml:"key" doc:"With table: the columns that identify a row. A call replaces the row that has the same values in them."`
+	Statement string          `yaml:"statement" doc:"In place of table: a statement to run for each call, with $1, $2, … for args."`
+	Args      *setting.Node   `yaml:"args" doc:"A list of expressions, whose results are bound to the statement."`
 
-	// file is the SQLite database, or empty for PostgreSQL.
-	file string
-	// where names the database in errors.
-	where   string
-	secrets setting.Secrets
-	args    []argument
+	args []argument
 }
 
 // argument is an expression, whose result keeps its type, or else a template.
@@ -40,9 +35,7 @@ type argument struct {
 
 // Check validates c and compiles its arguments.
 func (c *Config) Check(k *setting.Checker) {
-	if c.Has("url") {
-		c.checkURL(k)
-	}
+	c.Database.Check(k)
 	c.Statement = strings.TrimRight(c.Statement, "; \t\r\n")
 	switch {
 	case (c.Table == "") == (c.Statement == ""):
@@ -60,49 +53,33 @@ func (c *Config) Check(k *setting.Checker) {
 			}
 		}
 	}
+	c.checkKey(k)
 	c.checkArgs(k)
 	c.checkArgsAreUsed(k)
+}
+
+func (c *Config) checkKey(k *setting.Checker) {
+	if c.Has("key") && (c.Table == "" || len(c.Key) == 0) {
+		k.Errorf(c.At("key"), "key lists columns of table; write table: NAME and key: [COLUMN], or remove key")
+	}
+	for i, name := range c.Key {
+		if !validName(name) || strings.Contains(name, "{{") || containsFold(c.Key[:i], name) {
+			k.Errorf(c.AtItem("key", i), "%q cannot be in key; list the name of each column once", name)
+		}
+	}
 }
 
 // checkArgsAreUsed finds an argument with no $N, which SQLite would drop without
 // a word. It leaves alone a statement that may have other kinds of parameters.
 func (c *Config) checkArgsAreUsed(k *setting.Checker) {
-	if c.Statement == "" || regexp.MustCompile(`\?|(^|[^:])[:@$][A-Za-z_]`).MatchString(c.Statement) && c.Local() {
+	others := map[database.Product]string{database.SQLite: `\?|(^|[^:])[:@$][A-Za-z_]`, database.MySQL: `\?`}[c.Database.Product()]
+	if c.Statement == "" || others != "" && regexp.MustCompile(others).MatchString(c.Statement) {
 		return
 	}
 	for i := range c.args {
 		if !regexp.MustCompile(`\$` + strconv.Itoa(i+1) + `\b`).MatchString(c.Statement) {
 			k.Errorf(c.AtItem("args", i), "the statement has no $%d to take this; add it there, or remove this from args", i+1)
 		}
-	}
-}
-
-func (c *Config) checkURL(k *setting.Checker) {
-	scheme, rest, _ := strings.Cut(strings.TrimSpace(c.URL.Reveal()), ":")
-	switch strings.ToLower(scheme) {
-	case "sqlite", "sqlite3":
-		path := strings.TrimPrefix(rest, "//")
-		if path == "" || path == ":memory:" || strings.Contains(path, "?") {
-			k.Errorf(c.At("url"), "write sqlite: and the path of a file, with no parameters, such as sqlite:readings.db")
-		}
-		if c.Has("password") {
-			k.Errorf(c.At("password"), "SQLite has no password; remove it")
-		}
-		c.file = k.Path(path)
-		c.where = "SQLite " + c.file
-	case "postgres", "postgresql":
-		c.URL = setting.Secret("postgres:" + rest)
-		// An @ beyond the host shows that part of a password was taken for the host.
-		u, err := url.Parse(c.URL.Reveal())
-		if err != nil || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && u.Path == "" && strings.Contains(u.RawQuery, "@") {
-			k.Errorf(c.At("url"), "url is not like postgres://user@host:5432/database; a password with characters such as #, / or %% is best put in the password key")
-			return
-		}
-		password, _ := u.User.Password()
-		c.secrets = setting.Secrets{password, c.Password.Reveal(), u.Query().Get("password"), u.Query().Get("sslpassword")}
-		c.where = "PostgreSQL " + u.Host + u.Path
-	default:
-		k.Errorf(c.At("url"), "url must start with sqlite: or postgres://")
 	}
 }
 
@@ -131,6 +108,14 @@ func (c *Config) checkArgs(k *setting.Checker) {
 	}
 }
 
+// checkParameters compares the number of the statement's parameters with args.
+func (c *Config) checkParameters(n int) error {
+	if n != len(c.args) {
+		return fmt.Errorf("the statement has %d parameters but args has %d; give an expression for each of $1, $2, …", n, len(c.args))
+	}
+	return nil
+}
+
 // tableName is the table's name, after its schema's if it has one.
 func (c *Config) tableName() []string {
 	if c.Local() {
@@ -140,7 +125,7 @@ func (c *Config) tableName() []string {
 }
 
 // Local reports whether the database is a file on this machine.
-func (c *Config) Local() bool { return c.file != "" }
+func (c *Config) Local() bool { return c.Database.Product() == database.SQLite }
 
 // Placeholders lists the expressions in args.
 func (c *Config) Placeholders() []*expression.Program {
@@ -162,6 +147,10 @@ func (c *Config) Traits() service.Traits {
 
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
+	if c.Table != "" {
+		_, err := c.fields(new(service.Rows), call)
+		return service.Prepared{}, err
+	}
 	for i, a := range c.args {
 		if _, err := a.value(call, new(value.Decoder)); err != nil {
 			return service.Prepared{}, fmt.Errorf("argument %d: %w", i+1, err)
@@ -171,6 +160,10 @@ func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 }
 
 // Open implements service.Kind.
-func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
-	return New(c, env.ID), nil
+func (c *Config) Open(ctx context.Context, env service.Environment) (service.Service, error) {
+	runs, err := env.State(ctx, "sql")
+	if err != nil {
+		return nil, err
+	}
+	return New(c, env.ID, runs), nil
 }

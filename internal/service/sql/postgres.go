@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"sluice/internal/message"
-	"sluice/internal/setting"
 	"sluice/internal/value"
 )
 
@@ -36,23 +34,19 @@ const (
 			SELECT count(pg_terminate_backend(pid)) FROM pg_locks JOIN pg_stat_activity USING (pid)
 			WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND classid::bigint << 32 | objid::bigint = ` + claimKey + `
 				AND usename = current_user AND datname = current_database() AND xact_start < now() - interval '2s') END`
-	// listColumns finds the table as it is written, or else in lower case as SQL would.
-	listColumns = `SELECT a.attrelid::regclass, a.attname, a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL,
-			CASE t.typbasetype WHEN 0 THEN t.oid ELSE t.typbasetype END
-		FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-		WHERE a.attrelid = coalesce(to_regclass($1), to_regclass(lower($1))) AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = ''
-		ORDER BY a.attnum`
-
-	connectTimeout = 10 * time.Second
 )
 
-// postgres is a connection to PostgreSQL. Rows go by COPY, and statements in a
-// pipeline. Values travel as text, so the server converts them to any type.
+// postgres is a connection to PostgreSQL. Rows go by COPY where they can, and
+// else in a pipeline. Values travel as text, so the server converts them to any type.
 type postgres struct {
 	config *Config
 	conn   *pgconn.PgConn
 	// table is the quoted name that the server knows the table by.
 	table string
+	// copyable means that COPY can write to the table, and hasSequence that a sequence numbers its rows.
+	copyable, hasSequence bool
+	// types has those that were looked up, by their OIDs.
+	types map[string]*dataType
 
 	// targets are the columns or parameters that the rows to come fill.
 	targets []column
@@ -64,27 +58,13 @@ type postgres struct {
 	args  [][]byte
 }
 
-func openPostgres(ctx context.Context, c *Config) (database, error) {
-	options, err := pgconn.ParseConfig(c.URL.Reveal())
+func openPostgres(ctx context.Context, c *Config) (connection, error) {
+	options, err := c.Database.PostgresOptions()
 	if err != nil {
-		// The outer error quotes the URL.
-		if err = errors.Unwrap(err); err == nil {
-			err = errors.New("a parameter is wrong")
-		}
-		return nil, fmt.Errorf("%s; check the parameters in url", c.secrets.Excerpt([]byte(err.Error())))
+		return nil, err
 	}
-	if c.Password != "" {
-		options.Password = c.Password.Reveal()
-	}
-	if options.ConnectTimeout == 0 {
-		options.ConnectTimeout = connectTimeout
-	}
-	if options.RuntimeParams["application_name"] == "" {
-		options.RuntimeParams["application_name"] = "sluice"
-	}
-	options.RuntimeParams["client_encoding"] = "UTF8"
-	db := &postgres{config: c}
-	if db.conn, err = pgconn.ConnectConfig(ctx, options); err != nil {
+	db := &postgres{config: c, types: map[string]*dataType{}}
+	if db.conn, err = pgconn.ConnectConfig(ctx, &options.Config); err != nil {
 		return nil, db.explain(err)
 	}
 	// CREATE needs its privilege even when the table exists.
@@ -136,54 +116,35 @@ func (db *postgres) begin(ctx context.Context, c cursor) (uint64, error) {
 	return 0, fmt.Errorf("table %s took no row; remove its triggers and rules", cursorTable)
 }
 
-func (db *postgres) quotedTable() string {
-	parts := db.config.tableName()
-	for i := range parts {
-		parts[i] = quote(parts[i])
+func (db *postgres) prepareInsert(ctx context.Context, t *table, columns []column) error {
+	db.targets, db.copy = columns, "COPY "+db.table+" "+columnList(db, columns)+" FROM STDIN"
+	if db.copyable && len(t.key) == 0 && len(columns) > 0 {
+		return nil
 	}
-	return strings.Join(parts, ".")
-}
-
-func (db *postgres) columns(ctx context.Context) (columns []column, err error) {
-	rows, err := db.query(ctx, listColumns, db.quotedTable())
-	for _, row := range rows {
-		oid, _ := strconv.ParseUint(string(row[3]), 10, 32)
-		db.table = string(row[0])
-		columns = append(columns, column{name: string(row[1]), defaulted: string(row[2]) == "t", kind: kindOf(uint32(oid))})
+	values, n := "DEFAULT VALUES", 0
+	if len(columns) > 0 {
+		// Like COPY, this takes a value for an identity column.
+		values = columnList(db, columns) + " OVERRIDING SYSTEM VALUE VALUES (" + join(columns, func(column) string {
+			n++
+			return "$" + strconv.Itoa(n)
+		}) + ")"
 	}
-	return columns, db.explain(err)
-}
-
-func (db *postgres) create(ctx context.Context, first []value.Field) error {
-	_, err := db.query(ctx, createTable(db.quotedTable(), first, postgresType))
-	if sqlState(err) == "42701" { // a field is named like a system column, such as xmin
-		return refusal(err)
-	}
+	db.batch = &pgconn.Batch{}
+	_, err := db.conn.Prepare(ctx, "", "INSERT INTO "+db.table+" "+values+onConflict(db, t, columns), nil)
 	return db.explain(err)
 }
 
-func (db *postgres) prepareInsert(_ context.Context, columns []column) error {
-	db.targets, db.copy = columns, "COPY "+db.table+" "+columnList(columns)+" FROM STDIN"
-	return nil
+func (db *postgres) prepareStatement(ctx context.Context) (err error) {
+	if db.targets, err = db.parameters(ctx, db.config.Statement); err != nil {
+		return err
+	}
+	db.batch = &pgconn.Batch{}
+	return db.config.checkParameters(len(db.targets))
 }
 
-func (db *postgres) prepareStatement(ctx context.Context) error {
-	described, err := db.conn.Prepare(ctx, "", db.config.Statement, nil)
-	if err != nil {
-		return db.explain(err)
-	}
-	if len(described.ParamOIDs) != len(db.config.args) {
-		return fmt.Errorf("the statement has %d parameters but args has %d; give an expression for each of $1, $2, …", len(described.ParamOIDs), len(db.config.args))
-	}
-	db.targets, db.batch = db.targets[:0], &pgconn.Batch{}
-	for i, oid := range described.ParamOIDs {
-		db.targets = append(db.targets, column{name: "$" + strconv.Itoa(i+1), kind: kindOf(oid)})
-	}
-	return nil
-}
-
-func (db *postgres) add(_ context.Context, row []value.Value) error {
-	if db.text, db.args = db.text[:0], db.args[:0]; db.text == nil {
+func (db *postgres) add(_ context.Context, row []value.Value) (err error) {
+	db.text, db.args = db.text[:0], db.args[:0]
+	if db.text == nil {
 		db.text = []byte{} // an argument that is nil is null
 	}
 	for i, v := range row {
@@ -191,10 +152,13 @@ func (db *postgres) add(_ context.Context, row []value.Value) error {
 			db.args = append(db.args, nil)
 			continue
 		}
-		start := len(db.text)
-		if db.text = appendPostgres(db.text, v, db.targets[i].kind); !v.IsNumber() && !storable(db.text[start:]) {
-			return message.Rejection(fmt.Errorf(
-				"the text for %q holds a NUL or is not UTF-8, which PostgreSQL cannot store; remove that in the trigger's map, or use bytea", db.targets[i].name))
+		start, target := len(db.text), &db.targets[i]
+		if db.text, err = appendPostgres(db.text, v, &target.dataType); err != nil {
+			return unfit(target.name, err)
+		}
+		if !v.IsNumber() && !storable(db.text[start:]) {
+			return message.Rejection(fmt.Errorf("the text for %q holds a NUL or is not UTF-8, which PostgreSQL cannot store; "+
+				"remove that in the trigger's map, or use bytea", target.name))
 		}
 		db.args = append(db.args, db.text[start:])
 	}
@@ -228,64 +192,13 @@ func (db *postgres) rollback(ctx context.Context) error {
 	return db.explain(db.conn.Exec(ctx, "ROLLBACK").Close())
 }
 
+func (db *postgres) recycle(ctx context.Context, old cursor, run int64) error {
+	_, err := db.query(ctx, recycleCursor, old.service, old.stream, strconv.FormatInt(old.run, 10), strconv.FormatInt(run, 10))
+	return err
+}
+
 func (db *postgres) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	return db.conn.Close(ctx)
-}
-
-// excerpt shortens the server's words. They never hold the password, and hiding
-// one that is also the user's name would give it away.
-func excerpt(text string) string { return setting.Secrets{}.Excerpt([]byte(text)) }
-
-func sqlState(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
-	}
-	return ""
-}
-
-// blame sorts an error that rows may have caused, by the classes of
-// PostgreSQL's appendix A.
-func (db *postgres) blame(err error) error {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		return db.explain(err)
-	}
-	said := errors.New(excerpt(e.Error() + " " + e.Detail + " " + e.Where))
-	switch e.Code[:min(2, len(e.Code))] {
-	case "21", "22", "23", "27", "44", "54", "P0": // cardinality, data, constraints, triggers, CHECK OPTION, limits, RAISE
-		return refusal(said)
-	case "2F", "38", "39", "XX": // a routine failed, or the server did
-		return message.Fault(fmt.Errorf("%w; see the server's log", said))
-	}
-	if e.Routine == "exec_stmt_raise" && !strings.HasPrefix(e.Code, "40") { // a RAISE with a code of its author's choice
-		return refusal(said)
-	}
-	return db.explain(err)
-}
-
-// explain adds the remedy to an outage.
-func (db *postgres) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	remedy := "check that the server is running, and the host, port and sslmode in url"
-	switch code := sqlState(err); {
-	case strings.HasPrefix(code, "28"):
-		remedy = "check the user, the password and the server's pg_hba.conf"
-	case code == "3D000", code == "3F000":
-		remedy = "create it, or change the config"
-	case code == "42501":
-		remedy = "grant that to Sluice's user"
-	case (code == "42809" || code == "0A000") && db.config.Table != "":
-		remedy = "COPY cannot write there, so use statement in place of table"
-	case strings.HasPrefix(code, "42"):
-		remedy = "mend the statement, or create what it names"
-	case code == "25006":
-		remedy = "point url at the primary, or list all hosts and add target_session_attrs=read-write"
-	case code != "":
-		remedy = "see the server's log"
-	}
-	return fmt.Errorf("%s; %s", excerpt(err.Error()), remedy)
 }

@@ -3,91 +3,142 @@ package sql
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"sluice/internal/value"
 )
 
-// kind groups the PostgreSQL types by how a value is written for them.
-type kind uint8
-
-const (
-	kindPlain kind = iota
-	kindInteger
-	kindBytes
-	kindJSON
-	kindArray
-)
-
-func kindOf(oid uint32) kind {
-	switch oid {
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID:
-		return kindInteger
-	case pgtype.ByteaOID:
-		return kindBytes
-	case pgtype.JSONOID, pgtype.JSONBOID:
-		return kindJSON
-	case pgtype.BoolArrayOID, pgtype.Int2ArrayOID, pgtype.Int4ArrayOID, pgtype.Int8ArrayOID, pgtype.Float4ArrayOID, pgtype.Float8ArrayOID,
-		pgtype.NumericArrayOID, pgtype.TextArrayOID, pgtype.VarcharArrayOID, pgtype.TimestamptzArrayOID, pgtype.UUIDArrayOID:
-		return kindArray
-	}
-	return kindPlain
-}
-
-// postgresType is the type of a new column whose first value is v.
-func postgresType(v value.Value) string {
-	switch v.Kind() {
-	case value.KindInt, value.KindUint, value.KindFloat:
-		return "numeric" // holds both 20.5 and every 64-bit integer
-	case value.KindBool:
-		return "boolean"
-	case value.KindBytes:
-		return "bytea"
-	case value.KindList, value.KindObject:
-		return "jsonb"
-	}
-	if _, err := time.Parse(time.RFC3339, v.Str()); err == nil {
-		return "timestamptz"
-	}
-	return "text"
-}
-
-// appendPostgres adds v, which is not null, as the input text of a type of kind k.
-func appendPostgres(dst []byte, v value.Value, k kind) []byte {
+// appendPostgres adds v, which is not null, as the input text of type t.
+func appendPostgres(dst []byte, v value.Value, t *dataType) ([]byte, error) {
 	switch {
-	case k == kindInteger:
-		return v.Whole().AppendText(dst) // the server would refuse 20.0
-	case k == kindBytes:
-		return hex.AppendEncode(append(dst, `\x`...), v.AppendText(nil))
-	case k == kindJSON && v.Kind() != value.KindBytes:
-		return v.AppendJSON(dst)
-	case k == kindArray && v.Kind() == value.KindList:
-		return appendArray(dst, v.Items())
+	case t.kind == kindInteger && v.Kind() == value.KindBool:
+		return append(dst, map[bool]byte{false: '0', true: '1'}[v.Bool()]), nil
+	case t.kind == kindInteger:
+		return v.Whole().AppendText(dst), nil // the server would refuse 20.0
+	case t.kind == kindBytes:
+		return hex.AppendEncode(append(dst, `\x`...), v.AppendText(nil)), nil
+	case t.kind == kindJSON && v.Kind() != value.KindBytes:
+		return v.AppendJSON(dst), nil
+	case t.kind == kindTimestamp, t.kind == kindDate:
+		return appendTime(dst, v, t.kind)
+	case t.kind == kindClock:
+		return appendClock(dst, v), nil
+	case t.kind == kindInterval && v.Kind() == value.KindString:
+		// The server would apply the sign of -1m30s to the minutes alone, and knows no µs.
+		if d, err := time.ParseDuration(v.Str()); err == nil {
+			return append(strconv.AppendInt(dst, d.Microseconds(), 10), " microseconds"...), nil
+		}
+	case t.kind == kindTimeRange:
+		return appendRange(dst, v, t.element.kind)
+	case t.kind == kindHstore && v.Kind() == value.KindObject:
+		return appendHstore(dst, v.Fields()), nil
+	case t.kind == kindArray && v.Kind() == value.KindList:
+		return appendArray(dst, v.Items(), t)
 	}
-	return v.AppendText(dst)
+	return v.AppendText(dst), nil
 }
 
-func appendArray(dst []byte, items []value.Value) []byte {
+func appendTime(dst []byte, v value.Value, k kind) ([]byte, error) {
+	if v.Str() == "infinity" || v.Str() == "-infinity" {
+		return append(dst, v.Str()...), nil
+	}
+	t, err := readTime(v, k)
+	if k == kindDate {
+		return t.AppendFormat(dst, time.DateOnly), err
+	}
+	return t.AppendFormat(dst, time.RFC3339Nano), err
+}
+
+// appendClock writes a time of day. One with no zone gets UTC, which a column with no zone ignores.
+func appendClock(dst []byte, v value.Value) []byte {
+	if t, err := readTime(v, kindClock); err == nil && !v.IsNumber() {
+		return t.AppendFormat(dst, "15:04:05.999999Z")
+	}
+	dst = v.AppendText(dst)
+	if strings.Contains(v.Str(), ":") && strings.Trim(v.Str(), "0123456789:.") == "" {
+		dst = append(dst, 'Z')
+	}
+	return dst
+}
+
+// appendRange takes a range such as "[from,until)", or a list of those two.
+func appendRange(dst []byte, v value.Value, k kind) (_ []byte, err error) {
+	bounds, brackets := v.Items(), "[)"
+	if text := strings.TrimSpace(v.Str()); text == "empty" {
+		return append(dst, text...), nil
+	} else if len(text) > 2 {
+		brackets = text[:1] + text[len(text)-1:]
+		for bound := range strings.SplitSeq(text[1:len(text)-1], ",") {
+			bounds = append(bounds, value.String(strings.Trim(bound, `" `)))
+		}
+	}
+	if len(bounds) != 2 {
+		return dst, errors.New("a range is a list of two times, or text such as [from,until)")
+	}
+	for i, bound := range bounds {
+		dst = append(dst, []byte{brackets[0], ','}[i])
+		if bound.IsNull() || bound.Kind() == value.KindString && bound.Str() == "" {
+			continue
+		}
+		if dst, err = appendTime(dst, bound, k); err != nil {
+			return dst, err
+		}
+	}
+	return append(dst, brackets[1]), nil
+}
+
+func appendArray(dst []byte, items []value.Value, t *dataType) (_ []byte, err error) {
 	dst = append(dst, '{')
+	var text []byte
 	for i, item := range items {
+		if i > 0 {
+			dst = append(dst, t.delimiter)
+		}
+		switch k := t.element.kind; {
+		case item.IsNull():
+			dst = append(dst, "NULL"...)
+		case item.Kind() == value.KindList && k != kindJSON && k != kindArray && k != kindTimeRange: // another dimension
+			dst, err = appendArray(dst, item.Items(), t)
+		default:
+			text, err = appendPostgres(text[:0], item, t.element)
+			dst = appendQuoted(dst, text)
+		}
+		if err != nil {
+			return dst, err
+		}
+	}
+	return append(dst, '}'), nil
+}
+
+func appendHstore(dst []byte, fields []value.Field) []byte {
+	for i, f := range fields {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		switch item.Kind() {
-		case value.KindNull:
+		dst = append(appendQuoted(dst, []byte(f.Name)), "=>"...)
+		if f.Value.IsNull() {
 			dst = append(dst, "NULL"...)
-		case value.KindList:
-			dst = appendArray(dst, item.Items())
-		default:
-			text := strings.ReplaceAll(strings.ReplaceAll(string(item.AppendText(nil)), `\`, `\\`), `"`, `\"`)
-			dst = append(append(append(dst, '"'), text...), '"')
+		} else {
+			dst = appendQuoted(dst, f.Value.AppendText(nil))
 		}
 	}
-	return append(dst, '}')
+	return dst
+}
+
+// appendQuoted adds an item of an array or an hstore.
+func appendQuoted(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for _, b := range text {
+		if b == '"' || b == '\\' {
+			dst = append(dst, '\\')
+		}
+		dst = append(dst, b)
+	}
+	return append(dst, '"')
 }
 
 func storable(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }

@@ -1,4 +1,4 @@
-// Package sql owns the service that writes calls to SQLite or PostgreSQL,
+// Package sql owns the service that writes calls to SQLite, PostgreSQL or MySQL,
 // exactly once: each transaction moves a cursor along with its rows.
 package sql
 
@@ -7,64 +7,58 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/service/sql/database"
+	"sluice/internal/storage/log"
 	"sluice/internal/value"
 )
 
 const (
-	// cursorTable has a row for each service, stream and run. Runs are random, so
-	// installations that share a database never share a row. Rows are not
-	// removed: a node that was paused may still come back with an old run.
-	cursorTable = "sluice_cursors"
-
-	createCursors = `CREATE TABLE IF NOT EXISTS ` + cursorTable +
-		` (service TEXT NOT NULL, stream TEXT NOT NULL, run BIGINT NOT NULL, n BIGINT NOT NULL, PRIMARY KEY (service, stream, run))`
-	// lockCursor makes a second writer of a stream wait, and then see what the first did.
-	lockCursor   = `INSERT INTO ` + cursorTable + ` (service, stream, run, n) VALUES ($1, $2, $3, 0)` + orReadCursor
-	orReadCursor = ` ON CONFLICT (service, stream, run) DO UPDATE SET n = ` + cursorTable + `.n RETURNING n`
-	moveCursor   = `UPDATE ` + cursorTable + ` SET n = $4 WHERE service = $1 AND stream = $2 AND run = $3`
-
 	// The most that one transaction holds.
 	maxRows  = 16384
 	maxBytes = 8 << 20
 )
 
-// cursor names a row of cursorTable.
-type cursor struct {
-	service, stream string
-	run             int64
-}
-
-// database is one connection. An error that the rows are to blame for is a
+// connection is one to a database. An error that the rows are to blame for is a
 // rejection or a fault; any other is an outage.
-type database interface {
+type connection interface {
+	dialect
 	// begin starts a transaction that holds c, and says where that stands.
 	begin(ctx context.Context, c cursor) (uint64, error)
-	// columns is nil if the table is missing.
-	columns(ctx context.Context) ([]column, error)
-	// create makes the table with the columns that the first row needs.
-	create(ctx context.Context, first []value.Field) error
+	// describe gives nil if the table is missing.
+	describe(ctx context.Context) (*table, error)
+	// uniqueIndexes lists the columns of each unique index that covers the whole table.
+	uniqueIndexes(ctx context.Context) (map[string][]string, error)
+	// define runs statements that create or change the table. It gives errRestart if that ends the transaction.
+	define(ctx context.Context, statements ...string) error
 	// prepareInsert says that the rows to come are values of these columns, and
 	// prepareStatement that they are the statement's arguments.
-	prepareInsert(ctx context.Context, columns []column) error
+	prepareInsert(ctx context.Context, t *table, columns []column) error
 	prepareStatement(ctx context.Context) error
 	// add takes a row. Its error is of this row, while that of flush is of any since the last.
 	add(ctx context.Context, row []value.Value) error
 	flush(ctx context.Context) error
 	commit(ctx context.Context, c cursor, n uint64) error
 	rollback(ctx context.Context) error
+	// recycle gives the row of the cursor old to a new run of its stream, outside any transaction.
+	recycle(ctx context.Context, old cursor, run int64) error
 	close() error
 }
+
+// errRestart means that the transaction was rolled back to change the table, and can be run again.
+var errRestart = errors.New("the table was changed")
 
 // Service writes calls over one connection.
 type Service struct {
 	config *Config
 	name   string
 
-	mu sync.Mutex
-	db database
+	mu   sync.Mutex
+	db   connection
+	runs recentRuns
 	// window is the most rows for the next transaction. It shrinks to close in on
 	// a bad row, or to fit the time-out, and doubles with each success.
 	window int
@@ -74,9 +68,12 @@ type Service struct {
 	values   []value.Value
 }
 
-// New makes the service with this name, which is part of its cursors' names.
-func New(c *Config, name string) *Service {
-	return &Service{config: c, name: name, window: maxRows, decoders: make([]value.Decoder, len(c.args))}
+// New makes the service with this name, which is part of its cursors' names. It
+// keeps in runs which cursors it has made.
+func New(c *Config, name string, runs log.Log) *Service {
+	return &Service{
+		config: c, name: name, runs: recentRuns{log: runs}, window: maxRows, decoders: make([]value.Decoder, len(c.args)),
+	}
 }
 
 // unknown stands for the index of a bad row that the database did not name.
@@ -94,10 +91,14 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 		case err == nil:
 			done += len(batch)
 			s.window = min(2*s.window, maxRows)
+		case errors.Is(err, errRestart):
+			if bad > 0 {
+				s.window = bad // so that the rows before it are not written over and over
+			}
 		case message.Sort(err).Severity == message.IsOutage:
 			return s.outage(ctx, done, len(batch), err)
 		case bad == 0 || len(batch) == 1:
-			return message.Report{Done: done, Err: fmt.Errorf("%s: %w", s.config.where, err)}
+			return message.Report{Done: done, Err: fmt.Errorf("%s: %w", &s.config.Database, err)}
 		case bad == unknown:
 			s.window = len(batch) / 2
 		default:
@@ -112,10 +113,8 @@ func (s *Service) Recall(ctx context.Context, calls []message.Call) (service.Str
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := calls[0].ID
-	err := s.connect(ctx)
-	if err == nil {
-		at.N, err = s.db.begin(ctx, cursor{s.name, at.Stream, int64(at.Run)})
-	}
+	var err error
+	at.N, err = s.begin(ctx, cursor{s.name, at.Stream, int64(at.Run)})
 	if err == nil {
 		err = s.db.rollback(ctx)
 	}
@@ -127,14 +126,18 @@ func (s *Service) Recall(ctx context.Context, calls []message.Call) (service.Str
 
 // outage reports err. The connection's state is unknown, so it is dropped.
 func (s *Service) outage(ctx context.Context, done, tried int, err error) message.Report {
-	_ = s.disconnect()
+	if !errors.Is(err, errMovedAndBusy) {
+		_ = s.disconnect()
+	}
+	s.window = max(tried/2, 1) // The server may limit a statement's time or memory.
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		if s.window = max(tried/8, 1); done > 0 {
+		s.window = max(tried/8, 1)
+		if done > 0 {
 			return message.Report{Done: done}
 		}
 		err = errors.New("no answer in time; check that it is running and that nothing holds a lock on the table, or raise timeout")
 	}
-	return message.Report{Done: done, Err: fmt.Errorf("%s: %w", s.config.where, err)}
+	return message.Report{Done: done, Err: fmt.Errorf("%s: %w", &s.config.Database, err)}
 }
 
 // front gives the calls for the next transaction.
@@ -151,12 +154,9 @@ func (s *Service) front(calls []message.Call) []message.Call {
 
 // transact commits all of calls or none. bad is the index of the one to blame.
 func (s *Service) transact(ctx context.Context, calls []message.Call) (bad int, err error) {
-	if err := s.connect(ctx); err != nil {
-		return unknown, err
-	}
 	last := calls[len(calls)-1].ID
 	c := cursor{s.name, last.Stream, int64(last.Run)}
-	had, err := s.db.begin(ctx, c)
+	had, err := s.begin(ctx, c)
 	if err != nil {
 		return unknown, err
 	}
@@ -182,6 +182,24 @@ func (s *Service) transact(ctx context.Context, calls []message.Call) (bad int, 
 		bad += skip
 	}
 	return bad, err
+}
+
+// begin connects and starts a transaction. A kept connection may have ended while it
+// was idle, or its file may have been moved, so a new one gets a second try.
+func (s *Service) begin(ctx context.Context, c cursor) (uint64, error) {
+	for kept := s.db != nil; ; kept = false {
+		if err := s.connect(ctx); err != nil {
+			return 0, err
+		}
+		if old, has := s.runs.add(ctx, c); has {
+			_ = s.db.recycle(ctx, old, c.run) // If this fails, one row stays behind.
+		}
+		n, err := s.db.begin(ctx, c)
+		if err == nil || !kept || ctx.Err() != nil || errors.Is(err, errMovedAndBusy) {
+			return n, err
+		}
+		_ = s.disconnect()
+	}
 }
 
 // execute runs the statement for each call.
@@ -214,17 +232,22 @@ func (a argument) value(call *message.Call, decoder *value.Decoder) (value.Value
 	if !ok {
 		return value.Null(), errors.New("it was edited after this call was made; replay the dead letter")
 	}
-	return decoder.Datum(d)
+	v, err := decoder.Datum(d)
+	if d.Form == message.JSON && v.Kind() == value.KindString { // a time or a duration, since a string has the form Text
+		if t, err := time.Parse(time.RFC3339, v.Str()); err == nil {
+			v = value.Time(t)
+		}
+	}
+	return v, err
 }
 
 func (s *Service) connect(ctx context.Context) error {
 	if s.db != nil {
 		return nil
 	}
-	open := openPostgres
-	if s.config.Local() {
-		open = openSQLite
-	}
+	open := map[database.Product]func(context.Context, *Config) (connection, error){
+		database.SQLite: openSQLite, database.Postgres: openPostgres, database.MySQL: openMySQL,
+	}[s.config.Database.Product()]
 	db, err := open(ctx, s.config)
 	if err == nil {
 		s.db = db
@@ -234,7 +257,8 @@ func (s *Service) connect(ctx context.Context) error {
 
 func (s *Service) disconnect() error {
 	db := s.db
-	if s.db = nil; db == nil {
+	s.db = nil
+	if db == nil {
 		return nil
 	}
 	return db.close()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -22,20 +21,27 @@ import (
 
 type behaviours map[string]func(*testing.T, bed)
 
-// common is what holds for both databases.
+// common is what holds for every database.
 func common() behaviours {
 	return behaviours{
-		"created":      createsTheTable,
-		"columns":      matchesFieldsToColumns,
-		"names":        namesAreNeverSQL,
-		"statement":    bindsArguments,
-		"bad rows":     badRowsSpareTheirNeighbours,
-		"deferred":     findsTheRowBehindADeferredConstraint,
-		"cursor":       keepsACursorForEachRun,
-		"recall":       recallsWhatAnEarlierServiceCommitted,
-		"two writers":  secondWriterDoublesNothing,
-		"wrong config": wrongStatementIsAnOutage,
-		"slow":         timeOutIsAnOutage,
+		"created":          createsTheTable,
+		"columns":          matchesFieldsToColumns,
+		"names":            namesAreNeverSQL,
+		"statement":        bindsArguments,
+		"bad rows":         badRowsSpareTheirNeighbours,
+		"deferred":         findsTheRowBehindADeferredConstraint,
+		"cursor":           keepsACursorForEachRun,
+		"recall":           recallsWhatAnEarlierServiceCommitted,
+		"two writers":      secondWriterDoublesNothing,
+		"wrong config":     wrongStatementIsAnOutage,
+		"late column":      addsAColumnWhenItsFirstValueComes,
+		"all null":         firstRowMayBeAllNull,
+		"key":              keyReplacesTheRow,
+		"key in own table": keyInATableOfTheUser,
+		"key later":        keyIsAddedToATableThatHasRows,
+		"cursors bounded":  cursorsDoNotPileUp,
+		"read":             opensForQueries,
+		"slow":             timeOutIsAnOutage,
 	}
 }
 
@@ -64,18 +70,30 @@ func (all behaviours) run(t *testing.T, open func(testing.TB) bed) {
 func TestSQLite(t *testing.T) {
 	t.Parallel()
 	all := common()
-	all["removed"] = removedFileIsMadeAgain
+	all["removed"], all["moved"] = removedFileIsMadeAgain, movedFileHasEveryDeliveredRow
+	all["moved while read"], all["lone WAL"] = movedFileIsCompletedAfterItsReader, walOfAMovedFileIsKept
 	all.run(t, sqliteBed)
 }
 
 func TestPostgres(t *testing.T) {
 	t.Parallel()
 	server, all := testbed.StartPostgres(t), common()
-	t.Run("crash", func(t *testing.T) { survivesTheServersCrash(t, postgresBed(t, server), server) })
+	t.Run("crash", func(t *testing.T) { survivesTheServersCrash(t, postgresBed(t, server), server, "PostgreSQL") })
 	all["nul"], all["types"], all["secrets"] = nulIsOneRejection, writesPostgresTypes, errorsHoldNoPassword
 	all["frozen"] = frozenWriterIsEvicted
+	all["values"], all["states"], all["grants"] = writesEachPostgresType, sortsPostgresErrors, worksUnderGrantsAndPolicies
+	all["parameters"] = takesLibpqParameters
 	all["raise"] = raisedErrorIsOneRejection
 	all.run(t, func(t testing.TB) bed { return postgresBed(t, server) })
+}
+
+func TestMariaDB(t *testing.T) {
+	t.Parallel()
+	server, all := testbed.StartMariaDB(t), common()
+	t.Run("crash", func(t *testing.T) { survivesTheServersCrash(t, mariaDBBed(t, server), server, "MySQL") })
+	delete(all, "deferred") // It has no deferred constraints.
+	all["values"], all["errors"], all["grants"] = writesEachMySQLType, sortsMySQLErrors, worksUnderMySQLGrants
+	all.run(t, func(t testing.TB) bed { return mariaDBBed(t, server) })
 }
 
 func createsTheTable(t *testing.T, b bed) {
@@ -84,12 +102,14 @@ func createsTheTable(t *testing.T, b bed) {
 	if len(rejected) != 3 {
 		t.Errorf("rejected %v", rejected)
 	}
-	b.expect(`SELECT v, coalesce(s, 'null'), o ->> 'a' FROM r ORDER BY n`, "20||[1]\n20.5|a\tb\\N\n\\.|\n9007199254740993|null|\n18446744073709551615|null|")
+	b.expect(b.spelling(`SELECT v, coalesce(s, 'null'), o ->> 'a' FROM r ORDER BY n`,
+		`SELECT TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM v)), coalesce(s, 'null'), JSON_EXTRACT(o, '$.a') FROM r ORDER BY n`),
+		"20||[1]\n20.5|a\tb\\N\n\\.|\n9007199254740993|null|\n18446744073709551615|null|")
 }
 
 func matchesFieldsToColumns(t *testing.T, b bed) {
-	b.query(`CREATE TABLE r (n int, site text DEFAULT 'north', twice int GENERATED ALWAYS AS (n * 2) STORED)`)
-	s, stream := b.open(`table: R`)
+	b.query(`CREATE TABLE r (n int, site varchar(9) DEFAULT 'north', twice int GENERATED ALWAYS AS (n * 2) STORED)`)
+	s, stream := b.open(b.spelling(`table: R`, `table: r`))
 	rejected := servicetest.Drain(t, s, stream.Calls(t, `{"n":1}`, `{"Site":"south","n":2.0}`, `{"n":3,"hum":4}`, `{"n":4,"site":null,"hum":null}`, `{"n":5,"N":5}`))
 	servicetest.Failed(t, rejected[2], message.IsRejection, `no column "hum"`)
 	servicetest.Failed(t, rejected[4], message.IsRejection, "two fields")
@@ -107,8 +127,9 @@ func namesAreNeverSQL(t *testing.T, b bed) {
 }
 
 func bindsArguments(t *testing.T, b bed) {
-	b.query(`CREATE TABLE latest (d text PRIMARY KEY, n bigint, note text)`)
-	rejected := b.drain(`statement: "INSERT INTO latest VALUES ($1, $2, $3) ON CONFLICT (d) DO UPDATE SET n = $2;", args: [value.d, "{{ value.n + 1 }}", "on {{ topic }}"]`,
+	b.query(`CREATE TABLE latest (d varchar(9) PRIMARY KEY, n bigint, note text)`)
+	onConflict := b.spelling(`ON CONFLICT (d) DO UPDATE SET`, `/* $9? */ ON DUPLICATE KEY UPDATE`)
+	rejected := b.drain(`statement: "INSERT INTO latest VALUES ($1, $2, $3) `+onConflict+` n = $2;", args: [value.d, "{{ value.n + 1 }}", "on {{ topic }}"]`,
 		`{"d":"a'","n":1}`, `{"d":"b"}`, `{"d":"c","n":[]}`, `{"d":"a'","n":9007199254740992}`, `{"d":"","n":0}`)
 	servicetest.Failed(t, rejected[2], message.IsRejection, "argument 2")
 	b.expect(`SELECT * FROM latest ORDER BY d`, "|1|on plant/a\na'|9007199254740993|on plant/a\nb||on plant/a")
@@ -211,31 +232,24 @@ func wrongStatementIsAnOutage(t *testing.T, b bed) {
 }
 
 func timeOutIsAnOutage(t *testing.T, b bed) {
-	s, stream := b.open(`statement: "WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 100000000) SELECT count(*) FROM c"`)
+	s, stream := b.open(b.spelling(
+		`statement: "WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 100000000) SELECT count(*) FROM c"`,
+		`statement: "DO SLEEP(60)"`))
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	servicetest.Failed(t, s.Deliver(ctx, stream.Calls(t, "1")).Err, message.IsOutage, "raise timeout")
 }
 
-func removedFileIsMadeAgain(t *testing.T, b bed) {
-	s, stream := b.open(`table: r`)
-	servicetest.Deliver(t, s, stream.Calls(t, "1"))
-	if err := os.Remove(s.config.file); err != nil {
-		t.Skipf("this system does not remove an open file: %v", err)
-	}
-	calls := stream.Calls(t, "2")
-	servicetest.Failed(t, servicetest.Try(t, s, calls).Err, message.IsOutage, "removed")
-	servicetest.Deliver(t, s, calls)
-	b.expect(`SELECT value FROM r`, "2")
-}
-
-func survivesTheServersCrash(t *testing.T, b bed, server *testbed.Postgres) {
+func survivesTheServersCrash(t *testing.T, b bed, server interface {
+	Kill()
+	Start()
+}, product string) {
 	s, stream := b.open(`table: r`)
 	calls := stream.Calls(t, "1", "2")
 	servicetest.Deliver(t, s, calls[:1])
 	server.Kill()
 	for range 2 { // on the old connection, and on a new one
-		servicetest.Failed(t, servicetest.Try(t, s, calls).Err, message.IsOutage, "PostgreSQL 127.0.0.1")
+		servicetest.Failed(t, servicetest.Try(t, s, calls).Err, message.IsOutage, product+" 127.0.0.1")
 	}
 	server.Start()
 	servicetest.Deliver(t, s, calls)
@@ -260,7 +274,7 @@ func writesPostgresTypes(t *testing.T, b bed) {
 	s, stream := b.open(`table: ` + b.query(`SELECT current_schema`) + `.made`)
 	stream.Last.Run++
 	servicetest.Drain(t, s, stream.Calls(t, `{"xmin":1}`, `{"at":"2027-01-02T03:04:05.5Z","on":true,"n":1,"l":[1],"x":null}`))
-	b.expect(`SELECT pg_typeof(at), pg_typeof("on"), pg_typeof(n), pg_typeof(l), pg_typeof(x) FROM made`, "timestamp with time zone|boolean|numeric|jsonb|text")
+	b.expect(`SELECT pg_typeof(at), pg_typeof("on"), pg_typeof(n), pg_typeof(l) FROM made`, "timestamp with time zone|boolean|numeric|jsonb")
 }
 
 func errorsHoldNoPassword(t *testing.T, b bed) {
@@ -282,17 +296,25 @@ func errorsHoldNoPassword(t *testing.T, b bed) {
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	servicetest.Refuses[Config](t, map[string]string{
-		`{url: "mysql://h/d", table: r}`:                "must start with",
-		`{url: "sqlite::memory:", table: r}`:            "path of a file",
-		`{url: "postgres://me:12/34@h/d", table: r}`:    "password key",
-		`{url: "sqlite:a"}`:                             "either table",
-		`{url: "sqlite:a", table: r, statement: s}`:     "either table",
-		`{url: "sqlite:a", table: "{{ topic }}"}`:       "may not choose",
-		`{url: "sqlite:a", table: sluice_cursors}`:      "cannot be",
-		`{url: "sqlite:a", table: r, args: [value]}`:    "go with a statement",
-		`{url: "sqlite:a", statement: "{{ value }}"}`:   "not a template",
-		`{url: "sqlite:a", statement: s, args: [nop]}`:  "nop",
-		`{url: "sqlite:a", statement: s, args: {a: 1}}`: "is a list",
+		`{url: "oracle://h/d", table: r}`:                      "must start with",
+		`{url: "mysql://h/d", table: r}`:                       "lacks the user",
+		`{url: "mysql://u@h/d?tls=1", table: r}`:               "cannot follow tls",
+		`{url: "postgres://h/d", table: r, tls: {}}`:           "sslmode",
+		`{url: "postgres://h/d?gssencmode=require", table: r}`: "no GSSAPI",
+		`{url: "postgres://h/d?sslcrl=a.crl", table: r}`:       "revocation",
+		`{url: "postgres://h/d?keepalives=yes", table: r}`:     "whole number",
+		`{url: "sqlite:a", statement: s, key: a}`:              "columns of table",
+		`{url: "sqlite:a", table: r, key: [a, A]}`:             "once",
+		`{url: "sqlite::memory:", table: r}`:                   "path of a file",
+		`{url: "postgres://me:12/34@h/d", table: r}`:           "password key",
+		`{url: "sqlite:a"}`:                                    "either table",
+		`{url: "sqlite:a", table: r, statement: s}`:            "either table",
+		`{url: "sqlite:a", table: "{{ topic }}"}`:              "may not choose",
+		`{url: "sqlite:a", table: sluice_cursors}`:             "cannot be",
+		`{url: "sqlite:a", table: r, args: [value]}`:           "go with a statement",
+		`{url: "sqlite:a", statement: "{{ value }}"}`:          "not a template",
+		`{url: "sqlite:a", statement: s, args: [nop]}`:         "nop",
+		`{url: "sqlite:a", statement: s, args: {a: 1}}`:        "is a list",
 
 		`{url: "sqlite:a", statement: "INSERT INTO r VALUES ($1)", args: [value, topic]}`:             "no $2",
 		`{url: "postgres://h/d", statement: "INSERT INTO r VALUES ($2::text)", args: [value, topic]}`: "no $1",

@@ -1,91 +1,112 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 
-	"sluice/internal/message"
 	"sluice/internal/value"
 )
 
-// settle is a commit that writes, and so syncs, but changes nothing. A process that
-// was killed leaves a cursor that can be read and that a power cut could yet take
-// back, after the calls that it covers were reported as done.
-const settle = `BEGIN IMMEDIATE; INSERT INTO ` + cursorTable + ` (service, stream, run, n) VALUES ('', '', 0, 0);
-	DELETE FROM ` + cursorTable + ` WHERE service = ''; COMMIT`
+const (
+	// syncCursors is a commit that writes, and so syncs, but changes nothing. A process that
+	// was killed leaves a cursor that can be read and that a power cut could yet take
+	// back, after the calls that it covers were reported as done.
+	syncCursors = `BEGIN IMMEDIATE; INSERT INTO ` + cursorTable + ` (service, stream, run, n) VALUES ('', '', 0, 0);
+		DELETE FROM ` + cursorTable + ` WHERE service = ''; COMMIT`
+	// checkpoint moves the rows in the WAL into the database's own file, and empties the WAL.
+	checkpoint = `PRAGMA wal_checkpoint(TRUNCATE)`
+	// checkpointNow does as much of that as it can without waiting for readers.
+	checkpointNow = `PRAGMA busy_timeout = 0; ` + checkpoint + `; PRAGMA busy_timeout = 5000`
 
-// argsPerInsert is about how many values one INSERT takes.
-const argsPerInsert = 96
+	// argsPerSQLiteInsert is about how many values one INSERT takes.
+	argsPerSQLiteInsert = 96
+)
+
+// errMovedAndBusy keeps the connection open: only that can still complete the moved file.
+var errMovedAndBusy = errors.New("the file was moved, and a reader keeps Sluice from writing the last rows into it; end that reader's transaction")
 
 // sqliteDB is a connection to a SQLite file.
 type sqliteDB struct {
+	driverConn
 	config *Config
-	pool   *sql.DB
-	conn   *sql.Conn
+	path   string
 	opened fs.FileInfo
-
-	statement *sql.Stmt
-	// targets are the columns that args has the rows for.
-	targets []column
-	args    []any
 }
 
-func openSQLite(ctx context.Context, c *Config) (database, error) {
-	path, err := filepath.Abs(c.file)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o750)
-	}
-	if err != nil {
+func openSQLite(ctx context.Context, c *Config) (connection, error) {
+	db := &sqliteDB{config: c, path: c.Database.File()}
+	db.driverConn = driverConn{explain: explainSQLite, blame: blameSQLite, argsPerInsert: argsPerSQLiteInsert}
+	if err := os.MkdirAll(filepath.Dir(db.path), 0o750); err != nil {
 		return nil, fmt.Errorf("%w; let Sluice's user write there, or change url", err)
 	}
 	// With a rollback journal the commit is that file's removal, which only EXTRA syncs.
-	options := "_pragma=busy_timeout(5000)&_pragma=synchronous(EXTRA)&_pragma=foreign_keys(1)"
-	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+	options := "_pragma=synchronous(EXTRA)&_pragma=foreign_keys(1)"
+	if info, err := os.Stat(db.path); err != nil || info.Size() == 0 {
 		// Readers then never hold up a commit. An existing file keeps its owner's choice.
 		options += "&_pragma=journal_mode(WAL)"
+		if wal, walErr := os.Stat(db.path + "-wal"); errors.Is(err, fs.ErrNotExist) && walErr == nil && wal.Size() > 0 { // SQLite would delete it
+			return nil, fmt.Errorf("the file is gone, but %s-wal may hold its last rows; "+
+				"move that beside the database, named like it with -wal at the end, or remove it", filepath.Base(db.path))
+		}
 	}
-	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}
-	db := &sqliteDB{config: c}
-	if db.pool, err = sql.Open("sqlite", address.String()); err != nil {
+	pool, err := c.Database.OpenSQLite(options)
+	if err != nil {
 		return nil, err
 	}
-	if db.conn, err = db.pool.Conn(ctx); err == nil {
+	if err = db.connect(ctx, pool); err == nil {
 		err = db.run(ctx, createCursors)
-	} else {
-		err = explainSQLite(err)
 	}
 	if err == nil {
-		err = db.run(ctx, settle)
+		err = db.run(ctx, syncCursors)
 	}
 	if err == nil {
-		db.opened, err = os.Stat(path)
+		err = db.run(ctx, checkpointNow)
+	}
+	if err == nil {
+		db.opened, err = os.Stat(db.path)
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.close())
+		return nil, errors.Join(err, db.driverConn.close())
 	}
 	return db, nil
 }
 
-func (db *sqliteDB) run(ctx context.Context, statement string, args ...any) error {
-	_, err := db.conn.ExecContext(ctx, statement, args...)
-	return explainSQLite(err)
+func (db *sqliteDB) moved() bool {
+	info, err := os.Stat(db.path)
+	return err != nil || !os.SameFile(info, db.opened)
+}
+
+// finishMoved completes a file that was moved or removed. Its WAL has stayed behind,
+// and SQLite does not checkpoint such a file when it closes it.
+func (db *sqliteDB) finishMoved(ctx context.Context) error {
+	var busy, frames, copied int
+	if err := db.conn.QueryRowContext(ctx, checkpoint).Scan(&busy, &frames, &copied); err != nil {
+		return explainSQLite(err)
+	}
+	if busy != 0 && (frames < 0 || copied < frames) {
+		return errMovedAndBusy
+	}
+	if _, err := os.Stat(db.path); errors.Is(err, fs.ErrNotExist) {
+		// The new file must not share these with readers of the old one.
+		_, _ = os.Remove(db.path+"-wal"), os.Remove(db.path+"-shm")
+	}
+	return nil
 }
 
 func (db *sqliteDB) begin(ctx context.Context, c cursor) (n uint64, err error) {
-	// SQLite would go on writing to a file that nobody can open any more.
-	if info, err := os.Stat(db.config.file); err != nil || !os.SameFile(info, db.opened) {
-		return 0, errors.New("the file was moved or removed; Sluice will open it anew")
+	// SQLite would go on writing to a file that nobody can open by this name any more.
+	if db.moved() {
+		return 0, cmp.Or(db.finishMoved(ctx), errors.New("the file was moved or removed; Sluice will open it anew"))
 	}
 	if err := db.run(ctx, "BEGIN IMMEDIATE"); err != nil {
 		return 0, err
@@ -94,98 +115,87 @@ func (db *sqliteDB) begin(ctx context.Context, c cursor) (n uint64, err error) {
 	return n, explainSQLite(err)
 }
 
-func (db *sqliteDB) columns(ctx context.Context) (columns []column, err error) {
-	rows, err := db.conn.QueryContext(ctx, `SELECT name, dflt_value IS NOT NULL FROM pragma_table_info($1)`, db.config.Table)
-	if err != nil {
-		return nil, explainSQLite(err)
+func (db *sqliteDB) describe(ctx context.Context) (*table, error) {
+	var columns []column
+	var grows bool
+	err := db.each(ctx, func(rows *sql.Rows) error {
+		columns = append(columns, column{})
+		c := &columns[len(columns)-1]
+		return rows.Scan(&c.name, &c.defaulted, &c.numbered, &grows)
+	}, `SELECT name, dflt_value IS NOT NULL OR pk > 0, pk > 0,
+			EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1 COLLATE NOCASE AND instr(sql, '/* `+growing+` */'))
+		FROM pragma_table_info($1)`, db.config.Table)
+	if err != nil || columns == nil {
+		return nil, err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		var c column
-		if err := rows.Scan(&c.name, &c.defaulted); err != nil {
-			return nil, err
-		}
-		columns = append(columns, c)
-	}
-	return columns, explainSQLite(rows.Err())
+	return newTable(columns, grows), nil
 }
 
-func (db *sqliteDB) create(ctx context.Context, first []value.Field) error {
-	return db.run(ctx, createTable(quote(db.config.Table), first, func(v value.Value) string {
-		switch v.Kind() {
-		case value.KindNull, value.KindInt, value.KindUint, value.KindFloat:
-			return "" // only a column with no type converts nothing, so every digit stays
-		case value.KindBool:
-			return "BOOLEAN"
-		case value.KindBytes:
-			return "BLOB"
-		default:
-			return "TEXT"
-		}
-	}))
+func (db *sqliteDB) uniqueIndexes(ctx context.Context) (map[string][]string, error) {
+	// An INTEGER PRIMARY KEY has no index.
+	return db.indexes(ctx, `SELECT '', name FROM pragma_table_info($1) WHERE pk > 0 UNION ALL
+		SELECT l.name, coalesce(i.name, '') FROM pragma_index_list($1) l, pragma_index_info(l.name) i
+		WHERE l."unique" AND NOT l.partial AND l.origin <> 'pk'`, db.config.Table)
 }
 
-func (db *sqliteDB) prepareInsert(_ context.Context, columns []column) error {
-	db.targets = columns
+func (*sqliteDB) quote(name string) string { return doubleQuote(name) }
+
+func (db *sqliteDB) tableName() string { return doubleQuote(db.config.Table) }
+
+func (*sqliteDB) columnType(f value.Field) (name string, known bool) {
+	switch f.Value.Kind() {
+	case value.KindNull, value.KindInt, value.KindUint, value.KindFloat:
+		return "", true // only a column with no type converts nothing, so every digit stays
+	case value.KindBool:
+		return "BOOLEAN", true
+	case value.KindBytes:
+		return "BLOB", true
+	default:
+		return "TEXT", true
+	}
+}
+
+func (db *sqliteDB) createTable(definitions []string) []string {
+	return []string{"CREATE TABLE " + db.tableName() + " (/* " + growing + " */ " + strings.Join(definitions, ", ") + ")"}
+}
+
+func (db *sqliteDB) define(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := db.conn.ExecContext(ctx, statement); sqliteCode(err) == codes.SQLITE_CONSTRAINT {
+			return refusal(err)
+		} else if err != nil {
+			return explainSQLite(err)
+		}
+	}
 	return nil
 }
 
-func (db *sqliteDB) prepareStatement(ctx context.Context) (err error) {
-	db.statement, err = db.conn.PrepareContext(ctx, db.config.Statement)
-	return explainSQLite(err)
+func (db *sqliteDB) prepareInsert(ctx context.Context, t *table, columns []column) error {
+	if len(columns) == 0 {
+		return db.prepare(ctx, "INSERT INTO "+db.tableName()+" DEFAULT VALUES")
+	}
+	db.insert = insertion{"INSERT INTO " + db.tableName() + " " + columnList(db, columns), columns, onConflict(db, t, columns)}
+	return nil
 }
 
-// add runs a user's statement at once. Rows for a table wait, to share inserts.
+func (db *sqliteDB) prepareStatement(ctx context.Context) error {
+	return db.prepare(ctx, db.config.Statement)
+}
+
 func (db *sqliteDB) add(ctx context.Context, row []value.Value) error {
 	for _, v := range row {
-		db.args = append(db.args, sqliteValue(v))
+		db.args = append(db.args, driverValue(v))
 	}
-	if db.statement == nil {
-		return nil
-	}
-	_, err := db.statement.ExecContext(ctx, db.args...)
-	db.args = db.args[:0]
-	return blameSQLite(ctx, err)
+	return db.endRow(ctx)
 }
 
-func (db *sqliteDB) flush(ctx context.Context) (err error) {
-	defer func() { err = errors.Join(err, db.reset()) }()
-	if len(db.args) == 0 {
-		return nil
-	}
-	width := len(db.targets)
-	marks := list(db.targets, func(column) string { return "?" })
-	insert := "INSERT INTO " + quote(db.config.Table) + " " + columnList(db.targets) + " VALUES " + marks
-	prepared := 0
-	for args := range slices.Chunk(db.args, width*max(1, argsPerInsert/width)) {
-		if len(args) != prepared {
-			if err = db.closeStatement(); err == nil {
-				db.statement, err = db.conn.PrepareContext(ctx, insert+strings.Repeat(", "+marks, len(args)/width-1))
-			}
-			if prepared = len(args); err != nil {
-				return explainSQLite(err)
-			}
-		}
-		// Watching ctx costs a goroutine, and a plain insert does not run away.
-		if err = ctx.Err(); err == nil {
-			_, err = db.statement.ExecContext(context.Background(), args...)
-		}
-		if err != nil {
-			return blameSQLite(ctx, err)
-		}
-	}
-	return nil
-}
-
-// reset forgets the rows that wait, and their statement.
-func (db *sqliteDB) reset() error {
-	clear(db.args)
-	db.args = db.args[:0]
-	return db.closeStatement()
+// flush does not let the driver watch ctx: that costs a goroutine, and a plain insert does not run away.
+func (db *sqliteDB) flush(ctx context.Context) error {
+	return db.insertRows(ctx, context.WithoutCancel(ctx))
 }
 
 // blameSQLite sorts the error of a statement that was given rows.
-func blameSQLite(ctx context.Context, err error) error {
+func blameSQLite(err error) error {
 	switch code := sqliteCode(err); {
 	case err == nil:
 		return nil
@@ -194,37 +204,10 @@ func blameSQLite(ctx context.Context, err error) error {
 	case code == codes.SQLITE_ERROR:
 		// The statement has compiled, so this is about a value, such as malformed JSON.
 		return refusal(err)
-	case code == 0 && ctx.Err() == nil:
+	case code == 0 && !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%w; give args an expression for each of $1, $2, … in the statement", err)
 	}
 	return explainSQLite(err)
-}
-
-func sqliteValue(v value.Value) any {
-	switch v.Kind() {
-	case value.KindNull:
-		return nil
-	case value.KindBool:
-		return v.Bool()
-	case value.KindInt:
-		return v.Int()
-	case value.KindFloat:
-		return v.Float()
-	case value.KindString:
-		return strings.Clone(v.Str()) // the decoder uses its room again
-	case value.KindBytes:
-		return append([]byte{}, v.Bytes()...)
-	default: // also an integer above SQLite's signed 64 bits
-		return string(v.AppendText(nil))
-	}
-}
-
-func (db *sqliteDB) closeStatement() error {
-	statement := db.statement
-	if db.statement = nil; statement == nil {
-		return nil
-	}
-	return statement.Close()
 }
 
 func (db *sqliteDB) commit(ctx context.Context, c cursor, n uint64) error {
@@ -234,25 +217,22 @@ func (db *sqliteDB) commit(ctx context.Context, c cursor, n uint64) error {
 	_, err := db.conn.ExecContext(ctx, "COMMIT")
 	if sqliteCode(err) == codes.SQLITE_CONSTRAINT { // a deferred one
 		return refusal(err)
+	} else if err != nil {
+		return explainSQLite(err)
 	}
-	return explainSQLite(err)
+	// What is reported as delivered is then in the database's own file, which a user may move or copy.
+	return db.run(ctx, checkpointNow)
 }
 
-func (db *sqliteDB) rollback(ctx context.Context) error {
-	return errors.Join(db.reset(), db.run(ctx, "ROLLBACK"))
+func (db *sqliteDB) recycle(ctx context.Context, old cursor, run int64) error {
+	return db.run(ctx, recycleCursor, old.service, old.stream, old.run, run)
 }
 
-func (db *sqliteDB) close() error {
-	err := db.reset()
-	if db.conn != nil {
-		err = errors.Join(err, db.conn.Close())
+func (db *sqliteDB) close() (err error) {
+	if db.moved() {
+		err = db.finishMoved(context.Background())
 	}
-	return errors.Join(err, db.pool.Close())
-}
-
-// refusal is the rejection of a row by the database.
-func refusal(err error) error {
-	return message.Rejection(fmt.Errorf("%w; change the trigger's map or the table, and replay", err))
+	return errors.Join(err, db.driverConn.close())
 }
 
 // sqliteCode is the primary result code in err, or 0.

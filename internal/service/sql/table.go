@@ -6,17 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"sluice/internal/message"
 	"sluice/internal/value"
-)
-
-const (
-	// maxName is the length beyond which PostgreSQL silently cuts a name.
-	maxName = 63
-	// maxColumns is the most that a created table gets.
-	maxColumns = 1000
 )
 
 // column is one that a row may give a value for.
@@ -24,13 +16,24 @@ type column struct {
 	name string
 	// defaulted means that leaving the column out is not the same as null.
 	defaulted bool
-	kind      kind
+	// numbered means that the column is the primary key or counts rows, so it stays when a row is replaced.
+	numbered bool
+	// forbidden means that Sluice's user may not write to the column.
+	forbidden bool
+	dataType
 }
 
 // table matches fields to columns. It is read again in each transaction, so a
 // change to the table needs no reload.
 type table struct {
 	columns []column
+	// grows means that Sluice created the table, and so adds columns to it.
+	grows bool
+	// key holds the columns of the config's key.
+	key []column
+	// otherIndexes means that the table has unique indexes besides that of the key.
+	otherIndexes bool
+
 	// exact and folded give a column's place by its name, and by that in lower case.
 	exact, folded map[string]int
 	// given says which columns the latest row has, and values holds it.
@@ -38,9 +41,9 @@ type table struct {
 	values []value.Value
 }
 
-func newTable(columns []column) *table {
+func newTable(columns []column, grows bool) *table {
 	t := &table{
-		columns: columns, exact: map[string]int{}, folded: map[string]int{},
+		columns: columns, grows: grows, exact: map[string]int{}, folded: map[string]int{},
 		given: make([]bool, len(columns)), values: make([]value.Value, len(columns)),
 	}
 	for i, c := range columns {
@@ -49,61 +52,96 @@ func newTable(columns []column) *table {
 	return t
 }
 
-// place puts fields in the order of the columns.
-func (t *table) place(fields []value.Field, name string) error {
+func (t *table) find(name string) (place int, known bool) {
+	if place, known = t.exact[name]; !known {
+		place, known = t.folded[strings.ToLower(name)]
+	}
+	return place, known
+}
+
+// place puts fields in the order of the columns. It gives back those for which
+// a table that grows needs a new or a wider column.
+func (t *table) place(fields []value.Field, name string) (unplaced []value.Field, err error) {
 	clear(t.given)
 	clear(t.values)
 	for i, f := range fields {
-		if i >= len(t.columns) || t.columns[i].name != f.Name {
-			var known bool
-			if i, known = t.exact[f.Name]; !known {
-				i, known = t.folded[strings.ToLower(f.Name)]
-			}
-			if !known && f.Value.IsNull() {
-				continue
-			} else if !known {
-				return message.Rejection(fmt.Errorf("table %s has no column %.80q to write to; add it, or leave the field out in the trigger's map, and replay", name, f.Name))
-			}
+		known := i < len(t.columns) && t.columns[i].name == f.Name
+		if !known {
+			i, known = t.find(f.Name)
 		}
-		if t.given[i] {
-			return message.Rejection(fmt.Errorf("two fields would go to column %q; rename one in the trigger's map", t.columns[i].name))
+		switch {
+		case f.Value.IsNull() && (!known || t.columns[i].forbidden):
+		case t.grows && (!known || t.columns[i].tooNarrow(f.Value)):
+			unplaced = append(unplaced, f)
+		case !known:
+			return nil, message.Rejection(fmt.Errorf(
+				"table %s has no column %.80q to write to; add it, or leave the field out in the trigger's map, and replay", name, f.Name))
+		case t.columns[i].forbidden:
+			return nil, message.Rejection(fmt.Errorf(
+				"Sluice's user may not write to column %q; grant INSERT on it, or leave the field out in the trigger's map, and replay", f.Name))
+		case t.given[i]:
+			return nil, message.Rejection(fmt.Errorf("two fields would go to column %q; rename one in the trigger's map", t.columns[i].name))
+		default:
+			t.given[i], t.values[i] = true, f.Value
 		}
-		t.given[i], t.values[i] = true, f.Value
 	}
-	return nil
+	return unplaced, nil
 }
 
 // written adds the places of the columns that the latest row's insert must
 // name. Rows differ in these only by their columns that have a default.
 func (t *table) written(places []int) []int {
 	for i := range t.columns {
-		if t.given[i] || !t.columns[i].defaulted {
+		if c := &t.columns[i]; t.given[i] || !c.defaulted && !c.forbidden {
 			places = append(places, i)
 		}
 	}
 	return places
 }
 
+// replaced lists the columns that change when a row with these columns replaces another.
+func (t *table) replaced(written []column) []column {
+	return slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool {
+		return c.forbidden || slices.Contains(t.key, c) || c.numbered && !slices.Contains(written, c)
+	})
+}
+
 // insert adds a row to the table for each call.
 func (s *Service) insert(ctx context.Context, calls []message.Call) (bad int, err error) {
-	t, err := s.table(ctx, &calls[0])
+	t, err := s.describe(ctx)
 	if err != nil {
-		return 0, err
+		return unknown, err
 	}
 	var prepared, places []int
+	var preparedFor *table
 	for i := range calls {
-		fields, err := s.rows.Fields(calls[i].Value)
-		if err == nil {
-			err = t.place(fields, s.config.Table)
-		}
-		if places = t.written(places[:0]); err == nil && len(places) == 0 {
-			err = errNoFields
-		}
+		fields, err := s.config.fields(&s.rows, &calls[i])
 		if err != nil {
 			return i, err
 		}
-		if !slices.Equal(places, prepared) {
-			prepared = append(prepared[:0], places...)
+		unplaced := fields
+		if t != nil {
+			if unplaced, err = t.place(fields, s.config.Table); err != nil {
+				return i, err
+			}
+		}
+		if t == nil || len(unplaced) > 0 {
+			if err := s.db.flush(ctx); err != nil {
+				return unknown, err
+			}
+			if t, err = s.extend(ctx, t, unplaced); err != nil {
+				return i, err
+			}
+			if _, err = t.place(fields, s.config.Table); err != nil {
+				return i, err
+			}
+		}
+		places = t.written(places[:0])
+		if len(places) == 0 && len(fields) == 0 {
+			return i, errNoFields
+		}
+		if t != preparedFor || !slices.Equal(places, prepared) {
+			preparedFor, prepared = t, append(prepared[:0], places...)
 			if err := s.prepare(ctx, t, places); err != nil {
 				return unknown, err
 			}
@@ -129,70 +167,10 @@ func (s *Service) prepare(ctx context.Context, t *table, places []int) error {
 	for i, place := range places {
 		columns[i] = t.columns[place]
 	}
-	return s.db.prepareInsert(ctx, columns)
+	return s.db.prepareInsert(ctx, t, columns)
 }
 
-// table reads the columns, after making the table from first if it is missing.
-// If that row is then refused, the table is rolled back with it.
-func (s *Service) table(ctx context.Context, first *message.Call) (*table, error) {
-	columns, err := s.db.columns(ctx)
-	if err != nil || columns != nil {
-		return newTable(columns), err
-	}
-	fields, err := s.rows.Fields(first.Value)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkColumns(fields); err != nil {
-		return nil, err
-	}
-	if err := s.db.create(ctx, fields); err != nil {
-		return nil, err
-	}
-	columns, err = s.db.columns(ctx)
-	return newTable(columns), err
-}
-
-func checkColumns(fields []value.Field) error {
-	if len(fields) == 0 {
-		return errNoFields
-	}
-	if len(fields) > maxColumns {
-		return message.Rejection(fmt.Errorf("%d fields are more than the %d columns of a new table; choose some in the trigger's map", len(fields), maxColumns))
-	}
-	seen := map[string]bool{}
-	for _, f := range fields {
-		folded := strings.ToLower(f.Name)
-		if !validName(f.Name) || seen[folded] {
-			return message.Rejection(fmt.Errorf(
-				"%.80q cannot be a column's name, which has 1 to %d bytes and differs from the others in more than case; rename it in the trigger's map", f.Name, maxName))
-		}
-		seen[folded] = true
-	}
-	return nil
-}
-
-func validName(name string) bool { return name != "" && len(name) <= maxName && validText(name) }
-
-func validText(text string) bool { return utf8.ValidString(text) && strings.IndexByte(text, 0) < 0 }
-
-// quote makes a name an identifier, whatever it holds.
-func quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
-
-// list joins what text gives for each item, in brackets.
-func list[T any](items []T, text func(T) string) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = text(item)
-	}
-	return "(" + strings.Join(parts, ", ") + ")"
-}
-
-func columnList(columns []column) string {
-	return list(columns, func(c column) string { return quote(c.name) })
-}
-
-// createTable is the statement that makes the table for a first row.
-func createTable(quoted string, first []value.Field, typeOf func(value.Value) string) string {
-	return "CREATE TABLE " + quoted + " " + list(first, func(f value.Field) string { return strings.TrimSpace(quote(f.Name) + " " + typeOf(f.Value)) })
+// refusal is the rejection of a row by the database.
+func refusal(err error) error {
+	return message.Rejection(fmt.Errorf("%w; change the trigger's map or the table, and replay", err))
 }

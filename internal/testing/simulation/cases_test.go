@@ -78,7 +78,8 @@ func TestRowsThatAreReportedAsDoneSurviveAPowerCut(t *testing.T) {
 			calls := servicetest.NewStream("plain", 1, nil).Calls(t, `{"by":"plain","n":[1],"id":"a"}`, `{"by":"plain","n":[2],"id":"b"}`)
 			deliver := func(kill bool) {
 				w.live(func(l *life) io.Closer {
-					s := sqlservice.New(servicetest.Configure[sqlservice.Config](t, l.dir, `{url: "sqlite:`+sqlFile+`", table: results}`), "db")
+					config := servicetest.Configure[sqlservice.Config](t, l.dir, `{url: "sqlite:`+sqlFile+`", table: results}`)
+					s := sqlservice.New(config, "db", &servicetest.State{})
 					if servicetest.Deliver(t, s, calls[:1]); kill {
 						l.killBefore(sqlSync)
 					}

@@ -1,0 +1,124 @@
+package sql
+
+import (
+	"fmt"
+	"testing"
+
+	"sluice/internal/message"
+	"sluice/internal/service/servicetest"
+	"sluice/internal/storage/sqlite"
+)
+
+// deliver delivers values to a new service, which must take them all.
+func (b bed) deliver(yaml string, values ...string) {
+	b.t.Helper()
+	if rejected := b.drain(yaml, values...); len(rejected) > 0 {
+		b.t.Errorf("%s: %v", yaml, rejected)
+	}
+}
+
+func addsAColumnWhenItsFirstValueComes(_ *testing.T, b bed) {
+	b.deliver(`table: r`, `{"n":1,"temp":null}`)
+	b.deliver(`table: r`, `{"n":2,"temp":9}`, `{"n":3,"temp":10}`, `{"n":4,"temp":100,"hum":9.5}`, `{"n":5,"hum":10.5}`)
+	b.expect(`SELECT count(*), max(temp), max(hum) FROM r`, "5|100|10.5")
+}
+
+func firstRowMayBeAllNull(_ *testing.T, b bed) {
+	b.deliver(`table: r`, `{"temp":null}`, `{"temp":null}`, `{"temp":9}`, `{"temp":10}`)
+	b.expect(`SELECT count(*), max(temp) FROM r`, "4|10")
+}
+
+func keyReplacesTheRow(t *testing.T, b bed) {
+	const six, two = `"opened":"2026-02-11T06:00:00Z"`, `"opened":"2026-02-11T14:00:00Z"`
+	rejected := b.drain(`table: r, key: [Machine, opened]`,
+		`{"machine":"a",`+six+`,"parts":1,"note":"x"}`, `{"machine":"a",`+two+`,"parts":2}`, `{"machine":"A",`+six+`,"parts":3}`,
+		`{"machine":null,`+six+`,"parts":4}`, `{"machine":"a ",`+six+`,"parts":5}`, `{"machine":"a",`+six+`,"parts":6}`)
+	servicetest.Failed(t, rejected[3], message.IsRejection, `"Machine"`, "key")
+	b.expect(`SELECT machine, parts, note FROM r ORDER BY parts`, "a|2|\nA|3|\na |5|\na|6|")
+}
+
+func keyInATableOfTheUser(t *testing.T, b bed) {
+	id := b.spelling("serial PRIMARY KEY", "int AUTO_INCREMENT PRIMARY KEY")
+	if b.url[0] == 's' {
+		id = "INTEGER PRIMARY KEY"
+	}
+	b.query(`CREATE TABLE r (id ` + id + `, d int, n int UNIQUE, site varchar(9) DEFAULT 'north')`)
+	s, stream := b.open(`table: r, key: d`)
+	calls := stream.Calls(t, `{"d":1,"n":1,"site":"south"}`, `{"d":1,"n":2}`, `{"d":2,"n":2,"site":"west"}`)
+	servicetest.Failed(t, servicetest.Try(t, s, calls).Err, message.IsOutage, "CREATE UNIQUE INDEX")
+	b.query(`CREATE UNIQUE INDEX by_d ON r (d)`)
+	servicetest.Deliver(t, s, calls[:1])
+	first := b.query(`SELECT id FROM r`)
+	servicetest.Failed(t, servicetest.Drain(t, s, calls)[2], message.IsRejection)
+	b.expect(`SELECT * FROM r`, first+"|1|2|north")
+}
+
+func keyIsAddedToATableThatHasRows(t *testing.T, b bed) {
+	b.deliver(`table: r`, `{"d":1,"n":1}`, `{"d":1,"n":2}`)
+	s, stream := b.open(`table: r, key: d`)
+	calls := stream.Calls(t, `{"d":1,"n":3}`)
+	servicetest.Failed(t, servicetest.Try(t, s, calls).Err, message.IsOutage, "share a key")
+	b.query(`DELETE FROM r WHERE n = 1`)
+	servicetest.Deliver(t, s, calls)
+	b.expect(`SELECT d, n FROM r`, "1|3")
+}
+
+func cursorsDoNotPileUp(t *testing.T, b bed) {
+	other, stream := b.open(`table: r`) // another installation, with the same names
+	its := stream.Calls(t, "0")
+	servicetest.Deliver(t, other, its)
+	store, err := sqlite.Open(t.Context(), t.TempDir())
+	must(t, err)
+	defer store.Close()
+	runs, err := store.Log(t.Context(), "runs")
+	must(t, err)
+	const starts = keptRuns + 3
+	for run := range uint64(starts) {
+		s := New(other.config, "db", runs)
+		servicetest.Deliver(t, s, servicetest.NewStream("hot", run, nil).Calls(t, "1"))
+		must(t, s.Close())
+	}
+	servicetest.Deliver(t, other, its)
+	b.expect(`SELECT count(*), (SELECT count(*) FROM r) FROM sluice_cursors`, fmt.Sprint(keptRuns+1, "|", starts+1))
+}
+
+func opensForQueries(t *testing.T, b bed) {
+	s, stream := b.open(`table: r`)
+	servicetest.Deliver(t, s, stream.Calls(t, "7"))
+	pool, err := s.config.Database.Open(t.Context())
+	must(t, err)
+	defer pool.Close()
+	var got int
+	must(t, pool.QueryRowContext(t.Context(), `SELECT value FROM r`).Scan(&got))
+	if got != 7 {
+		t.Errorf("read %d", got)
+	}
+}
+
+// cell is a value in JSON for a column of a type, and how it is then stored. An empty want is a rejection.
+type cell struct{ column, value, want string }
+
+// writesCells writes each cell to a column of its own, and then the first by the config statement.
+func writesCells(t *testing.T, b bed, cells []cell, session, statement string) {
+	var columns, shown string
+	var rows []string
+	for i, c := range cells {
+		columns += fmt.Sprintf(", c%d %s", i, c.column)
+		shown += fmt.Sprintf(", c%d", i)
+		rows = append(rows, fmt.Sprintf(`{"n":%d,"c%[1]d":%s}`, i, c.value))
+	}
+	b.query(`CREATE TABLE r (n int` + columns + `)`)
+	rejected := b.drain(`table: r`, rows...)
+	var want string
+	for i, c := range cells {
+		if (rejected[i] != nil) != (c.want == "") {
+			t.Errorf("%s into %s: %v", c.value, c.column, rejected[i])
+		} else if c.want != "" {
+			want += fmt.Sprintf("\n%d|%s", i, c.want)
+		}
+	}
+	b.expect(session+`; SELECT n, concat_ws(''`+shown+`) FROM r ORDER BY n`, want[1:])
+	b.query(`DELETE FROM r`)
+	b.deliver(statement, cells[0].value)
+	b.expect(session+`; SELECT c0 FROM r`, cells[0].want)
+}
