@@ -107,6 +107,11 @@ func (cs *Commands) advance(c *command, to progress) {
 // admit starts to follow a command that is in the store.
 func (cs *Commands) admit(c *command) {
 	d := c.device
+	// One that a late message made, and that has expired, must not supersede a fresher one.
+	fresher := func(other *command) bool { return other.Module == c.Module && other.caused > c.caused }
+	if c.progress == queued && c.expired() && slices.ContainsFunc(d.open, fresher) {
+		return
+	}
 	if d.latest == nil {
 		d.latest, d.answered = map[int]int64{}, map[int]int64{}
 	}

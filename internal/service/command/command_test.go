@@ -69,7 +69,7 @@ func TestEachCallMakesItsCommandsOnce(t *testing.T) {
 	servicetest.Deliver(t, again, late)
 	commands, err = r.Commands.List(t.Context(), "fan", 0, 2)
 	must(t, err)
-	if commands[0].State != device.Expired {
+	if commands[0].State != device.Expired || commands[1].State != device.Queued {
 		t.Errorf("the stale command is %s, and the fresh one %s", commands[0].State, commands[1].State)
 	}
 }
