@@ -95,7 +95,7 @@ func (c *Config) latest(after, now time.Time) (due time.Time, missed int) {
 func (c *Config) Run(ctx context.Context, j *journal.Journal) {
 	j.SetSource(journal.Source{Listening: true, GrantedQoS: 1})
 	defer j.SetSource(journal.Source{})
-	started, last := time.Now(), c.recall(j.Session())
+	last := c.recall(j.Session())
 	for ctx.Err() == nil {
 		var batch message.Batch
 		switch now, next := time.Now(), c.Next(last); {
@@ -112,8 +112,8 @@ func (c *Config) Run(ctx context.Context, j *journal.Journal) {
 		default:
 			due, missed := c.latest(last, time.Now())
 			m := messageFor(due, missed)
-			// A command that is caused by a time from before the start is as old as the stop.
-			m.Resumed, last = due.Before(started), due
+			j.Backdate(time.Since(due)) // A command is as old as the time that caused it.
+			m.Resumed, last = true, due
 			batch.Add(&m)
 		}
 		batch.Session = wire.AppendInt(wire.AppendString([]byte{sessionFormat}, c.Fingerprint()), last.UnixNano())

@@ -53,6 +53,15 @@ func (o *outage) committed(from, until int64, messages int) {
 	o.quietSince += until - from
 }
 
+// Backdate is for a source that knows how late its next messages are. Those that
+// have Resumed set get it as their Queued.
+func (j *Journal) Backdate(late time.Duration) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.outage = outage{}
+	j.outage.begin(j.clock.now(), late)
+}
+
 // SessionBusy says that messages for other journals came on this one's session,
 // which therefore has had no lull.
 func (j *Journal) SessionBusy() {
