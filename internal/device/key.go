@@ -28,7 +28,8 @@ func (r *Registry) hide(text string) string {
 			run = 0
 			continue
 		}
-		if run++; run < keyLength {
+		run++
+		if run < keyLength {
 			continue
 		}
 		start := i + 1 - keyLength

@@ -137,7 +137,8 @@ func parseReport(payload string) (report, error) {
 			if strings.Contains(text, "=") && nextModule.MatchString(text) {
 				return report{}, invalid("the value of m%d runs on into another module; put & between them, as in m1=10&m2=20", number)
 			}
-			if text = unescape(text); len(text) > maxValue {
+			text = unescape(text)
+			if len(text) > maxValue {
 				return report{}, invalid("the value of m%d has more than %d bytes; send a shorter one", number, maxValue)
 			}
 			p.settings = slices.DeleteFunc(p.settings, func(s Setting) bool { return s.Module == number })

@@ -37,7 +37,7 @@ func (b Boards) reading(d *device, payload string) (broker.Effect, error) {
 	in.time = in.arrived
 	if p.stamp != "" {
 		if t, ok := p.ownTime(moment(in.arrived)); ok {
-			// A board's clock has whole seconds, and ours has more.
+			// A board's clock has whole seconds, and Sluice's has fractions.
 			in.time, in.outdatedFrom = t.UnixNano(), t.Add(time.Second).UnixNano()
 		} else {
 			in.problem = "t is not a time between 2001 and tomorrow, so the time of arrival was used; set the board's clock, and send Unix seconds"

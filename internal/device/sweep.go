@@ -120,7 +120,8 @@ func (b bounds) sweep(tx *sqlite.Tx, s series, limit int64) (int64, error) {
 	// trim removes a table's rows before the cutoff, and then the oldest of too many.
 	trim := func(table, key string, have *int64, most int64) {
 		remove := func(before, count int64) {
-			if count = min(count, limit-rows); err == nil && count > 0 {
+			count = min(count, limit-rows)
+			if err == nil && count > 0 {
 				count, err = affected(tx.Exec(`DELETE FROM `+table+` WHERE device = ?1 AND module = ?2 AND (`+key+`) IN
 					(SELECT `+key+` FROM `+table+` WHERE device = ?1 AND module = ?2 AND time < ?3 ORDER BY `+key+` LIMIT ?4)`, s.device, s.module, before, count))
 				*have, rows = *have-count, rows+count

@@ -70,7 +70,8 @@ func (r *Registry) loadCommands(ctx context.Context, byID map[int64]*device) err
 	// A module's latest command outdates the others even if it has expired.
 	return each(ctx, r.options.Store, func(rows *sql.Rows) error {
 		c, id, err := scanCommand(rows)
-		if c.device = byID[id]; c.device != nil {
+		c.device = byID[id]
+		if c.device != nil {
 			r.Commands.admit(c)
 		}
 		return err

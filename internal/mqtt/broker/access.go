@@ -65,15 +65,15 @@ func (i *identity) renew(c *Config, clientID string) bool {
 		i.proof == byClientID && c.clientIDs[clientID] == i.user
 }
 
-// unruled reports whether u, which may be nil, may use every topic.
-func (u *User) unruled() bool { return u == nil || !u.ruled }
+// unrestricted reports whether u, which may be nil, may use every topic.
+func (u *User) unrestricted() bool { return u == nil || !u.restricted }
 
 func (u *User) mayPublish(topic string) bool {
-	return u.unruled() || slices.ContainsFunc(u.Publish, func(rule string) bool { return mqtt.Match(rule, topic) })
+	return u.unrestricted() || slices.ContainsFunc(u.Publish, func(rule string) bool { return mqtt.Match(rule, topic) })
 }
 
 func (u *User) maySubscribe(filter string) bool {
-	return u.unruled() || within(u.Subscribe, filter)
+	return u.unrestricted() || within(u.Subscribe, filter)
 }
 
 // hides reports whether a topic, or all that a filter matches, is private.
@@ -101,8 +101,8 @@ func checkFilter(filter string) *mqtt.Error {
 // identify decides who sent a CONNECT. It may be slow, and takes no lock.
 func (b *Broker) identify(l *link, connect *mqtt.Connect) (identity, *mqtt.Error) {
 	config, name := b.config(), connect.Username
-	if l.vouched != nil {
-		return *l.vouched, nil
+	if l.identified != nil {
+		return *l.identified, nil
 	}
 	if certified := l.commonName(); connect.Password == "" && (name == "" || name == certified) {
 		if u := config.users[certified]; u != nil && u.Certificate {
@@ -144,7 +144,7 @@ func (l *link) checkAnonymous(c *Config) *mqtt.Error {
 		return refusal(mqtt.NotAuthorized, "it gave no user name; sign in as one of broker.users")
 	case !l.listener.loopback:
 		return refusal(mqtt.NotAuthorized, "it gave no user name, and the listener is not on loopback; add it to broker.users")
-	case l.foreign:
+	case l.crossOrigin:
 		return refusal(mqtt.NotAuthorized, "it gave no user name, and is a web page from another origin; add it to broker.users")
 	}
 	return nil
@@ -218,7 +218,8 @@ func (p *passwords) judge(who attempt, limit int, want setting.Secret, digest [s
 		p.swept = time.Now()
 		maps.DeleteFunc(p.failures, func(_ attempt, f failures) bool { return time.Since(f.since) > failureSpan })
 	}
-	if f.count++; f.count > 1 || len(p.failures) < maxFailures {
+	f.count++
+	if f.count > 1 || len(p.failures) < maxFailures {
 		p.failures[who] = f
 	}
 	if who.user == "" {
@@ -236,7 +237,7 @@ func (b *Broker) enforce() {
 			c.close(refusal(mqtt.NotAuthorized, "broker.users no longer admits it"))
 		}
 	}
-	for _, s := range b.sessions {
+	for _, s := range b.sessions.byID {
 		u := config.users[s.user]
 		if s.will != nil && !u.mayPublish(s.will.Topic) {
 			s.will, s.edited = nil, true
@@ -244,20 +245,20 @@ func (b *Broker) enforce() {
 		if u == nil && (s.user != "" || len(config.users) > 0) {
 			b.log.Warn("a session was ended with its queue, because broker.users no longer admits its client", "client", s.label)
 			s.will = nil
-			b.end(s)
+			b.sessions.end(s)
 			continue
 		}
 		for filter := range s.subscriptions {
 			if !u.maySubscribe(filter) {
 				b.warn("a subscription was ended, because its user's rules no longer allow it", "client", s.label, "filter", b.shown(filter))
-				b.unsubscribe(s, filter)
+				b.router.unsubscribe(s, filter)
 			}
 		}
 		if s.edited && s.kept() {
-			b.save(s)
+			b.rounds.save(s)
 		}
 		if s.owner == nil {
-			b.age(s)
+			b.sessions.expire(s)
 		}
 	}
 }

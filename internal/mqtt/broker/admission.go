@@ -39,8 +39,9 @@ type slot struct {
 }
 
 // admit gives a connection a slot, or nil. With a nil conn it has signed in already.
-func (b *Broker) admit(conn net.Conn) *slot {
-	a, limit := &b.connections, b.config().Limits.Connections
+func (ls *listeners) admit(conn net.Conn) *slot {
+	b := ls.broker
+	a, limit := &ls.connections, b.config().Limits.Connections
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if oldest := a.unproven.Front(); a.open >= limit && oldest != nil {
@@ -124,7 +125,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 			continue
 		}
 		tcp, _ := conn.(*net.TCPConn)
-		if slot := l.broker.admit(conn); slot != nil {
+		if slot := l.broker.listeners.admit(conn); slot != nil {
 			return &countedConn{TCPConn: tcp, slot: slot}, nil
 		}
 		_ = conn.Close()

@@ -2,17 +2,20 @@
 // the sessions and their queues, retained messages, and the feeding of local
 // triggers.
 //
-// One lock guards routing and sessions, and is taken once for each batch and
-// never held over I/O. A message that nothing durable wants goes straight to its
-// subscribers. Any other joins the open round, with all that depends on it; one
-// goroutine commits each round as one transaction while the next one fills.
+// A client's packets from one read are a pass, which is routed in one hold of
+// Broker.mu. That lock is never held over I/O. A message that needs no disk goes
+// straight to its subscribers. Any other joins the open round, which is a group
+// commit: the committer writes it as one transaction while the next round fills.
+//
+// Locks are taken in this order: first any of listeners.updating, triggers.subscribing,
+// replays.turn or the device registry's locks; then Broker.mu; then admissions.mu or a
+// journal's lock. The locks of passwords are taken with no other.
 package broker
 
 import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -56,77 +59,46 @@ type Options struct {
 	HTTP http.Handler
 }
 
-// Broker is the embedded broker.
+// Broker is the embedded broker. Each of its parts has one job, and a file of that name.
 type Broker struct {
 	store      *sqlite.Store
 	log        *slog.Logger
 	maxMessage int
 	full       func() error
-	stored     func() int64
-	pool       *memory.Pool
 	devices    Devices
 	events     Events
-	http       http.Handler
 
 	current     atomic.Pointer[Config]
-	certificate atomic.Pointer[tls.Config]
-	connections admissions
-	// arriving is the memory reserved for packets that are not yet whole, and
-	// spooled the size of those in temporary files.
-	arriving atomic.Int64
-	spooled  *semaphore.Weighted
-	// queued is the size of the queues' rows.
-	queued      atomic.Int64
+	listeners   listeners
 	passwords   passwords
+	large       largePackets
+	committer   committer
 	warnings    *rate.Limiter
 	readBuffers mqtt.Buffers
 	writers     sync.Pool
 	tasks       sync.WaitGroup
 	// started and stopped are closed when Run begins, and when its ctx ends.
 	started, stopped chan struct{}
-	// due tells the committer that the open round is waited for.
-	due chan struct{}
-	// updating and subscribing let one Update and one Subscribe run at a time.
-	updating, subscribing sync.Mutex
-	// replaying lets one writer at a time advance a replay.
-	replaying sync.Mutex
 
+	// mu guards the fields below, and all sessions and clients.
 	mu              sync.Mutex
 	begun, stopping bool
-	listeners       []*listener
 	clients         map[*client]struct{}
-	// stalled are the clients with held messages, and busy counts those that keep
+	// holding are the clients with held messages, and busy counts those that keep
 	// a large read buffer.
-	stalled map[*client]struct{}
+	holding map[*client]struct{}
 	busy    int
 
-	sessions       map[string]*session
-	lastKey        int64
-	filters        filters
-	retained       retained
-	replays        map[*replay]struct{}
-	replaysStarted uint64
-	triggers       map[*journal.Journal]*trigger
-	// known has the filters that each trigger has been subscribed to before.
-	known map[string][]string
+	sessions sessions
+	router   router
+	retained retained
+	replays  replays
+	triggers triggers
+	rounds   rounds
+	memory   queueMemory
 	// cursors has the last QoS 2 call of each stream that was published.
 	cursors map[string]message.CallID
-
-	open *round
-	// unsaved sessions join a round when the lazy timer fires.
-	unsaved map[*session]struct{}
-	lazy    *time.Timer
-	failure error
-	// memory is what the queues hold.
-	memory int
-	// blobs has the stored batches that are in memory, by id.
-	blobs map[uint64]*blob
-
-	// These are reused by every pass; passes and routed count passes and messages.
-	quick          batch
-	targets        []target
-	passes, routed uint64
-	counts         Counts
+	counts  Counts
 }
 
 // New reads the broker's state from the store and binds its listeners, which
@@ -134,23 +106,26 @@ type Broker struct {
 func New(ctx context.Context, config *Config, o Options) (*Broker, error) {
 	b := &Broker{
 		store: o.Store, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), maxMessage: cmp.Or(o.MaxMessage, 16<<20),
-		full: o.Full, devices: o.Devices, events: o.Events, http: o.HTTP,
+		full: o.Full, devices: o.Devices, events: o.Events, warnings: rate.NewLimiter(1, 30),
 		passwords: passwords{proven: map[setting.Secret][sha256.Size]byte{}, failures: map[attempt]failures{}},
-		warnings:  rate.NewLimiter(1, 30),
-		started:   make(chan struct{}), stopped: make(chan struct{}), due: make(chan struct{}, 1),
-		clients: map[*client]struct{}{}, stalled: map[*client]struct{}{},
-		sessions: map[string]*session{}, unsaved: map[*session]struct{}{},
+		large:     largePackets{pool: o.Memory, spooled: semaphore.NewWeighted(maxSpooled)},
+		started:   make(chan struct{}), stopped: make(chan struct{}),
+		clients: map[*client]struct{}{}, holding: map[*client]struct{}{}, cursors: map[string]message.CallID{},
 		retained: retained{expiring: map[*retainedMessage]struct{}{}},
-		known:    map[string][]string{}, cursors: map[string]message.CallID{},
-		stored: o.Stored, pool: o.Memory, spooled: semaphore.NewWeighted(maxSpooled),
-		replays: map[*replay]struct{}{}, blobs: map[uint64]*blob{},
-		passes: 1,
+		memory:   queueMemory{blobs: map[uint64]*blob{}},
 	}
+	b.listeners = listeners{broker: b, http: o.HTTP}
+	b.committer = committer{broker: b, stored: o.Stored}
+	b.sessions = sessions{broker: b, byID: map[string]*session{}}
+	b.router = router{broker: b, passes: 1}
+	b.replays = replays{broker: b, active: map[*replay]struct{}{}}
+	b.triggers = triggers{broker: b, known: map[string][]string{}}
+	b.rounds = rounds{mu: &b.mu, due: make(chan struct{}, 1), unsaved: map[*session]struct{}{}}
 	if b.full == nil {
 		b.full = func() error { return nil }
 	}
-	if b.http == nil {
-		b.http = http.NotFoundHandler()
+	if b.listeners.http == nil {
+		b.listeners.http = http.NotFoundHandler()
 	}
 	b.store.RemoveTemps()
 	if err := b.recover(ctx); err != nil {
@@ -173,25 +148,25 @@ func (b *Broker) Run(ctx context.Context) error {
 		return errStopped
 	}
 	b.begun = true
-	b.startTriggers()
+	b.triggers.start()
 	b.enforce()
-	for _, l := range b.listeners {
-		b.start(l)
+	for _, l := range b.listeners.all {
+		b.listeners.start(l)
 	}
 	b.mu.Unlock()
 	close(b.started)
 
 	commits, stopCommits := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopCommits()
-	b.tasks.Go(func() { b.commitRounds(commits) })
+	b.tasks.Go(func() { b.committer.run(commits) })
 	<-ctx.Done()
 
 	b.mu.Lock()
 	b.stop()
-	last := b.saveAll()
+	last := b.rounds.saveAll()
 	b.mu.Unlock()
-	patience := time.AfterFunc(stopTime, stopCommits)
-	defer patience.Stop()
+	timeout := time.AfterFunc(stopTime, stopCommits)
+	defer timeout.Stop()
 	<-last.done
 	stopCommits()
 	b.tasks.Wait()
@@ -213,14 +188,12 @@ func (b *Broker) Close() {
 func (b *Broker) stop() {
 	b.stopping = true
 	close(b.stopped)
-	b.closeListeners(b.listeners)
-	for _, s := range b.sessions {
+	b.listeners.close(b.listeners.all)
+	for _, s := range b.sessions.byID {
 		s.stopTimer()
 	}
-	if b.lazy != nil {
-		b.lazy.Stop()
-	}
-	for j := range b.triggers {
+	b.rounds.stop()
+	for j := range b.triggers.byJournal {
 		j.SetSource(journal.Source{Error: errStopped.Error()})
 	}
 }
@@ -235,7 +208,8 @@ func (b *Broker) lockRunning(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if b.mu.Lock(); b.stopping {
+	b.mu.Lock()
+	if b.stopping {
 		b.mu.Unlock()
 		return errStopped
 	}

@@ -18,13 +18,13 @@ const (
 	linger        = 2 * time.Second
 	longestLinger = 30 * time.Second
 	drainStep     = 256
-	// parting is how long it has to close its own end when its listener is closing.
-	parting = 200 * time.Millisecond
+	// closeTime is how long it has to close its own end when its listener is closing.
+	closeTime = 200 * time.Millisecond
 	// A client is not read while more than these bytes of replies wait for it,
-	// or of its own messages wait for room.
+	// or of its own messages are held.
 	maxReplies = 1 << 20
 	maxHeld    = 256 << 10
-	// recheck is how often held messages look for room.
+	// recheck is how often held messages are tried again.
 	recheck = 50 * time.Millisecond
 )
 
@@ -46,8 +46,8 @@ type client struct {
 	// quota is the most messages that it may be sent and not have acknowledged.
 	quota     int
 	maxPacket int
-	// terse means that it wants no reason strings in acknowledgements.
-	terse bool
+	// noReasonStrings means that it wants no reason strings in acknowledgements.
+	noReasonStrings bool
 	// resumed means that it found its session, and may send what it queued while away.
 	resumed bool
 	label   string
@@ -59,42 +59,42 @@ type client struct {
 	session *session
 	board   *board
 	pass    pass
-	// aliases are the topic aliases that it has set, and ours those that we have.
-	aliases  map[uint32]string
-	ours     map[string]uint32
-	oursLeft uint32
+	// inAliases are the topic aliases that it has set, and outAliases those that the broker has.
+	inAliases      map[uint32]string
+	outAliases     map[string]uint32
+	outAliasesLeft uint32
 
-	// held are its messages that wait for room, with the reason in stall.
-	held     []*publication
-	heldSize int
-	stall    error
-	retry    *time.Timer
+	// held are its messages that a limit keeps from being routed.
+	held        []*publication
+	heldSize    int
+	heldBecause error
+	retry       *time.Timer
 
-	// out is ready to be written, and the gates' replies will be.
-	out   []byte
-	gates []gate
-	// greeted means that CONNACK has reached out.
-	greeted bool
-	writing bool
+	// out is ready to be written, and deferred will be once its rounds commit.
+	out      []byte
+	deferred []deferredReplies
+	// connackQueued means that CONNACK has reached out.
+	connackQueued bool
+	writing       bool
 	// paused means that it is asleep, and is sent replies only.
 	paused bool
-	// room is signalled when congestion may have eased.
-	room chan struct{}
+	// uncongested is signalled when congestion may have eased.
+	uncongested chan struct{}
 
 	closing bool
 	// left is closed with closing, and flushed after the last write.
 	left, flushed chan struct{}
-	backstop      *time.Timer
+	forceClose    *time.Timer
 }
 
-// gate holds the replies that may leave only once a round is committed.
-type gate struct {
+// deferredReplies holds the replies that may leave only once a round is committed.
+type deferredReplies struct {
 	round   *round
 	replies []byte
 }
 
 func (b *Broker) newClient(l link) *client {
-	c := &client{broker: b, link: l, room: make(chan struct{}, 1), left: make(chan struct{}), flushed: make(chan struct{})}
+	c := &client{broker: b, link: l, uncongested: make(chan struct{}, 1), left: make(chan struct{}), flushed: make(chan struct{})}
 	// Until CONNECT is accepted, nothing large is read.
 	c.reader = mqtt.Reader{Source: c, Buffers: &b.readBuffers, Large: c.readLarge, PayloadLimit: 1, ControlLimit: maxControl}
 	return c
@@ -129,7 +129,7 @@ func (c *client) serve() {
 
 	c.drain()
 	<-c.flushed
-	c.backstop.Stop()
+	c.forceClose.Stop()
 	c.abort()
 	b.mu.Lock()
 	delete(b.clients, c)
@@ -145,8 +145,8 @@ func (c *client) drain() {
 			return
 		}
 		c.broker.mu.Lock()
-		if c.greeted && !c.listener.closed && time.Since(began) < longestLinger {
-			c.backstop.Reset(linger)
+		if c.connackQueued && !c.listener.closed && time.Since(began) < longestLinger {
+			c.forceClose.Reset(linger)
 		}
 		c.broker.mu.Unlock()
 	}
@@ -155,15 +155,15 @@ func (c *client) drain() {
 // Read is the reader's source. Any bytes count as a sign of life, so a large
 // message on a slow link does not time out.
 func (c *client) Read(p []byte) (int, error) {
-	patience := c.keepalive * 3 / 2
-	if c.midPacket && patience == 0 && c.version != 0 {
-		patience = c.broker.config().Limits.StallTime
+	timeout := c.keepalive * 3 / 2
+	if c.midPacket && timeout == 0 && c.version != 0 {
+		timeout = c.broker.config().Limits.StallTime
 	}
-	if patience > 0 || c.timed {
+	if timeout > 0 || c.timed {
 		var deadline time.Time
-		c.timed = patience > 0
+		c.timed = timeout > 0
 		if c.timed {
-			deadline = time.Now().Add(patience)
+			deadline = time.Now().Add(timeout)
 		}
 		if err := c.conn.SetReadDeadline(deadline); err != nil {
 			return 0, err
@@ -206,11 +206,11 @@ func (c *client) close(cause *mqtt.Error) {
 	b := c.broker
 	c.closing = true
 	close(c.left)
-	c.backstop = time.AfterFunc(linger, func() {
+	c.forceClose = time.AfterFunc(linger, func() {
 		c.abort()
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		c.gates = nil
+		c.deferred = nil
 		c.wake()
 	})
 	c.dropHeld()
@@ -219,13 +219,14 @@ func (c *client) close(cause *mqtt.Error) {
 		b.warn("the broker closed a connection", "client", c.label, "address", c.host, "error", cause)
 	}
 	if s := c.session; s != nil {
-		b.flush()
-		if c.session = nil; cause != nil && c.version == mqtt.V5 {
+		b.router.flush()
+		c.session = nil
+		if cause != nil && c.version == mqtt.V5 {
 			disconnect := mqtt.Disconnect{Reason: cause.Reason, Props: c.reasonString(cause)}
 			replies := c.replies()
 			*replies = disconnect.Append(*replies, c.version)
 		}
-		b.detach(s)
+		b.sessions.detach(s)
 	}
 	c.wake()
 }
@@ -244,17 +245,17 @@ func (c *client) replies() *[]byte {
 	if c.pass.durable {
 		c.await()
 	}
-	if n := len(c.gates); n > 0 {
-		return &c.gates[n-1].replies
+	if n := len(c.deferred); n > 0 {
+		return &c.deferred[n-1].replies
 	}
 	return &c.out
 }
 
 // await holds back the client's further replies until the open round commits.
 func (c *client) await() {
-	r := c.broker.hurry()
-	if n := len(c.gates); n == 0 || c.gates[n-1].round != r {
-		c.gates = append(c.gates, gate{round: r})
+	r := c.broker.rounds.commitNow()
+	if n := len(c.deferred); n == 0 || c.deferred[n-1].round != r {
+		c.deferred = append(c.deferred, deferredReplies{round: r})
 		r.waiters = append(r.waiters, c)
 	}
 }
@@ -262,32 +263,32 @@ func (c *client) await() {
 // commitSession makes the next reply wait until the session's state is stored.
 func (c *client) commitSession() {
 	if c.session.persistent() {
-		c.broker.save(c.session)
+		c.broker.rounds.save(c.session)
 		c.await()
 	}
 }
 
-// openGate is called when the oldest round that the client waits for commits.
-func (c *client) openGate() {
-	if len(c.gates) == 0 {
+// sendDeferred is called when the oldest round that the client waits for commits.
+func (c *client) sendDeferred() {
+	if len(c.deferred) == 0 {
 		return
 	}
-	c.out = append(c.out, c.gates[0].replies...)
-	c.gates[0], c.gates = gate{}, c.gates[1:]
-	c.greeted = true
+	c.out = append(c.out, c.deferred[0].replies...)
+	c.deferred[0], c.deferred = deferredReplies{}, c.deferred[1:]
+	c.connackQueued = true
 	c.wake()
 }
 
 // begin starts a pass. Its messages must follow any that still await a commit.
-func (c *client) begin() { c.pass = pass{durable: len(c.gates) > 0} }
+func (c *client) begin() { c.pass = pass{durable: len(c.deferred) > 0} }
 
 // end finishes a pass.
 func (c *client) end() {
-	c.broker.flush()
+	c.broker.router.flush()
 	c.pass = pass{}
 	s := c.session
 	if s != nil {
-		c.broker.settle(s)
+		c.broker.releaseFinished(s)
 	}
 	if len(c.out) > 0 || s != nil && c.hasWork() {
 		c.wake()
@@ -306,8 +307,8 @@ func (c *client) unlocked(f func()) {
 // congested reports whether reading more from the client would only use memory.
 func (c *client) congested() bool {
 	replies := len(c.out)
-	for _, g := range c.gates {
-		if g.round == c.broker.open && g.round.full() {
+	for _, g := range c.deferred {
+		if g.round == c.broker.rounds.open && g.round.full() {
 			return true
 		}
 		replies += len(g.replies)
@@ -326,13 +327,13 @@ func (c *client) throttle() {
 		var due bool
 		c.unlocked(func() {
 			select {
-			case <-c.room:
+			case <-c.uncongested:
 			case <-c.left:
 			case <-pings:
 				due = true
 			}
 		})
-		if due && c.greeted && len(c.out) == 0 {
+		if due && c.connackQueued && len(c.out) == 0 {
 			c.out = mqtt.AppendPing(c.out, mqtt.PINGRESP)
 		}
 	}

@@ -39,7 +39,7 @@ type User struct {
 	Publish     []string           `yaml:"publish" doc:"Topic filters that the user may publish to. A user with neither this nor subscribe may use every topic."`
 	Subscribe   []string           `yaml:"subscribe" doc:"Topic filters that the user may subscribe within."`
 
-	ruled bool
+	restricted bool
 }
 
 // Limits is the `broker.limits` section.
@@ -92,7 +92,7 @@ func (c *Config) Check(k *setting.Checker) {
 		u.check(k, name, c.TLS)
 		c.users[name] = u
 		for _, id := range u.MQTTSN {
-			if other, taken := c.clientIDs[id]; taken {
+			if other, unreleased := c.clientIDs[id]; unreleased {
 				k.Errorf(u.At("mqttsn"), "user %s already lists the client id %q; give each id to one user", other, id)
 			}
 			c.clientIDs[id] = name
@@ -119,7 +119,7 @@ func (u *User) check(k *setting.Checker, name string, t *setting.TLS) {
 	if u.Certificate && (t == nil || t.CA == "") {
 		k.Errorf(u.At("certificate"), "no client certificate can be verified; set broker.tls.ca")
 	}
-	u.ruled = u.Has("publish") || u.Has("subscribe")
+	u.restricted = u.Has("publish") || u.Has("subscribe")
 	checkFilters(k, u.Place, "publish", u.Publish)
 	checkFilters(k, u.Place, "subscribe", u.Subscribe)
 }

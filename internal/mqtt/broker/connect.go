@@ -14,9 +14,9 @@ const (
 	maxControl = 256 << 10
 	// maxAliases is the most topic aliases in each direction.
 	maxAliases = 64
-	// handover is how long a connection that is being taken over has to finish
+	// takeoverTime is how long a connection that is being taken over has to finish
 	// what it had already sent, such as a DISCONNECT.
-	handover = 25 * time.Millisecond
+	takeoverTime = 25 * time.Millisecond
 )
 
 // connect reads and answers CONNECT.
@@ -56,7 +56,7 @@ func (c *client) connect() error {
 	return nil
 }
 
-// refuse answers with the code alone: the text may say more than a stranger
+// refuse answers with the code alone: the text may say more than an unknown client
 // should learn, and is for the log.
 func (c *client) refuse(connect *mqtt.Connect, cause *mqtt.Error) error {
 	label := c.broker.labelFor(connect.ClientID, identity{})
@@ -121,11 +121,11 @@ func (c *client) accept(connect *mqtt.Connect, who identity) *mqtt.Error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c.label, c.who = label, who
-	if old := b.holder(id); old != nil {
+	if old := b.sessions.holder(id); old != nil {
 		c.unlocked(func() {
 			select {
 			case <-old.left:
-			case <-time.After(handover):
+			case <-time.After(takeoverTime):
 			}
 		})
 	}
@@ -133,37 +133,38 @@ func (c *client) accept(connect *mqtt.Connect, who identity) *mqtt.Error {
 	if refused != nil {
 		return refused
 	}
-	if connack.SessionPresent = s != nil; s == nil {
-		s = b.newSession(id, who.user, label)
+	connack.SessionPresent = s != nil
+	if s == nil {
+		s = b.sessions.add(id, who.user, label)
 	}
 	c.session, c.resumed, s.will = s, connack.SessionPresent, connect.Will
-	b.attach(s, c)
+	b.sessions.attach(s, c)
 	c.negotiate(connect, &connack)
-	s.lends = !s.persistent()
+	s.keepsCopies = !s.persistent()
 	if who.proof == byKey {
 		c.board = &board{Board: b.devices.Connect(who.user, Peer{c}), unacknowledged: map[uint16]*Direct{}}
 	}
-	if who.proof == byKey && connect.Password == "" && c.vouched == nil {
+	if who.proof == byKey && connect.Password == "" && c.identified == nil {
 		c.awaitKey()
 	} else {
 		c.prove()
 	}
 	if s.recorded || s.persistent() {
-		b.save(s)
+		b.rounds.save(s)
 		c.await()
 	} else if s.kept() {
-		b.saveSoon(s)
+		b.rounds.saveSoon(s)
 	}
 	replies := c.replies()
 	*replies = connack.Append(*replies, c.version)
-	c.greeted = len(c.gates) == 0
+	c.connackQueued = len(c.deferred) == 0
 	c.end()
 	return nil
 }
 
 // holder gives the client that is connected under id, if any.
-func (b *Broker) holder(id string) *client {
-	if s := b.sessions[id]; s != nil {
+func (ss *sessions) holder(id string) *client {
+	if s := ss.byID[id]; s != nil {
 		c, _ := s.owner.(*client)
 		return c
 	}
@@ -174,23 +175,23 @@ func (b *Broker) holder(id string) *client {
 // if there is one.
 func (c *client) claimSession(id string, clean bool) (*session, *mqtt.Error) {
 	b := c.broker
-	s, config := b.sessions[id], b.config()
+	s, config := b.sessions.byID[id], b.config()
 	switch {
 	case c.closing:
 		return nil, refusal(mqtt.ServerUnavailable, "its listener has closed")
 	case !c.who.renew(config, id):
 		return nil, refusal(mqtt.NotAuthorized, "broker.users no longer admits it")
-	case s == nil && id != "" && len(b.sessions) >= config.Limits.Sessions:
-		return nil, refusal(mqtt.QuotaExceeded, "the broker has %d sessions; raise broker.limits.sessions, or set session_expiry", len(b.sessions))
+	case s == nil && id != "" && len(b.sessions.byID) >= config.Limits.Sessions:
+		return nil, refusal(mqtt.QuotaExceeded, "the broker has %d sessions; raise broker.limits.sessions, or set session_expiry", len(b.sessions.byID))
 	case s != nil && s.user != c.who.user:
 		return nil, refusal(mqtt.BadClientID, "its client id has a session of user %s; give it another", s.user)
 	}
 	if s != nil {
-		if old := b.holder(id); old != nil {
+		if old := b.sessions.holder(id); old != nil {
 			old.close(refusal(mqtt.SessionTakenOver, "another connection has taken its client id; if this goes on, two clients share it"))
 		}
 		if clean && !s.ended {
-			b.end(s)
+			b.sessions.end(s)
 		}
 		// The old session's will, and its end, come before anything of the new one.
 		c.await()
@@ -201,21 +202,22 @@ func (c *client) claimSession(id string, clean bool) (*session, *mqtt.Error) {
 	return s, nil
 }
 
-// negotiate settles the terms of the connection, and puts ours in CONNACK.
+// negotiate settles the terms of the connection, and puts the broker's in CONNACK.
 func (c *client) negotiate(connect *mqtt.Connect, connack *mqtt.Connack) {
 	limits, asked, s := &c.broker.config().Limits, connect.Props, c.session
 	c.version = connect.Version
 	c.keepalive = seconds(uint32(connect.KeepAlive))
 	c.quota = min(limits.InFlight, int(asked.UintOr(mqtt.ReceiveMaximum, mqtt.MaxID)))
 	c.maxPacket = int(min(asked.UintOr(mqtt.MaximumPacketSize, math.MaxInt32), mqtt.MaxLength))
-	c.oursLeft = min(asked.UintOr(mqtt.TopicAliasMaximum, 0), maxAliases)
-	c.terse = asked.UintOr(mqtt.RequestProblemInfo, 1) == 0
+	c.outAliasesLeft = min(asked.UintOr(mqtt.TopicAliasMaximum, 0), maxAliases)
+	c.noReasonStrings = asked.UintOr(mqtt.RequestProblemInfo, 1) == 0
 
 	wanted := asked.UintOr(mqtt.SessionExpiry, 0)
 	if c.version != mqtt.V5 && !connect.Clean {
 		wanted = forever
 	}
-	if s.expiry = wanted; s.id == "" {
+	s.expiry = wanted
+	if s.id == "" {
 		s.expiry = 0
 	}
 	if c.version != mqtt.V5 {
@@ -223,7 +225,7 @@ func (c *client) negotiate(connect *mqtt.Connect, connack *mqtt.Connack) {
 	}
 	props := connack.Props.AddUint(mqtt.ReceiveMaximum, uint32(limits.InFlight)).AddUint(mqtt.TopicAliasMaximum, maxAliases)
 	props = props.AddUint(mqtt.MaximumPacketSize, uint32(min(c.broker.maxMessage+maxControl, mqtt.MaxLength)))
-	if most := limits.Keepalive.Truncate(time.Second); most > 0 && c.vouched == nil && (c.keepalive == 0 || c.keepalive > most) {
+	if most := limits.Keepalive.Truncate(time.Second); most > 0 && c.identified == nil && (c.keepalive == 0 || c.keepalive > most) {
 		c.keepalive = most
 		props = props.AddUint(mqtt.ServerKeepAlive, uint32(most/time.Second))
 	}

@@ -11,32 +11,33 @@ import (
 
 // startGateway serves MQTT-SN on l. Each sender that is admitted becomes an
 // ordinary client, over a connection in memory.
-func (b *Broker) startGateway(l *listener, packets *net.UDPConn) {
+func (ls *listeners) startGateway(l *listener, packets *net.UDPConn) {
+	b := ls.broker
 	ctx, cancel := context.WithCancel(context.Background())
 	l.stop = cancel
-	gateway := sn.New(packets, gatewayDoor{b, l})
+	gateway := sn.New(packets, gatewayBroker{b, l})
 	b.tasks.Go(func() { gateway.Run(ctx) })
 }
 
-// gatewayDoor is the sn.Broker of one listener.
-type gatewayDoor struct {
+// gatewayBroker is the sn.Broker of one listener.
+type gatewayBroker struct {
 	broker   *Broker
 	listener *listener
 }
 
-func (g gatewayDoor) Admit(clientID string, from netip.AddrPort) (sn.Pass, bool) {
+func (g gatewayBroker) Admit(clientID string, from netip.AddrPort) (sn.Pass, bool) {
 	b, config := g.broker, g.broker.config()
-	l := link{listener: g.listener, host: from.Addr().Unmap().String(), vouched: &identity{}}
+	l := link{listener: g.listener, host: from.Addr().Unmap().String(), identified: &identity{}}
 	keyUser, isKey := b.devices.KeyUser(clientID)
 	if user, listed := config.clientIDs[clientID]; listed {
-		l.vouched = &identity{user: user, proof: byClientID, rules: config.users[user]}
+		l.identified = &identity{user: user, proof: byClientID, rules: config.users[user]}
 	} else if isKey {
-		l.vouched = &identity{user: keyUser, proof: byKey}
+		l.identified = &identity{user: keyUser, proof: byKey}
 	} else if l.checkAnonymous(config) != nil {
 		b.warn("the broker refused an MQTT-SN sender; its client id must be a device's key, or be under mqttsn in broker.users", "address", l.host)
 		return nil, false
 	}
-	l.slot = b.admit(nil)
+	l.slot = b.listeners.admit(nil)
 	if l.slot == nil {
 		return nil, false
 	}
@@ -75,7 +76,7 @@ func (l gatewayLink) SetWill(will *message.Publication) bool {
 		return false
 	}
 	c.session.will, c.session.lastingWill, c.session.edited = will, will, true
-	b.saveSoon(c.session)
+	b.rounds.saveSoon(c.session)
 	return true
 }
 
@@ -101,5 +102,5 @@ func (l gatewayLink) Idle() bool {
 	c := l.client
 	c.broker.mu.Lock()
 	defer c.broker.mu.Unlock()
-	return c.closing || c.session.window.flying == 0 && !c.hasWork()
+	return c.closing || c.session.window.inFlight == 0 && !c.hasWork()
 }

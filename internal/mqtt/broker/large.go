@@ -6,7 +6,11 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
+	"sluice/internal/memory"
 	"sluice/internal/mqtt"
 )
 
@@ -23,6 +27,15 @@ const (
 	spoolStep = 1 << 20
 )
 
+// largePackets keeps count of those that are arriving.
+type largePackets struct {
+	pool *memory.Pool
+	// arriving is the memory reserved for packets that are not yet whole, and
+	// spooled the size of those in temporary files.
+	arriving atomic.Int64
+	spooled  *semaphore.Weighted
+}
+
 // readLarge implements mqtt.Reader.Large. The caller releases c.packetMemory.
 func (c *client) readLarge(held []byte, size int) ([]byte, error) {
 	b, cost := c.broker, copies*int64(size)
@@ -31,15 +44,15 @@ func (c *client) readLarge(held []byte, size int) ([]byte, error) {
 	defer func() { c.midPacket = false }()
 	source := io.MultiReader(bytes.NewReader(held), c)
 
-	ok := b.arriving.Add(cost) <= b.pool.Size()/4
+	ok := b.large.arriving.Add(cost) <= b.large.pool.Size()/4
 	if ok {
-		c.packetMemory, ok = b.pool.TryReserve(cost)
+		c.packetMemory, ok = b.large.pool.TryReserve(cost)
 	}
 	if !ok {
-		b.arriving.Add(-cost)
+		b.large.arriving.Add(-cost)
 		return c.spool(source, size)
 	}
-	defer b.arriving.Add(-cost)
+	defer b.large.arriving.Add(-cost)
 	return readAll(source, size)
 }
 
@@ -63,10 +76,10 @@ func (c *client) spool(source io.Reader, size int) ([]byte, error) {
 		case <-ctx.Done():
 		}
 	})
-	if err := b.spooled.Acquire(ctx, int64(size)); err != nil {
+	if err := b.large.spooled.Acquire(ctx, int64(size)); err != nil {
 		return nil, err
 	}
-	defer b.spooled.Release(int64(size))
+	defer b.large.spooled.Release(int64(size))
 	file, err := b.store.CreateTemp()
 	if err != nil {
 		return nil, cannotSpool(err)
@@ -84,7 +97,7 @@ func (c *client) spool(source io.Reader, size int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.packetMemory, err = b.pool.Reserve(ctx, copies*int64(size))
+	c.packetMemory, err = b.large.pool.Reserve(ctx, copies*int64(size))
 	if err != nil {
 		return nil, err
 	}

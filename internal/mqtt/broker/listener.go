@@ -13,10 +13,24 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
 )
+
+// listeners accepts the broker's connections.
+type listeners struct {
+	broker      *Broker
+	http        http.Handler
+	certificate atomic.Pointer[tls.Config]
+	connections admissions
+	// updating lets one Update run at a time.
+	updating sync.Mutex
+	// all is guarded by the broker's lock.
+	all []*listener
+}
 
 // listener is one bound address.
 type listener struct {
@@ -41,12 +55,12 @@ type link struct {
 	abort func()
 	// slot is its share of limits.connections.
 	slot *slot
-	// foreign means that a web page from another origin opened it.
-	foreign bool
+	// crossOrigin means that a web page from another origin opened it.
+	crossOrigin bool
 	// secured is the TLS state of a WebSocket.
 	secured *tls.ConnectionState
-	// vouched is set when the transport has already said who the client is.
-	vouched *identity
+	// identified is set when the transport has already said who the client is.
+	identified *identity
 }
 
 // commonName is that of the client's verified certificate, if any. A browser
@@ -56,7 +70,7 @@ func (l *link) commonName() string {
 	if conn, ok := l.conn.(*tls.Conn); ok {
 		state = new(conn.ConnectionState())
 	}
-	if state == nil || len(state.VerifiedChains) == 0 || l.foreign {
+	if state == nil || len(state.VerifiedChains) == 0 || l.crossOrigin {
 		return ""
 	}
 	return state.VerifiedChains[0][0].Subject.CommonName
@@ -114,35 +128,36 @@ func (l *listener) sharesPort(other *listener) bool {
 }
 
 // start serves l until it is stopped. It is called with the lock.
-func (b *Broker) start(l *listener) {
+func (ls *listeners) start(l *listener) {
+	b := ls.broker
 	if packets, ok := l.socket.(*net.UDPConn); ok {
-		b.startGateway(l, packets)
+		ls.startGateway(l, packets)
 		return
 	}
 	socket, _ := l.socket.(net.Listener)
 	stream := net.Listener(&limitedListener{Listener: socket, broker: b})
 	if l.secure {
-		stream = tls.NewListener(stream, &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: b.tlsConfig})
+		stream = tls.NewListener(stream, &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: ls.tlsConfig})
 	}
 	if l.transport == overTCP {
-		b.tasks.Go(func() { b.acceptAll(l, stream) })
+		b.tasks.Go(func() { ls.acceptAll(l, stream) })
 		return
 	}
 	wait := b.config().Limits.ConnectTime
 	server := &http.Server{
-		Handler: b.http, ReadHeaderTimeout: wait, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeader,
+		Handler: ls.http, ReadHeaderTimeout: wait, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeader,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
 		},
 		ErrorLog: slog.NewLogLogger(b.log.Handler(), slog.LevelDebug),
 	}
 	if l.transport == overWebSocket {
-		server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { b.upgrade(l, w, r) })
+		server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ls.upgrade(l, w, r) })
 	} else {
 		server.ReadTimeout, server.WriteTimeout = time.Minute, time.Minute
 	}
 	if l.transport == overHTTP && !l.secure {
-		stream = bareListener{stream}
+		stream = http09Listener{stream}
 	}
 	l.stop = func() {
 		_ = socket.Close()
@@ -158,14 +173,15 @@ func (b *Broker) start(l *listener) {
 
 // tlsConfig reads the files again, so that renewed ones need no reload. While
 // they are half written or missing, the last good ones go on serving.
-func (b *Broker) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
-	if err := b.loadTLS(b.config()); err != nil {
+func (ls *listeners) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
+	b := ls.broker
+	if err := ls.loadTLS(b.config()); err != nil {
 		b.warn("the broker keeps its old certificate", "error", err)
 	}
-	return b.certificate.Load(), nil
+	return ls.certificate.Load(), nil
 }
 
-func (b *Broker) loadTLS(c *Config) error {
+func (ls *listeners) loadTLS(c *Config) error {
 	config, err := c.TLS.Server()
 	if err != nil {
 		return err
@@ -175,11 +191,12 @@ func (b *Broker) loadTLS(c *Config) error {
 		return err
 	}
 	config.Certificates, config.GetCertificate = []tls.Certificate{*pair}, nil
-	b.certificate.Store(config)
+	ls.certificate.Store(config)
 	return nil
 }
 
-func (b *Broker) acceptAll(l *listener, stream net.Listener) {
+func (ls *listeners) acceptAll(l *listener, stream net.Listener) {
+	b := ls.broker
 	for {
 		conn, err := stream.Accept()
 		if err != nil {
@@ -200,17 +217,17 @@ func hostOf(hostPort string) string { return (&url.URL{Host: hostPort}).Hostname
 type connKey struct{}
 
 // upgrade serves MQTT over a WebSocket, on any path.
-func (b *Broker) upgrade(l *listener, w http.ResponseWriter, r *http.Request) {
-	// Any origin may connect; foreign decides what it may do without a password.
+func (ls *listeners) upgrade(l *listener, w http.ResponseWriter, r *http.Request) {
+	// Any origin may connect; crossOrigin decides what it may do without a password.
 	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt", "mqttv3.1"}, InsecureSkipVerify: true})
 	if err != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	conn, _ := ctx.Value(connKey{}).(net.Conn)
-	b.newClient(link{
+	ls.broker.newClient(link{
 		conn: websocket.NetConn(ctx, ws, websocket.MessageBinary), listener: l, host: hostOf(r.RemoteAddr),
-		foreign: isForeign(r, l), secured: r.TLS, slot: rawConn(conn).slot,
+		crossOrigin: isCrossOrigin(r, l), secured: r.TLS, slot: rawConn(conn).slot,
 		abort: func() {
 			cancel()
 			_ = ws.CloseNow()
@@ -218,9 +235,9 @@ func (b *Broker) upgrade(l *listener, w http.ResponseWriter, r *http.Request) {
 	}).serve()
 }
 
-// isForeign reports whether a page from another origin made the request. A page
-// whose own name was pointed at loopback matches the Host, and is foreign too.
-func isForeign(r *http.Request, l *listener) bool {
+// isCrossOrigin reports whether a page from another origin made the request. A page
+// whose own name was pointed at loopback matches the Host, and counts as another origin too.
+func isCrossOrigin(r *http.Request, l *listener) bool {
 	origin := r.Header.Get("Origin")
 	if origin == "" {
 		return false

@@ -12,7 +12,7 @@ import (
 
 // Publish routes publications as if a client had sent them, and returns once
 // they are committed. It waits for Run to begin. Where a client would be made to
-// wait for room, it reports an outage.
+// wait, it reports an outage.
 func (b *Broker) Publish(ctx context.Context, pubs []message.Publication) message.Report {
 	// Devices is asked first, since that may not happen under the lock.
 	intercepted := map[int]*publication{}
@@ -75,7 +75,8 @@ func (b *Broker) Cursor(ctx context.Context, stream string) (message.CallID, err
 
 func (b *Broker) publishLocal(pass *pass, p *publication, call message.CallID, once bool) error {
 	// A call that is covered may still await the commit of an earlier try.
-	if pass.durable = pass.durable || once; once && b.cursors[call.Stream].Covers(call) {
+	pass.durable = pass.durable || once
+	if once && b.cursors[call.Stream].Covers(call) {
 		return nil
 	}
 	if p.refusal != nil {
@@ -95,7 +96,7 @@ func (b *Broker) publishLocal(pass *pass, p *publication, call message.CallID, o
 	if len(p.Payload) > b.maxMessage {
 		return b.tooLarge(len(p.Payload))
 	}
-	if err := b.route(pass, p); err != nil {
+	if err := b.router.route(pass, p); err != nil {
 		return err
 	}
 	if once {
@@ -104,19 +105,19 @@ func (b *Broker) publishLocal(pass *pass, p *publication, call message.CallID, o
 		} else {
 			call.Stream = strings.Clone(call.Stream)
 		}
-		b.cursors[call.Stream], b.open.cursors[call.Stream] = call, call
+		b.cursors[call.Stream], b.rounds.open.cursors[call.Stream] = call, call
 	}
 	return nil
 }
 
-// finish ends a pass, lets go of the lock, and waits for any commit it needs.
+// finish ends a pass, releases the lock, and waits for any commit it needs.
 func (b *Broker) finish(ctx context.Context, pass *pass) error {
-	b.flush()
+	b.router.flush()
 	if !pass.durable {
 		b.mu.Unlock()
 		return nil
 	}
-	r := b.hurry()
+	r := b.rounds.commitNow()
 	b.mu.Unlock()
 	return r.wait(ctx)
 }
@@ -141,12 +142,12 @@ func (b *Broker) Listen(ctx context.Context, filter string, qos byte, got func(*
 		return errPrivate()
 	}
 	woken := make(listening, 1)
-	s := b.newSession("", "", "(a listener in Sluice)")
-	b.attach(s, woken)
-	defer b.detach(s)
+	s := b.sessions.add("", "", "(a listener in Sluice)")
+	b.sessions.attach(s, woken)
+	defer b.sessions.detach(s)
 	sub := &subscription{session: s, Subscription: mqtt.Subscription{Filter: filter, QoS: qos}}
-	b.subscribe(sub)
-	b.startReplay(sub, "")
+	b.router.subscribe(sub)
+	b.replays.start(sub, "")
 	for ctx.Err() == nil && !b.stopping {
 		if messages := b.takeAll(s); len(messages) > 0 {
 			b.mu.Unlock()
@@ -162,7 +163,7 @@ func (b *Broker) Listen(ctx context.Context, filter string, qos byte, got func(*
 			err = b.load(ctx, s)
 		case s.replayDue():
 			var pass pass
-			b.advanceReplays(&pass, s)
+			b.replays.advance(&pass, s)
 			err = b.finish(ctx, &pass)
 			b.mu.Lock()
 		default:
@@ -195,6 +196,6 @@ func (b *Broker) takeAll(s *session) []message.Message {
 		messages = append(messages, d.Message)
 	}
 	b.counts.Sent += uint64(len(messages))
-	b.settle(s)
+	b.releaseFinished(s)
 	return messages
 }

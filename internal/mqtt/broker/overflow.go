@@ -49,7 +49,7 @@ func (s *session) noteProgress() {
 // wrote counts a write as a sign that the subscriber is reading. One that has stalled
 // and owes acknowledgements has to send those first.
 func (b *Broker) wrote(s *session) {
-	if s.stored > 0 && (s.window.flying == 0 || !b.unresponsive(s)) {
+	if s.stored > 0 && (s.window.inFlight == 0 || !b.unresponsive(s)) {
 		s.progressed = time.Now()
 	}
 }
@@ -67,7 +67,8 @@ func (b *Broker) queueFull(s *session) bool { return s.waiting() >= int64(b.conf
 func (b *Broker) holdsPublishers(s *session) bool { return b.queueFull(s) && !b.mayDrop(s) }
 
 // checkOverflow is called as r, which adds size bytes to the queue of s, is sealed.
-func (b *Broker) checkOverflow(r *round, s *session, size int64) {
+func (cm *committer) checkOverflow(r *round, s *session, size int64) {
+	b := cm.broker
 	limit := int64(b.config().Limits.Queue)
 	slack := min(limit/16, maxSlack)
 	s.added += size
@@ -78,24 +79,26 @@ func (b *Broker) checkOverflow(r *round, s *session, size int64) {
 
 // checkDisk has the next round shorten a queue if the disk is full, and the queues
 // have a quarter or more of what is stored.
-func (b *Broker) checkDisk() {
-	if queued := b.queued.Load(); queued > 0 && b.stored != nil && b.full() != nil && 4*queued >= b.stored() {
+func (cm *committer) checkDisk() {
+	b := cm.broker
+	if queued := cm.queued.Load(); queued > 0 && cm.stored != nil && b.full() != nil && 4*queued >= cm.stored() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.hurry().diskCheck = true
+		b.rounds.commitNow().diskCheck = true
 	}
 }
 
 // freeDisk cuts an eighth off the longest queue that nobody reads.
-func (b *Broker) freeDisk(r *round) {
+func (cm *committer) freeDisk(r *round) {
+	b := cm.broker
 	var longest *session
-	for _, s := range b.sessions {
+	for _, s := range b.sessions.byID {
 		if s.stored > 0 && (longest == nil || s.stored > longest.stored) && b.mayDrop(s) {
 			longest = s
 		}
 	}
 	// A queue that is a small part of all is not what has filled the disk.
-	if longest != nil && longest.stored*int64(2*len(b.sessions)) >= b.queued.Load() {
+	if longest != nil && longest.stored*int64(2*len(b.sessions.byID)) >= cm.queued.Load() {
 		r.drop(longest, longest.stored-min(longest.stored/8, maxDiskDrop))
 	}
 }
@@ -121,7 +124,7 @@ func (r *round) drop(s *session, target int64) {
 	}
 	d := &drop{session: s, done: s.done, loaded: s.loaded, stored: s.stored, target: target}
 	if s.persistent() {
-		d.sent = s.window.oldest + uint64(len(s.window.stages)) - s.base
+		d.sent = s.window.oldest + uint64(len(s.window.awaiting)) - s.base
 	}
 	s.dropping, s.added = true, 0
 	r.drops = append(r.drops, d)
@@ -212,7 +215,8 @@ func countPicks(picks []byte) (all, withID uint64) {
 }
 
 // finishDrop is called once d is committed.
-func (b *Broker) finishDrop(d *drop) {
+func (cm *committer) finishDrop(d *drop) {
+	b := cm.broker
 	s := d.session
 	if s.dropped == 0 && d.messages > 0 {
 		b.warn("a subscriber that is away or stalled is losing its oldest messages", "client", s.label)
@@ -220,7 +224,7 @@ func (b *Broker) finishDrop(d *drop) {
 	s.dropping, s.stored, s.dropped = false, s.stored-d.bytes, s.dropped+d.messages
 	b.counts.Dropped += d.messages
 	if s.persistent() && !s.ended && d.messages > 0 {
-		b.saveSoon(s)
+		b.rounds.saveSoon(s)
 	}
 	if s.owner != nil {
 		s.owner.wake()

@@ -55,7 +55,7 @@ func (p Peer) Send(m *Direct) bool {
 		seen := publication{hidden: true, forced: true}
 		seen.Message = *m.ForTriggers
 		// Nothing can refuse a forced message that is whole and not retained.
-		_ = c.broker.route(&pass{}, &seen)
+		_ = c.broker.router.route(&pass{}, &seen)
 	}
 	return true
 }
@@ -79,7 +79,7 @@ func (c *client) askBoard(call func() *mqtt.Error) (refused *mqtt.Error) {
 // appendDirect adds the queued messages that may go out now, and gives their Written.
 func (c *client) appendDirect(out []byte) (_ []byte, written []func()) {
 	s, board := c.session, c.board
-	for ; len(board.queue) > 0 && s.mayFly(c.quota); board.queue = board.queue[1:] {
+	for ; len(board.queue) > 0 && s.maySend(c.quota); board.queue = board.queue[1:] {
 		m := board.queue[0]
 		p := mqtt.Publish{Message: message.Message{Topic: m.Topic, Payload: m.Payload, QoS: m.QoS}}
 		if p.PacketSize(c.version) > c.maxPacket || time.Now().After(m.Expires) {

@@ -7,14 +7,10 @@ import (
 	"time"
 
 	"sluice/internal/message"
-	"sluice/internal/mqtt"
 	"sluice/internal/wire"
 )
 
 const (
-	// Past either of these, more messages for a session go to disk.
-	sessionMemory = 4 << 20
-	brokerMemory  = 64 << 20
 	// partOverhead is about what a part costs besides its bytes.
 	partOverhead = 160
 )
@@ -26,26 +22,6 @@ type blob struct {
 	batch uint64
 	// readers counts the parts in memory, and the writes, that point into data.
 	readers int
-}
-
-// pin counts a reader of a blob. While a stored blob has any, sessions that load its
-// batch share it.
-func (b *Broker) pin(shared *blob) {
-	shared.readers++
-	if shared.readers == 1 {
-		b.memory += len(shared.data)
-		if shared.batch != 0 {
-			b.blobs[shared.batch] = shared
-		}
-	}
-}
-
-func (b *Broker) unpin(shared *blob) {
-	shared.readers--
-	if shared.readers == 0 {
-		b.memory -= len(shared.data)
-		delete(b.blobs, shared.batch)
-	}
 }
 
 // appendTimed adds m to a blob, with the Unix millisecond at which it expires,
@@ -128,9 +104,9 @@ func readPick(picks []byte) (p pick, rest []byte) {
 	return p, r.Rest()
 }
 
-// mark is where a stored part ends. Once the window has passed it, the part's
+// partEnd is where a stored part ends. Once the window has passed it, the part's
 // row can go.
-type mark struct {
+type partEnd struct {
 	batch, end uint64
 	size       int64
 }
@@ -146,12 +122,12 @@ type queue struct {
 	// done is the newest stored batch that is finished, and base is the number
 	// of the first message after it. Reading starts there after a reconnect.
 	done, base uint64
-	marks      []mark
+	partEnds   []partEnd
 	// stored is the size of the messages in unfinished stored parts.
 	stored int64
 	// Up to batch stale, QoS 0 messages were meant for an earlier connection.
-	// Up to batch doubt, any message may have been sent before a crash.
-	stale, doubt uint64
+	// Up to batch maybeSent, any message may have been sent before a crash.
+	stale, maybeSent uint64
 
 	// loading counts the reads of stored parts that are under way, and dropping is
 	// set while a commit may delete some. The two exclude each other.
@@ -175,40 +151,7 @@ func (q *queue) waiting() int64 {
 	return q.stored
 }
 
-// inMemory reports whether a new part for s can be kept in memory.
-func (b *Broker) inMemory(s *session) bool {
-	return s.owner != nil && !s.behind() && (s.memory == 0 || s.memory < sessionMemory && b.memory < brokerMemory)
-}
-
-func (b *Broker) push(s *session, p *part) {
-	b.pin(p.blob)
-	p.offset, p.cost = 0, len(p.picks)+partOverhead
-	b.memory += p.cost
-	s.memory += p.cost + len(p.blob.data)
-	s.parts = append(s.parts, p)
-	if p.stored {
-		s.loaded = p.batch
-	}
-}
-
-func (b *Broker) pop(s *session) {
-	p := s.parts[0]
-	s.parts[0], s.parts = nil, s.parts[1:]
-	b.unpin(p.blob)
-	b.memory -= p.cost
-	s.memory -= p.cost + len(p.blob.data)
-}
-
-// rewind frees the queue's memory, and makes it start again from what is stored.
-func (b *Broker) rewind(s *session) {
-	for len(s.parts) > 0 {
-		b.pop(s)
-	}
-	s.parts, s.marks, s.loaded, s.loans, s.lent = nil, nil, s.done, nil, 0
-	s.window.next, s.window.flying = s.base, 0
-}
-
-// load brings the next stored parts of s into memory. It lets go of the lock.
+// load brings the next stored parts of s into memory. It releases the lock.
 func (b *Broker) load(ctx context.Context, s *session) error {
 	owner, after, until := s.owner, s.loaded, s.last
 	s.loading++
@@ -226,116 +169,8 @@ func (b *Broker) load(ctx context.Context, s *session) error {
 		s.loaded = until
 	}
 	for _, p := range parts {
-		p.blob = cmp.Or(b.blobs[p.batch], p.blob)
-		b.push(s, p)
+		p.blob = cmp.Or(b.memory.blobs[p.batch], p.blob)
+		b.memory.push(s, p)
 	}
 	return nil
-}
-
-// delivery is the next thing to send to a session's client.
-type delivery struct {
-	mqtt.Publish
-	// release means a PUBREL for ID: the client already has the message.
-	release bool
-	expires int64
-	ids     mqtt.Properties
-	share   []byte
-	blob    *blob
-}
-
-// take sets d to the next delivery in memory, if there is one and fewer than
-// quota are in flight. The caller calls settle when it has taken enough.
-func (b *Broker) take(s *session, quota int, d *delivery) bool {
-	for len(s.parts) > 0 {
-		p := s.parts[0]
-		picked, rest := readPick(p.picks)
-		offset, qos := p.offset+picked.distance, picked.flags&pickQoS
-		if qos > 0 && !s.mayFly(quota) {
-			return false
-		}
-		d.ids, d.share, d.blob = picked.ids, picked.share, p.blob
-		var err error
-		d.expires, err = readTimed(p.blob.data[min(uint(offset), uint(len(p.blob.data))):], &d.Message)
-		d.QoS, d.Retained, d.Duplicate, d.ID, d.release = qos, picked.flags&pickRetain != 0, false, 0, false
-		if err != nil {
-			b.warn("a queued message is lost", "client", s.label, "error", err)
-		}
-		send := b.number(s, p.batch, d, err == nil)
-		if send && s.lends && qos == 1 && d.share != nil {
-			s.lend(d)
-		}
-		p.offset, p.picks = offset, rest
-		if len(p.picks) == 0 {
-			s.finishReading(p)
-			b.pop(s)
-		}
-		if send {
-			return true
-		}
-	}
-	return false
-}
-
-// number gives d its place in the window, and reports whether it is to be sent.
-func (b *Broker) number(s *session, batch uint64, d *delivery, whole bool) bool {
-	awaits, sent := s.window.upcoming()
-	if d.QoS == 0 {
-		awaits, sent = finished, batch != 0 && batch <= s.stale
-	} else {
-		d.ID, d.Duplicate = packetID(s.window.next), sent || batch != 0 && batch <= s.doubt
-		d.release = awaits == mqtt.PUBCOMP
-	}
-	send := whole && (!sent || awaits != finished)
-	// The client may hold the id of a QoS 2 message that it was sent, so that one
-	// has to run its course (MQTT-4.3.3-7).
-	if send && expired(d.expires) && (d.QoS < 2 || !d.Duplicate) {
-		b.counts.Expired++
-		send = false
-	}
-	switch {
-	case d.QoS == 0:
-	case !send:
-		s.window.pass(finished)
-	case sent:
-		s.window.pass(awaits)
-	default:
-		s.window.pass(mqtt.FirstAnswer(d.QoS))
-	}
-	return send
-}
-
-// mayFly reports whether the next numbered message may be sent. An id comes
-// round again only once the store knows that its last use is over.
-func (s *session) mayFly(quota int) bool {
-	w := &s.window
-	return w.flying < quota && s.lent < sessionMemory && w.next < w.oldest+widest && (!s.persistent() || w.next < s.savedOldest+packetIDs)
-}
-
-func (s *session) finishReading(p *part) {
-	if !p.stored {
-		return
-	}
-	if n := len(s.marks); n > 0 && s.marks[n-1].end == s.window.next {
-		s.marks[n-1].batch = p.batch
-		s.marks[n-1].size += p.size
-		return
-	}
-	s.marks = append(s.marks, mark{batch: p.batch, end: s.window.next, size: p.size})
-}
-
-// settle lets go of the stored parts that are finished. That is written down
-// soon, not at once: a crash before then costs a QoS 1 duplicate, never a loss.
-func (b *Broker) settle(s *session) {
-	s.forgetLoans()
-	for len(s.marks) > 0 && s.marks[0].end <= s.window.oldest {
-		m := s.marks[0]
-		s.marks, s.done, s.base, s.stored = s.marks[1:], m.batch, m.end, s.stored-m.size
-	}
-	s.noteProgress()
-	switch {
-	case s.persistent() && s.window.oldest-s.savedOldest > widest/2:
-		b.save(s)
-	case s.done != s.savedDone, s.persistent() && s.window.oldest != s.savedOldest:
-		b.saveSoon(s)
-	}
 }

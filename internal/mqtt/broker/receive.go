@@ -68,7 +68,7 @@ func (c *client) setBusy(busy bool) {
 	}
 }
 
-// handle acts on one packet. p is room for it, should it be a PUBLISH.
+// handle acts on one packet. p is scratch space for a PUBLISH.
 func (c *client) handle(frame mqtt.Frame, p *publication) error {
 	switch frame.Type {
 	case mqtt.PUBLISH:
@@ -92,7 +92,7 @@ func (c *client) handle(frame mqtt.Frame, p *publication) error {
 	case mqtt.PINGREQ:
 		// The answer waits for no commit, unless CONNACK does.
 		replies := &c.out
-		if !c.greeted {
+		if !c.connackQueued {
 			replies = c.replies()
 		}
 		*replies = mqtt.AppendPing(*replies, mqtt.PINGRESP)
@@ -153,19 +153,20 @@ func (c *client) readProperties(p *publication) error {
 	case alias > maxAliases:
 		return refusal(mqtt.BadTopicAlias, "topic alias %d is above the maximum of %d", alias, maxAliases)
 	case p.Topic == "":
-		if p.Topic = c.aliases[alias]; p.Topic == "" {
+		p.Topic = c.inAliases[alias]
+		if p.Topic == "" {
 			return refusal(mqtt.BadTopicAlias, "topic alias %d was not set on this connection", alias)
 		}
-	case c.aliases == nil:
-		c.aliases = map[uint32]string{alias: strings.Clone(p.Topic)}
+	case c.inAliases == nil:
+		c.inAliases = map[uint32]string{alias: strings.Clone(p.Topic)}
 	default:
-		c.aliases[alias] = strings.Clone(p.Topic)
+		c.inAliases[alias] = strings.Clone(p.Topic)
 	}
 	p.Props = mqtt.Properties(nil).AddExcept(props, mqtt.TopicAlias)
 	return nil
 }
 
-// authorize sets p.refusal if the client may not publish p. It may let go of
+// authorize sets p.refusal if the client may not publish p. It may release
 // the lock.
 func (c *client) authorize(p *publication) {
 	b := c.broker
@@ -182,14 +183,14 @@ func (c *client) authorize(p *publication) {
 	}
 }
 
-// take routes p and queues its answer, or reports that there is no room for it.
+// take routes p and queues its answer, or reports false if p has to wait.
 func (c *client) take(p *publication) bool {
 	b, s := c.broker, c.session
-	if p.QoS == 2 && s.taken.Has(p.ID) {
+	if p.QoS == 2 && s.unreleased.Has(p.ID) {
 		c.reply(mqtt.PUBREC, p.ID)
 		return true
 	}
-	if most := b.config().Limits.InFlight; p.QoS == 2 && c.version == mqtt.V5 && s.taken.Len() >= most {
+	if most := b.config().Limits.InFlight; p.QoS == 2 && c.version == mqtt.V5 && s.unreleased.Len() >= most {
 		c.close(refusal(mqtt.ReceiveMaximumExceeded, "it has more than %d messages in flight", most))
 		return true
 	}
@@ -197,10 +198,11 @@ func (c *client) take(p *publication) bool {
 	if refused == nil {
 		// Subscribers must not see a QoS 2 message before its id is stored.
 		c.pass.durable = c.pass.durable || p.QoS == 2 && s.persistent()
-		if err := b.route(&c.pass, p); err != nil {
+		if err := b.router.route(&c.pass, p); err != nil {
 			var ok bool
-			if refused, ok = errors.AsType[*mqtt.Error](err); !ok {
-				c.stall = err
+			refused, ok = errors.AsType[*mqtt.Error](err)
+			if !ok {
+				c.heldBecause = err
 				return false
 			}
 		}
@@ -211,7 +213,7 @@ func (c *client) take(p *publication) bool {
 	case p.QoS == 1:
 		c.reply(mqtt.PUBACK, p.ID)
 	case p.QoS == 2:
-		s.taken.Add(p.ID)
+		s.unreleased.Add(p.ID)
 		c.commitSession()
 		c.reply(mqtt.PUBREC, p.ID)
 	case c.pass.durable:
@@ -236,7 +238,7 @@ func (c *client) reject(p *publication, cause *mqtt.Error) {
 	c.broker.warn("the broker refused a message", "client", c.label, "address", c.host, "error", cause)
 	if p.QoS > 0 {
 		ack := mqtt.Ack{Type: mqtt.FirstAnswer(p.QoS), ID: p.ID, Reason: cause.Reason}
-		if !c.terse {
+		if !c.noReasonStrings {
 			ack.Props = c.reasonString(cause)
 		}
 		replies := c.replies()
@@ -244,15 +246,15 @@ func (c *client) reject(p *publication, cause *mqtt.Error) {
 	}
 }
 
-// hold keeps p, unacknowledged, until there is room. The client is still read
-// for a while, since its own acknowledgements may be what makes that room.
+// hold keeps p, unacknowledged, until a full queue, trigger or disk has space. The client is still read
+// for a while, since its own acknowledgements may be what frees that space.
 func (c *client) hold(p *publication) {
 	kept := *p
 	kept.Topic, kept.Payload, kept.Props = strings.Clone(p.Topic), bytes.Clone(p.Payload), bytes.Clone(p.Props)
 	c.held, c.heldSize = append(c.held, &kept), c.heldSize+kept.weight()
 	if len(c.held) == 1 {
-		c.broker.stalled[c] = struct{}{}
-		c.broker.warn("a publisher is waiting for room", "client", c.label, "error", c.stall)
+		c.broker.holding[c] = struct{}{}
+		c.broker.warn("a publisher is held up", "client", c.label, "error", c.heldBecause)
 		c.retry = time.AfterFunc(recheck, c.retryHeld)
 	}
 }
@@ -273,7 +275,8 @@ func (c *client) retryHeld() {
 		c.held[0], c.held, c.heldSize = nil, c.held[1:], c.heldSize-p.weight()
 	}
 	c.end()
-	if sleep.Wake(c.room); len(c.held) > 0 {
+	sleep.Wake(c.uncongested)
+	if len(c.held) > 0 {
 		c.retry.Reset(recheck)
 	} else {
 		c.dropHeld()
@@ -290,8 +293,8 @@ func (c *client) dropHeld() {
 	if c.retry != nil {
 		c.retry.Stop()
 	}
-	c.held, c.heldSize, c.stall = nil, 0, nil
-	delete(c.broker.stalled, c)
+	c.held, c.heldSize, c.heldBecause = nil, 0, nil
+	delete(c.broker.holding, c)
 }
 
 func (c *client) acknowledged(ack *mqtt.Ack) {
@@ -299,7 +302,7 @@ func (c *client) acknowledged(ack *mqtt.Ack) {
 	switch {
 	case ack.Type == mqtt.PUBREL:
 		done := mqtt.Ack{Type: mqtt.PUBCOMP, ID: ack.ID, Reason: mqtt.IDNotFound}
-		if s.taken.Remove(ack.ID) {
+		if s.unreleased.Remove(ack.ID) {
 			done.Reason = mqtt.Success
 			c.commitSession()
 		}

@@ -71,13 +71,13 @@ func readWill(r *wire.Reader) *message.Publication {
 
 // appendProgress adds what changes as messages pass.
 func (s *session) appendProgress(dst []byte) []byte {
-	for _, n := range []uint64{s.done, s.base, s.doubt, s.window.oldest, uint64(len(s.window.stages))} {
+	for _, n := range []uint64{s.done, s.base, s.maybeSent, s.window.oldest, uint64(len(s.window.awaiting))} {
 		dst = wire.AppendUint(dst, n)
 	}
-	for _, awaits := range s.window.stages {
+	for _, awaits := range s.window.awaiting {
 		dst = append(dst, byte(awaits))
 	}
-	dst = wire.AppendUint(s.taken.Append(dst), s.dropped)
+	dst = wire.AppendUint(s.unreleased.Append(dst), s.dropped)
 	for _, r := range s.replays {
 		dst = wire.AppendString(wire.AppendString(dst, r.Filter), r.from)
 	}
@@ -85,14 +85,15 @@ func (s *session) appendProgress(dst []byte) []byte {
 }
 
 // restore brings back a session from its row. last is its newest stored batch.
-func (b *Broker) restore(key int64, setup, progress []byte, last uint64) (*session, error) {
+func (ss *sessions) restore(key int64, setup, progress []byte, last uint64) (*session, error) {
+	b := ss.broker
 	r := wire.NewReader(progress)
 	s := &session{key: key, recorded: true}
-	s.done, s.base, s.doubt, s.window.oldest = r.Uint(), r.Uint(), r.Uint(), r.Uint()
+	s.done, s.base, s.maybeSent, s.window.oldest = r.Uint(), r.Uint(), r.Uint(), r.Uint()
 	for _, awaits := range r.Bytes() {
-		s.window.stages = append(s.window.stages, stage(awaits))
+		s.window.awaiting = append(s.window.awaiting, awaited(awaits))
 	}
-	s.taken.Read(&r)
+	s.unreleased.Read(&r)
 	// In format 1, the record ends here.
 	if r.Len() > 0 {
 		s.dropped = r.Uint()
@@ -106,7 +107,7 @@ func (b *Broker) restore(key int64, setup, progress []byte, last uint64) (*sessi
 		return nil, r.Err()
 	}
 	s.savedOldest, s.savedDone, s.last = s.window.oldest, s.done, max(last, s.done)
-	b.rewind(s)
+	b.memory.rewind(s)
 
 	r = wire.NewReader(setup)
 	s.id, s.user, s.label, s.expiry = r.String(), r.String(), r.String(), uint32(r.Uint())
@@ -116,19 +117,20 @@ func (b *Broker) restore(key int64, setup, progress []byte, last uint64) (*sessi
 		sub.Filter = r.String()
 		sub.SetOptions(r.Byte())
 		sub.id = uint32(r.Uint())
-		b.subscribe(sub)
+		b.router.subscribe(sub)
 		if from, unfinished := replays[sub.Filter]; unfinished {
-			b.startReplay(sub, from)
+			b.replays.start(sub, from)
 		}
 	}
 	s.will = readWill(&r)
 	s.lastingWill = readWill(&r)
 	// A session that never left was connected at a crash. Nobody knows when that
 	// was, or how much of its queue had gone out.
-	if s.left, s.edited = time.UnixMilli(left), left == 0; s.edited {
-		s.left, s.doubt = time.Now(), s.last
+	s.left, s.edited = time.UnixMilli(left), left == 0
+	if s.edited {
+		s.left, s.maybeSent = time.Now(), s.last
 	}
-	b.sessions[s.id] = s
+	ss.byID[s.id] = s
 	return s, r.Err()
 }
 

@@ -12,15 +12,15 @@ import (
 // Update changes to another checked config, or fails and keeps the old one. Only
 // the clients that it no longer admits, or whose listener it drops, are closed.
 func (b *Broker) Update(ctx context.Context, config *Config) error {
-	b.updating.Lock()
-	defer b.updating.Unlock()
+	b.listeners.updating.Lock()
+	defer b.listeners.updating.Unlock()
 	b.mu.Lock()
-	change := listenerChange{broker: b, dropped: slices.Clone(b.listeners)}
+	change := listenerChange{broker: b, dropped: slices.Clone(b.listeners.all)}
 	b.mu.Unlock()
 
 	err := change.bind(ctx, config.addresses)
 	if err == nil && slices.ContainsFunc(config.addresses, func(a address) bool { return a.secure }) {
-		if err = b.loadTLS(config); err != nil {
+		if err = b.listeners.loadTLS(config); err != nil {
 			err = fmt.Errorf("broker: %w", err)
 		}
 	}
@@ -97,12 +97,12 @@ func (c *listenerChange) apply(config *Config) error {
 		return errStopped
 	}
 	b.current.Store(config)
-	b.listeners = c.all
-	b.closeListeners(c.dropped)
+	b.listeners.all = c.all
+	b.listeners.close(c.dropped)
 	if b.begun {
 		b.enforce()
 		for _, l := range c.added {
-			b.start(l)
+			b.listeners.start(l)
 		}
 	}
 	return nil
@@ -124,20 +124,20 @@ func (c *listenerChange) undo(ctx context.Context) (err error) {
 		}
 		failure := old.bind(context.WithoutCancel(ctx))
 		if failure == nil && b.begun {
-			b.start(old)
+			b.listeners.start(old)
 		}
 		err = errors.Join(err, failure)
 	}
 	return err
 }
 
-func (b *Broker) closeListeners(listeners []*listener) {
+func (ls *listeners) close(listeners []*listener) {
 	for _, l := range listeners {
 		l.closed = true
 		l.stop()
 	}
 	cause := refusal(mqtt.ServerShuttingDown, "the listener is closing")
-	for c := range b.clients {
+	for c := range ls.broker.clients {
 		if c.listener.closed {
 			c.close(cause)
 		}

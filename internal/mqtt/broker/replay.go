@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"sync"
 
 	"sluice/internal/mqtt"
 )
@@ -17,6 +18,15 @@ const (
 	scanCost = 64
 )
 
+// replays has the broker's unfinished ones.
+type replays struct {
+	broker  *Broker
+	active  map[*replay]struct{}
+	started uint64
+	// turn lets one writer at a time advance a replay.
+	turn sync.Mutex
+}
+
 type replay struct {
 	*subscription
 	// number counts the broker's replays, and from is the first topic that is left.
@@ -29,21 +39,21 @@ func isShared(filter string) bool {
 	return group != ""
 }
 
-// startReplay does nothing for a shared subscription (MQTT 5, 4.8.2).
-func (b *Broker) startReplay(sub *subscription, from string) {
+// start does nothing for a shared subscription (MQTT 5, 4.8.2).
+func (rp *replays) start(sub *subscription, from string) {
 	if isShared(sub.Filter) {
 		return
 	}
-	b.replaysStarted++
-	r := &replay{subscription: sub, number: b.replaysStarted, from: from}
+	rp.started++
+	r := &replay{subscription: sub, number: rp.started, from: from}
 	sub.session.replays = append(sub.session.replays, r)
-	b.replays[r] = struct{}{}
+	rp.active[r] = struct{}{}
 }
 
-func (b *Broker) endReplay(sub *subscription) {
+func (rp *replays) end(sub *subscription) {
 	s := sub.session
 	if i := slices.IndexFunc(s.replays, func(r *replay) bool { return r.subscription == sub }); i >= 0 {
-		delete(b.replays, s.replays[i])
+		delete(rp.active, s.replays[i])
 		s.replays = slices.Delete(s.replays, i, i+1)
 	}
 }
@@ -62,13 +72,14 @@ func (s *session) replayDue() bool {
 	return queued < replayStep
 }
 
-// advanceReplays queues one step of the retained messages that s is owed.
-func (b *Broker) advanceReplays(pass *pass, s *session) {
+// advance queues one step of the retained messages that s is owed.
+func (rp *replays) advance(pass *pass, s *session) {
+	b := rp.broker
 	if s.persistent() {
 		// The new position is committed together with the messages before it.
-		b.save(s)
+		b.rounds.save(s)
 	}
-	for size := 0; len(s.replays) > 0; b.endReplay(s.replays[0].subscription) {
+	for size := 0; len(s.replays) > 0; rp.end(s.replays[0].subscription) {
 		r := s.replays[0]
 		for topic, m := range b.retained.scan(r.Filter, r.from) {
 			if size >= replayStep {
@@ -78,28 +89,29 @@ func (b *Broker) advanceReplays(pass *pass, s *session) {
 			size += scanCost
 			if m != nil && m.replayed < r.number {
 				size += len(m.data)
-				b.sendRetained(pass, r, m)
+				rp.send(pass, r, m)
 			}
 		}
 	}
 }
 
-// replayAhead is called before a message on topic is routed. The replays that have
+// sendAhead is called before a message on topic is routed. The replays that have
 // not reached the topic send its retained message now, so it never follows a newer one.
-func (b *Broker) replayAhead(pass *pass, topic string) {
-	m, ok := b.retained.tree.Get(topic)
-	if !ok || m.replayed == b.replaysStarted {
+func (rp *replays) sendAhead(pass *pass, topic string) {
+	m, ok := rp.broker.retained.tree.Get(topic)
+	if !ok || m.replayed == rp.started {
 		return
 	}
-	for r := range b.replays {
+	for r := range rp.active {
 		if m.replayed < r.number && topic >= r.from && mqtt.Match(r.Filter, topic) {
-			b.sendRetained(pass, r, m)
+			rp.send(pass, r, m)
 		}
 	}
-	m.replayed = b.replaysStarted
+	m.replayed = rp.started
 }
 
-func (b *Broker) sendRetained(pass *pass, r *replay, m *retainedMessage) {
+func (rp *replays) send(pass *pass, r *replay, m *retainedMessage) {
+	b := rp.broker
 	if b.config().hides(m.Topic) {
 		return
 	}
@@ -108,34 +120,34 @@ func (b *Broker) sendRetained(pass *pass, r *replay, m *retainedMessage) {
 		t.ids = t.ids.AddUint(mqtt.SubscriptionID, r.id)
 	}
 	if len(m.data) < replayStep || pass.durable || b.mustStore(&t) {
-		b.enqueue(pass, &m.Message, m.expires, []target{t})
+		b.router.enqueue(pass, &m.Message, m.expires, []target{t})
 		return
 	}
 	// All subscribers share the one copy of a large message.
-	b.flush()
+	b.router.flush()
 	p := &part{session: r.session, blob: &m.blob}
 	p.add(0, len(m.data), &t)
-	b.push(r.session, p)
+	b.memory.push(r.session, p)
 	r.session.owner.wake()
 }
 
-// replay takes a step for the client's writer, and lets go of the lock to wait its
+// replay takes a step for the client's writer, and releases the lock to wait its
 // turn. One writer has the turn at a time, so that publishers never queue for the
 // lock behind many.
 func (c *client) replay() {
 	b := c.broker
 	b.mu.Unlock()
-	b.replaying.Lock()
-	defer b.replaying.Unlock()
+	b.replays.turn.Lock()
+	defer b.replays.turn.Unlock()
 	b.mu.Lock()
-	if r := b.open; r.full() {
-		b.hurry()
+	if r := b.rounds.open; r.full() {
+		b.rounds.commitNow()
 		b.mu.Unlock()
 		<-r.done
 		b.mu.Lock()
 	}
 	if s := c.session; s != nil && s.replayDue() {
-		b.advanceReplays(&pass{}, s)
-		b.flush()
+		b.replays.advance(&pass{}, s)
+		b.router.flush()
 	}
 }

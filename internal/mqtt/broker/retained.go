@@ -23,7 +23,7 @@ type retainedMessage struct {
 	expires int64
 	// blob is the stored form, which Message points into.
 	blob
-	// replayed is Broker.replaysStarted as of the last publication on the topic.
+	// replayed is replays.started as of the last publication on the topic.
 	// The replays up to that number owe nothing for this topic.
 	replayed uint64
 }
@@ -133,7 +133,7 @@ func (b *Broker) retain(pass *pass, p *publication, expires int64) error {
 		if err != nil {
 			return err
 		}
-		m.replayed = b.replaysStarted
+		m.replayed = b.replays.started
 		b.setRetained(m.Topic, m)
 	case had:
 		b.setRetained(old.Topic, nil)
@@ -145,11 +145,12 @@ func (b *Broker) retain(pass *pass, p *publication, expires int64) error {
 
 func (b *Broker) setRetained(topic string, m *retainedMessage) {
 	b.retained.set(topic, m)
-	b.open.retained[topic] = m
-	if b.open.size += partOverhead; m != nil {
-		b.open.size += len(m.data)
+	b.rounds.open.retained[topic] = m
+	b.rounds.open.size += partOverhead
+	if m != nil {
+		b.rounds.open.size += len(m.data)
 	}
-	b.soon()
+	b.rounds.commitLater()
 }
 
 func (b *Broker) checkRetainable(m *retainedMessage) error {

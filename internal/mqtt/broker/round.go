@@ -3,7 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 	"time"
 
 	"sluice/internal/message"
@@ -16,13 +16,11 @@ const (
 	roundSize = 1 << 20
 	// lazyDelay is how long a change that nobody waits for may stay unwritten.
 	lazyDelay = 200 * time.Millisecond
-	// retryPause is the wait between tries at a disk that is full or failing.
-	retryPause = 250 * time.Millisecond
 )
 
 var errStopped = errors.New("the embedded broker has stopped")
 
-// round is all that changed while the last commit ran, and becomes the next one.
+// round is a group commit: all that changed while the last commit ran, and becomes the next one.
 // What depends on it waits in it: acknowledgements, and messages for sessions.
 type round struct {
 	id uint64
@@ -31,10 +29,10 @@ type round struct {
 	size int
 	due  bool
 
-	fed      []*trigger
+	triggers []*trigger
 	sessions map[*session]struct{}
-	// ended sessions lose their queues, and dissolved ones keep them for now.
-	ended, dissolved []int64
+	// ended sessions lose their queues, and handedOver ones keep them until the handover is done.
+	ended, handedOver []int64
 	// A nil value in retained or known removes the entry.
 	retained map[string]*retainedMessage
 	known    map[string][]string
@@ -72,7 +70,7 @@ func (r *round) full() bool { return len(r.data)+r.size >= roundSize }
 
 // empty reports whether a sealed round has nothing for the store.
 func (r *round) empty() bool {
-	return len(r.rows)+len(r.records)+len(r.journals)+len(r.ended)+len(r.dissolved)+len(r.retained)+len(r.known)+
+	return len(r.rows)+len(r.records)+len(r.journals)+len(r.ended)+len(r.handedOver)+len(r.retained)+len(r.known)+
 		len(r.cursors)+len(r.effects)+len(r.drops) == 0
 }
 
@@ -86,179 +84,62 @@ func (r *round) wait(ctx context.Context) error {
 	}
 }
 
-// hurry has the open round committed as soon as the last one is, and gives it.
-func (b *Broker) hurry() *round {
-	if !b.open.due {
-		b.open.due = true
-		sleep.Wake(b.due)
-	}
-	return b.open
+// rounds has the open round, and decides when it is committed.
+type rounds struct {
+	// mu is the broker's lock, which guards the other fields.
+	mu   *sync.Mutex
+	open *round
+	// due tells the committer that the open round is waited for.
+	due chan struct{}
+	// unsaved sessions join a round when the lazy timer fires.
+	unsaved map[*session]struct{}
+	lazy    *time.Timer
+	stopped bool
 }
 
-// soon has the open round, and the unsaved sessions, committed within lazyDelay.
-func (b *Broker) soon() {
-	if b.lazy != nil || b.stopping {
+func (rs *rounds) stop() {
+	rs.stopped = true
+	if rs.lazy != nil {
+		rs.lazy.Stop()
+	}
+}
+
+// commitNow has the open round committed as soon as the last one is, and gives it.
+func (rs *rounds) commitNow() *round {
+	if !rs.open.due {
+		rs.open.due = true
+		sleep.Wake(rs.due)
+	}
+	return rs.open
+}
+
+// commitLater has the open round, and the unsaved sessions, committed within lazyDelay.
+func (rs *rounds) commitLater() {
+	if rs.lazy != nil || rs.stopped {
 		return
 	}
-	b.lazy = time.AfterFunc(lazyDelay, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.lazy = nil
-		b.saveAll()
+	rs.lazy = time.AfterFunc(lazyDelay, func() {
+		rs.mu.Lock()
+		defer rs.mu.Unlock()
+		rs.lazy = nil
+		rs.saveAll()
 	})
 }
 
-func (b *Broker) saveAll() *round {
-	for s := range b.unsaved {
-		b.save(s)
+func (rs *rounds) saveAll() *round {
+	for s := range rs.unsaved {
+		rs.save(s)
 	}
-	return b.hurry()
+	return rs.commitNow()
 }
 
 // save puts the state of s, as it will be then, into the next commit.
-func (b *Broker) save(s *session) {
-	delete(b.unsaved, s)
-	b.hurry().sessions[s] = struct{}{}
+func (rs *rounds) save(s *session) {
+	delete(rs.unsaved, s)
+	rs.commitNow().sessions[s] = struct{}{}
 }
 
-func (b *Broker) saveSoon(s *session) {
-	b.unsaved[s] = struct{}{}
-	b.soon()
-}
-
-// commitRounds commits each round that falls due, until ctx ends. Readers fill
-// the next round meanwhile.
-func (b *Broker) commitRounds(ctx context.Context) {
-	diskChecks := time.Tick(diskCheckEvery)
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-diskChecks:
-			b.checkDisk()
-		case <-b.due:
-			b.commit(ctx, b.seal())
-		}
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.open.err = errStopped
-	close(b.open.done)
-}
-
-// seal closes the open round, and fixes what the store is to be told.
-func (b *Broker) seal() *round {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r := b.open
-	b.open = newRound(r.id + 1)
-	if len(r.data) > 0 {
-		// The round keeps a copy of the right size, which may be queued for long.
-		b.open.data, r.data = emptied(r.data, 2*roundSize), slices.Clone(r.data)
-	}
-	shared := &blob{data: r.data, batch: r.id}
-	for _, p := range r.parts {
-		s := p.session
-		s.open, p.batch, p.blob = nil, r.id, shared
-		if p.stored = (!s.ended || s.owner != nil) && (p.stored || s.owner != nil && !b.inMemory(s)); p.stored {
-			s.stored, s.spilled = s.stored+p.size, true
-			r.rows = append(r.rows, p)
-			b.checkOverflow(r, s, p.size)
-		}
-	}
-	if r.diskCheck {
-		b.freeDisk(r)
-	}
-	for s := range r.sessions {
-		if !s.ended {
-			r.records = append(r.records, s.record())
-		}
-	}
-	for _, t := range r.fed {
-		entry, done := t.Journal.Seal(&t.batch)
-		r.journals = append(r.journals, journal.Sealed{Log: t.Journal.Log(), Entry: entry, Done: done})
-	}
-	for _, c := range r.waiters {
-		sleep.Wake(c.room)
-	}
-	return r
-}
-
-func (b *Broker) commit(ctx context.Context, r *round) {
-	for _, effect := range r.effects {
-		if effect.Before != nil {
-			effect.Before()
-		}
-	}
-	if len(r.effects) > 0 && b.events != nil {
-		r.journals = append(r.journals, b.events.Seal()...)
-	}
-	if !r.empty() {
-		r.err = b.insist(ctx, r)
-	}
-	for _, j := range r.journals {
-		j.Done(r.err == nil)
-	}
-	if r.err == nil {
-		for _, effect := range r.effects {
-			effect.Done()
-		}
-		b.queued.Add(r.grown)
-		b.release(r)
-	}
-	close(r.done)
-}
-
-// insist tries until the round is stored or ctx ends. Traffic that needs no
-// disk goes on meanwhile.
-func (b *Broker) insist(ctx context.Context, r *round) error {
-	for failed := false; ; failed = true {
-		err := b.store.Commit(ctx, r.write)
-		if err == nil && !failed {
-			return nil
-		}
-		b.mu.Lock()
-		b.failure = err
-		b.mu.Unlock()
-		if err == nil {
-			return nil
-		}
-		if !failed {
-			b.log.Error("the broker cannot commit, and withholds acknowledgements until it can", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(errStopped, err)
-		case <-time.After(retryPause):
-		}
-	}
-}
-
-// release lets go of all that waited for a round's commit.
-func (b *Broker) release(r *round) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, c := range r.waiters {
-		c.openGate()
-	}
-	for _, p := range r.parts {
-		s := p.session
-		if p.stored && b.inMemory(s) && !s.dropping || !p.stored && s.owner != nil && p.batch > s.stale {
-			b.push(s, p)
-		}
-		if p.stored {
-			s.last = p.batch
-		}
-		if s.owner != nil {
-			s.owner.wake()
-		}
-	}
-	for _, d := range r.drops {
-		b.finishDrop(d)
-	}
-	for _, rec := range r.records {
-		s := rec.session
-		if s.savedOldest, s.savedDone = rec.oldest, rec.done; s.owner != nil && len(s.parts) > 0 {
-			s.owner.wake()
-		}
-	}
+func (rs *rounds) saveSoon(s *session) {
+	rs.unsaved[s] = struct{}{}
+	rs.commitLater()
 }

@@ -10,6 +10,18 @@ import (
 	"sluice/internal/setting"
 )
 
+// router gives each message to the sessions and triggers that subscribe to it.
+type router struct {
+	broker  *Broker
+	filters filters
+	// quick and targets are scratch buffers. quick has the messages of the present
+	// pass that need no commit.
+	quick   batch
+	targets []target
+	// passes and routed count passes and messages.
+	passes, routed uint64
+}
+
 // publication is a message on its way in.
 type publication struct {
 	mqtt.Publish
@@ -24,10 +36,10 @@ type publication struct {
 	effect  *Effect
 }
 
-// noRoom is why a publisher has to wait. Nothing of its message was taken.
-type noRoom struct{ error }
+// mustWait is why a publisher has to wait. Nothing of its message was taken.
+type mustWait struct{ error }
 
-func (e noRoom) Unwrap() error { return e.error }
+func (e mustWait) Unwrap() error { return e.error }
 
 // pass is one publisher's run of messages, routed in one hold of the lock.
 //
@@ -36,13 +48,14 @@ func (e noRoom) Unwrap() error { return e.error }
 // overtakes another.
 type pass struct {
 	durable bool
-	// The disk and each journal are asked for room once in a pass.
+	// The disk and each journal are asked for free space once in a pass.
 	diskAsked bool
 	diskFull  error
 }
 
-// aim lets a subscriber that several filters match be found among the targets.
-type aim struct {
+// targetIndex is a subscriber's place among the targets of the message being routed,
+// so that it gets one copy however many of its filters match.
+type targetIndex struct {
 	// message is the count of routed messages when index was set.
 	message uint64
 	index   int
@@ -59,17 +72,18 @@ type target struct {
 	share string
 }
 
-// route hands p to all who subscribe to it, or to none. The error is a noRoom or
+// route hands p to all who subscribe to it, or to none. The error is a mustWait or
 // an *mqtt.Error. The caller ends the pass with flush.
-func (b *Broker) route(pass *pass, p *publication) error {
-	targets := b.match(p)
+func (rt *router) route(pass *pass, p *publication) error {
+	b := rt.broker
+	targets := rt.match(p)
 	if p.Size > 0 {
-		if err := b.checkOversized(p, targets); err != nil {
+		if err := rt.checkOversized(p, targets); err != nil {
 			return err
 		}
 	}
 	if !p.forced {
-		if err := b.checkRoom(pass, p, targets); err != nil {
+		if err := rt.checkLimits(pass, p, targets); err != nil {
 			return err
 		}
 	}
@@ -80,8 +94,8 @@ func (b *Broker) route(pass *pass, p *publication) error {
 			expires = time.Now().Add(max(seconds(life), time.Second/2)).UnixMilli()
 		}
 	}
-	if len(b.replays) > 0 && !p.hidden {
-		b.replayAhead(pass, p.Topic)
+	if len(b.replays.active) > 0 && !p.hidden {
+		b.replays.sendAhead(pass, p.Topic)
 	}
 	if p.Retained {
 		if err := b.retain(pass, p, expires); err != nil {
@@ -90,43 +104,44 @@ func (b *Broker) route(pass *pass, p *publication) error {
 	}
 	if p.effect != nil {
 		pass.durable = true
-		b.open.effects = append(b.open.effects, p.effect)
-		b.open.size += len(p.Payload) + partOverhead
+		b.rounds.open.effects = append(b.rounds.open.effects, p.effect)
+		b.rounds.open.size += len(p.Payload) + partOverhead
 	}
 	b.counts.Received++
-	b.enqueue(pass, &p.Message, expires, targets)
+	rt.enqueue(pass, &p.Message, expires, targets)
 	return nil
 }
 
 // match lists who gets p. The list lasts until the next call.
-func (b *Broker) match(p *publication) []target {
-	b.routed++
-	b.targets = b.targets[:0]
+func (rt *router) match(p *publication) []target {
+	rt.routed++
+	rt.targets = rt.targets[:0]
 	if p.unseen {
 		return nil
 	}
-	hidden := p.hidden || b.config().hides(p.Topic)
-	b.filters.tree.Match(p.Topic, func(groups []*group) {
+	hidden := p.hidden || rt.broker.config().hides(p.Topic)
+	rt.filters.tree.Match(p.Topic, func(groups []*group) {
 		for _, g := range groups {
 			if g.name != "" {
-				if sub := b.choose(g, hidden); sub != nil {
-					b.aimAt(sub, p, true)
+				if sub := rt.choose(g, hidden); sub != nil {
+					rt.addTarget(sub, p, true)
 				}
 				continue
 			}
 			for _, sub := range g.members {
 				if sub.session == nil || !hidden && (!sub.NoLocal || sub.session != p.from) {
-					b.aimAt(sub, p, false)
+					rt.addTarget(sub, p, false)
 				}
 			}
 		}
 	})
-	return b.targets
+	return rt.targets
 }
 
 // choose takes the members of a shared subscription in turn, and passes over
 // those who are slow or away while there are others.
-func (b *Broker) choose(g *group, hidden bool) *subscription {
+func (rt *router) choose(g *group, hidden bool) *subscription {
+	b := rt.broker
 	var best *subscription
 	bestRank := 0
 	for i := range g.members {
@@ -140,7 +155,7 @@ func (b *Broker) choose(g *group, hidden bool) *subscription {
 			rank = 1
 		case s.owner == nil:
 			rank = 2
-		case !b.inMemory(s):
+		case !b.memory.fits(s):
 			rank = 3
 		}
 		if rank > bestRank {
@@ -156,20 +171,20 @@ func (b *Broker) choose(g *group, hidden bool) *subscription {
 	return best
 }
 
-// aimAt adds a target, or merges sub into its subscriber's. A shared
+// addTarget adds a target, or merges sub into its subscriber's. A shared
 // subscription gives a session a copy of its own (MQTT 5, 4.8.2).
-func (b *Broker) aimAt(sub *subscription, p *publication, shared bool) {
-	a := &aim{}
+func (rt *router) addTarget(sub *subscription, p *publication, shared bool) {
+	a := &targetIndex{}
 	if sub.trigger != nil {
-		a = &sub.trigger.aim
+		a = &sub.trigger.targetIndex
 	} else if !shared {
-		a = &sub.session.aim
+		a = &sub.session.targetIndex
 	}
-	if a.message != b.routed {
-		a.message, a.index = b.routed, len(b.targets)
-		b.targets = append(b.targets, target{session: sub.session, trigger: sub.trigger})
+	if a.message != rt.routed {
+		a.message, a.index = rt.routed, len(rt.targets)
+		rt.targets = append(rt.targets, target{session: sub.session, trigger: sub.trigger})
 	}
-	t := &b.targets[a.index]
+	t := &rt.targets[a.index]
 	t.qos = max(t.qos, min(sub.QoS, p.QoS))
 	if shared && t.qos > 0 {
 		t.share = sub.Filter
@@ -182,7 +197,7 @@ func (b *Broker) aimAt(sub *subscription, p *publication, shared bool) {
 
 // checkOversized lets a message above limits.message through only if that loses
 // nothing silently: triggers keep it as a dead letter, but clients cannot.
-func (b *Broker) checkOversized(p *publication, targets []target) error {
+func (rt *router) checkOversized(p *publication, targets []target) error {
 	onlyTriggers := len(targets) > 0 && !p.Retained
 	for i := range targets {
 		onlyTriggers = onlyTriggers && targets[i].trigger != nil
@@ -190,7 +205,7 @@ func (b *Broker) checkOversized(p *publication, targets []target) error {
 	if onlyTriggers {
 		return nil
 	}
-	return b.tooLarge(p.Size)
+	return rt.broker.tooLarge(p.Size)
 }
 
 func (b *Broker) tooLarge(size int) *mqtt.Error {
@@ -202,22 +217,23 @@ func refusal(reason mqtt.Reason, format string, args ...any) *mqtt.Error {
 	return &mqtt.Error{Reason: reason, Text: fmt.Sprintf(format, args...)}
 }
 
-func (b *Broker) checkRoom(pass *pass, p *publication, targets []target) error {
+func (rt *router) checkLimits(pass *pass, p *publication, targets []target) error {
+	b := rt.broker
 	if p.effect != nil && p.effect.Device != "" && b.events != nil {
 		if err := b.events.Full(p.effect.Device); err != nil {
-			return noRoom{err}
+			return mustWait{err}
 		}
 	}
 	needsDisk := p.effect != nil || p.Retained && len(p.Payload) > 0
 	for i := range targets {
 		switch t := &targets[i]; {
 		case t.trigger != nil:
-			if err := t.trigger.full(b.passes); err != nil {
-				return noRoom{fmt.Errorf("trigger %s takes no messages: %w", t.trigger.Trigger, err)}
+			if err := t.trigger.full(rt.passes); err != nil {
+				return mustWait{fmt.Errorf("trigger %s takes no messages: %w", t.trigger.Trigger, err)}
 			}
 		case t.qos == 0:
 		case b.holdsPublishers(t.session):
-			return noRoom{fmt.Errorf("%v are waiting for client %s; let it take them, discard them with `sluice session end %d`, or raise broker.limits.queue",
+			return mustWait{fmt.Errorf("%v are waiting for client %s; let it take them, discard them with `sluice session end %d`, or raise broker.limits.queue",
 				setting.Size(t.session.waiting()), t.session.label, t.session.key)}
 		default:
 			needsDisk = needsDisk || b.mustStore(t)
@@ -225,7 +241,7 @@ func (b *Broker) checkRoom(pass *pass, p *publication, targets []target) error {
 	}
 	if needsDisk {
 		if err := b.diskFull(pass); err != nil {
-			return noRoom{err}
+			return mustWait{err}
 		}
 	}
 	return nil
@@ -239,11 +255,12 @@ func (b *Broker) diskFull(pass *pass) error {
 }
 
 func (b *Broker) mustStore(t *target) bool {
-	return t.qos > 0 && t.session.persistent() || !b.inMemory(t.session)
+	return t.qos > 0 && t.session.persistent() || !b.memory.fits(t.session)
 }
 
 // enqueue gives m to its targets. The caller has checked the limits for QoS 1 and 2.
-func (b *Broker) enqueue(pass *pass, m *message.Message, expires int64, targets []target) {
+func (rt *router) enqueue(pass *pass, m *message.Message, expires int64, targets []target) {
+	b := rt.broker
 	sessions := targets[:0]
 	for i := range targets {
 		t := &targets[i]
@@ -265,14 +282,14 @@ func (b *Broker) enqueue(pass *pass, m *message.Message, expires int64, targets 
 		sessions = append(sessions, *t)
 	}
 	if pass.durable {
-		b.hurry()
+		b.rounds.commitNow()
 	}
 	if len(sessions) == 0 {
 		return
 	}
-	batch := &b.quick
+	batch := &rt.quick
 	if pass.durable {
-		batch = &b.open.batch
+		batch = &b.rounds.open.batch
 	}
 	offset := len(batch.data)
 	batch.data = appendTimed(batch.data, m, expires)
@@ -302,22 +319,23 @@ type batch struct {
 	parts []*part
 }
 
-// flush ends a pass. It must come before the lock is let go.
-func (b *Broker) flush() {
-	b.passes++
-	if len(b.quick.parts) == 0 {
+// flush ends a pass. It must come before the lock is released.
+func (rt *router) flush() {
+	rt.passes++
+	if len(rt.quick.parts) == 0 {
 		return
 	}
-	shared := &blob{data: bytes.Clone(b.quick.data)}
-	for _, p := range b.quick.parts {
+	shared := &blob{data: bytes.Clone(rt.quick.data)}
+	for _, p := range rt.quick.parts {
 		s := p.session
-		if s.quick, p.blob = nil, shared; s.owner != nil {
-			b.push(s, p)
+		s.quick, p.blob = nil, shared
+		if s.owner != nil {
+			rt.broker.memory.push(s, p)
 			s.owner.wake()
 		}
 	}
-	clear(b.quick.parts)
-	b.quick = batch{data: emptied(b.quick.data, roundSize), parts: b.quick.parts[:0]}
+	clear(rt.quick.parts)
+	rt.quick = batch{data: emptied(rt.quick.data, roundSize), parts: rt.quick.parts[:0]}
 }
 
 // emptied gives buf for use again, unless it has grown past keep bytes.

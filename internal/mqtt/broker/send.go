@@ -33,10 +33,10 @@ func (c *client) wake() {
 // hasWork reports whether a message could go out now.
 func (c *client) hasWork() bool {
 	s := c.session
-	return s.mustLoad() || s.replayDue() || (len(s.parts) > 0 || c.board != nil && len(c.board.queue) > 0) && s.mayFly(c.quota)
+	return s.mustLoad() || s.replayDue() || (len(s.parts) > 0 || c.board != nil && len(c.board.queue) > 0) && s.maySend(c.quota)
 }
 
-// write sends all that is ready, with the lock let go for each write.
+// write sends all that is ready, and releases the lock for each write.
 func (c *client) write() {
 	b := c.broker
 	defer b.tasks.Done()
@@ -48,9 +48,9 @@ func (c *client) write() {
 	for c.writeOnce(w) {
 	}
 	// After the last write, writing stays set, so that no other writer starts.
-	last := c.closing && len(c.gates) == 0
+	last := c.closing && len(c.deferred) == 0
 	if last && c.listener.closed {
-		c.backstop.Reset(parting)
+		c.forceClose.Reset(closeTime)
 	}
 	c.writing = last
 	b.mu.Unlock()
@@ -78,7 +78,7 @@ func (c *client) writeOnce(w *writer) bool {
 		for len(w.out) < writeSize && w.large == nil && b.take(s, c.quota, &w.next) {
 			c.appendDelivery(w)
 		}
-		b.settle(s)
+		b.releaseFinished(s)
 		if len(w.out) == 0 && s.mustLoad() {
 			if err := b.load(context.Background(), s); err != nil {
 				c.close(refusal(mqtt.UnspecifiedError, "%v", err))
@@ -89,10 +89,10 @@ func (c *client) writeOnce(w *writer) bool {
 	if len(w.out) == 0 {
 		return c.receiving() && c.session.replayDue()
 	}
-	sleep.Wake(c.room)
+	sleep.Wake(c.uncongested)
 	if w.large != nil {
-		b.pin(w.next.blob)
-		defer b.unpin(w.next.blob)
+		b.memory.pin(w.next.blob)
+		defer b.memory.unpin(w.next.blob)
 	}
 	err := c.writeUnlocked(w.out, len(w.out) > replies, sent)
 	for ; err == nil && len(w.large) > 0; w.large = w.large[min(len(w.large), 4*writeSize):] {
@@ -106,9 +106,9 @@ func (c *client) writeOnce(w *writer) bool {
 }
 
 // receiving reports whether the client may be sent messages, and not only replies.
-func (c *client) receiving() bool { return c.session != nil && c.greeted && !c.paused }
+func (c *client) receiving() bool { return c.session != nil && c.connackQueued && !c.paused }
 
-// writeUnlocked lets go of the lock to write data, and then to make the calls in sent.
+// writeUnlocked releases the lock to write data, and then to make the calls in sent.
 func (c *client) writeUnlocked(data []byte, hasMessages bool, sent []func()) error {
 	c.broker.mu.Unlock()
 	_, err := c.conn.Write(data)
@@ -141,7 +141,7 @@ func (c *client) appendDelivery(w *writer) {
 		return
 	}
 	topic, newAlias := d.Topic, false
-	if c.version == mqtt.V5 && (d.expires != 0 || len(d.ids) > 0 || c.oursLeft > 0 || len(c.ours) > 0) {
+	if c.version == mqtt.V5 && (d.expires != 0 || len(d.ids) > 0 || c.outAliasesLeft > 0 || len(c.outAliases) > 0) {
 		newAlias = c.addProperties(w)
 	}
 	if d.PacketSize(c.version) > c.maxPacket { // MQTT-3.1.2-25
@@ -153,11 +153,11 @@ func (c *client) appendDelivery(w *writer) {
 		return
 	}
 	if newAlias {
-		if c.ours == nil {
-			c.ours = map[string]uint32{}
+		if c.outAliases == nil {
+			c.outAliases = map[string]uint32{}
 		}
-		c.ours[strings.Clone(topic)] = uint32(len(c.ours) + 1)
-		c.oursLeft--
+		c.outAliases[strings.Clone(topic)] = uint32(len(c.outAliases) + 1)
+		c.outAliasesLeft--
 	}
 	c.broker.counts.Sent++
 	if len(d.Payload) > writeSize {
@@ -176,10 +176,10 @@ func (c *client) addProperties(w *writer) (newAlias bool) {
 		left := max(d.expires-time.Now().UnixMilli(), 0)
 		props = props.AddUint(mqtt.MessageExpiry, uint32((left+999)/1000))
 	}
-	if alias, ok := c.ours[d.Topic]; ok {
+	if alias, ok := c.outAliases[d.Topic]; ok {
 		props, d.Topic = props.AddUint(mqtt.TopicAlias, alias), ""
-	} else if newAlias = c.oursLeft > 0; newAlias {
-		props = props.AddUint(mqtt.TopicAlias, uint32(len(c.ours)+1))
+	} else if newAlias = c.outAliasesLeft > 0; newAlias {
+		props = props.AddUint(mqtt.TopicAlias, uint32(len(c.outAliases)+1))
 	}
 	w.props, d.Props = props, props
 	return newAlias

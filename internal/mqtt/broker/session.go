@@ -17,6 +17,14 @@ type owner interface {
 	wake()
 }
 
+// sessions starts and ends the sessions.
+type sessions struct {
+	broker *Broker
+	// byID leaves out those with no client id.
+	byID    map[string]*session
+	lastKey int64
+}
+
 // session is what the broker keeps for one client id.
 type session struct {
 	// key names the session in the store. It is never used again.
@@ -41,16 +49,16 @@ type session struct {
 
 	subscriptions map[string]*subscription
 	replays       []*replay
-	// taken has the ids of the client's QoS 2 messages that it has not released.
-	taken  mqtt.IDSet
-	window window
+	// unreleased has the ids of the client's QoS 2 messages that it has not released.
+	unreleased mqtt.IDSet
+	window     window
 	queue
 	overflow
-	aim
-	// lends is set while a clean session is connected, and lent is the size of its loans.
-	lends bool
-	loans []loan
-	lent  int
+	targetIndex
+	// keepsCopies is set while a clean session is connected, and copiesSize is the size of sharedCopies.
+	keepsCopies  bool
+	sharedCopies []sharedCopy
+	copiesSize   int
 
 	// recorded means that the store has a row for the session, and spilled that
 	// it has had some for its queue.
@@ -67,45 +75,48 @@ func (s *session) persistent() bool { return s.expiry > 0 }
 // for its will, which is published after a crash.
 func (s *session) kept() bool { return s.recorded || s.persistent() || s.will != nil && s.id != "" }
 
-func (b *Broker) newSession(id, user, label string) *session {
-	b.lastKey++
-	s := &session{key: b.lastKey, id: id, user: user, label: label}
+func (ss *sessions) add(id, user, label string) *session {
+	ss.lastKey++
+	s := &session{key: ss.lastKey, id: id, user: user, label: label}
 	if id != "" {
-		b.sessions[id] = s
+		ss.byID[id] = s
 	}
 	return s
 }
 
 // attach gives the session an owner.
-func (b *Broker) attach(s *session, o owner) {
+func (ss *sessions) attach(s *session, o owner) {
 	s.stopTimer()
-	s.owner, s.left, s.edited, s.stale = o, time.Time{}, true, b.open.id-1
+	s.owner, s.left, s.edited, s.stale = o, time.Time{}, true, ss.broker.rounds.open.id-1
 	s.progressed = time.Now()
 }
 
 // detach is for when the owner has gone.
-func (b *Broker) detach(s *session) {
+func (ss *sessions) detach(s *session) {
+	b := ss.broker
 	s.owner, s.left, s.edited = nil, time.Now(), true
-	if s.lends && b.hasHeirs(s) {
-		b.end(s)
+	if s.keepsCopies && ss.sharesGroup(s) {
+		ss.end(s)
 		return
 	}
-	b.rewind(s)
-	if b.age(s); !s.ended {
-		b.save(s)
+	b.memory.rewind(s)
+	ss.expire(s)
+	if !s.ended {
+		b.rounds.save(s)
 	}
 }
 
-// age does what is due for a session with no owner, and sets its timer for what
+// expire does what is due for a session with no owner, and sets its timer for what
 // is due next.
-func (b *Broker) age(s *session) {
+func (ss *sessions) expire(s *session) {
+	b := ss.broker
 	away, life := time.Since(s.left), seconds(s.expiry)
 	if limit := b.config().Limits.SessionExpiry; limit > 0 {
 		life = min(life, limit)
 	}
 	if s.expiry != forever || life < seconds(forever) {
 		if away >= life {
-			b.end(s)
+			ss.end(s)
 			return
 		}
 	} else {
@@ -114,20 +125,21 @@ func (b *Broker) age(s *session) {
 	next := life
 	if s.will != nil {
 		if delay := seconds(mqtt.Properties(s.will.Props).UintOr(mqtt.WillDelay, 0)); away >= delay {
-			b.publishWill(s)
-			b.save(s)
+			ss.publishWill(s)
+			b.rounds.save(s)
 		} else {
 			next = min(next, delay)
 		}
 	}
-	if s.stopTimer(); next == math.MaxInt64 || b.stopping {
+	s.stopTimer()
+	if next == math.MaxInt64 || b.stopping {
 		return
 	}
 	s.timer = time.AfterFunc(next-away, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		if s.owner == nil && !s.ended && !b.stopping {
-			b.age(s)
+			ss.expire(s)
 		}
 	})
 }
@@ -142,27 +154,29 @@ func (s *session) stopTimer() {
 }
 
 // end discards a session that has no owner, with what only it was to get.
-func (b *Broker) end(s *session) {
+func (ss *sessions) end(s *session) {
+	b := ss.broker
 	s.stopTimer()
 	s.ended = true
-	heirs := b.hasHeirs(s)
+	shared := ss.sharesGroup(s)
 	for _, sub := range s.subscriptions {
-		b.filters.remove(sub)
-		b.endReplay(sub)
+		b.router.filters.remove(sub)
+		b.replays.end(sub)
 	}
-	delete(b.sessions, s.id)
-	delete(b.unsaved, s)
-	b.publishWill(s)
-	if heirs {
-		b.bequeath(s)
+	delete(ss.byID, s.id)
+	delete(b.rounds.unsaved, s)
+	ss.publishWill(s)
+	if shared {
+		ss.startHandover(s)
 	} else if s.recorded || s.spilled {
-		b.open.ended = append(b.open.ended, s.key)
-		b.hurry()
+		b.rounds.open.ended = append(b.rounds.open.ended, s.key)
+		b.rounds.commitNow()
 	}
 }
 
-// publishWill does not wait for room: there is nobody left to slow down.
-func (b *Broker) publishWill(s *session) {
+// publishWill ignores the limits on space: there is nobody left to slow down.
+func (ss *sessions) publishWill(s *session) {
+	b := ss.broker
 	will := s.will
 	if will == nil {
 		return
@@ -171,7 +185,7 @@ func (b *Broker) publishWill(s *session) {
 	p := publication{from: s, forced: true}
 	p.Message = messageOf(will)
 	p.Props = mqtt.Properties(nil).AddExcept(will.Props, mqtt.WillDelay)
-	if err := b.route(&pass{durable: true}, &p); err != nil {
+	if err := b.router.route(&pass{durable: true}, &p); err != nil {
 		b.warn("a will was not published", "client", s.label, "error", err)
 	}
 }

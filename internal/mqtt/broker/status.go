@@ -13,7 +13,7 @@ type Status struct {
 	Retained    int `json:"retained"`
 	// Queued is the bytes of messages that wait on disk, counted for each session.
 	Queued int64 `json:"queued_bytes"`
-	// Waiting is the number of publishers that are waiting for room.
+	// Waiting is the number of publishers that a limit holds up.
 	Waiting int `json:"waiting"`
 	// Overflowing is the number of subscribers that are losing their oldest messages.
 	Overflowing int `json:"overflowing"`
@@ -41,9 +41,9 @@ func (b *Broker) Status() Status {
 	defer b.mu.Unlock()
 	status := Status{
 		Health: health.Of(""), Listen: listen, Counts: b.counts,
-		Connections: len(b.clients), Sessions: len(b.sessions), Retained: b.retained.tree.Len(), Waiting: len(b.stalled),
+		Connections: len(b.clients), Sessions: len(b.sessions.byID), Retained: b.retained.tree.Len(), Waiting: len(b.holding),
 	}
-	for s := range b.listed() {
+	for s := range b.sessions.listed() {
 		status.Queued += s.stored
 		if problem := b.lossProblem(s); problem != "" {
 			status.Overflowing++
@@ -53,13 +53,13 @@ func (b *Broker) Status() Status {
 			status.Keyless++
 		}
 	}
-	if problem, blocking := b.connections.problem(b.config().Limits.Connections); blocking {
+	if problem, blocking := b.listeners.connections.problem(b.config().Limits.Connections); blocking {
 		status.Health = health.Of(problem).Blocks()
 	} else if problem != "" {
 		status.Health = status.Or(health.Of(problem))
 	}
-	for c := range b.stalled {
-		status.Health = health.Of("publishers are waiting: " + c.stall.Error()).Blocks()
+	for c := range b.holding {
+		status.Health = health.Of("publishers are waiting: " + c.heldBecause.Error()).Blocks()
 		break
 	}
 	switch {
@@ -67,23 +67,23 @@ func (b *Broker) Status() Status {
 		status.Health = health.Of(errStopped.Error()).Blocks()
 	case !b.begun:
 		status.Health = health.Of("the embedded broker has not started yet").Blocks()
-	case b.failure != nil:
-		status.Health = health.Of(b.failure.Error()).Blocks()
+	case b.committer.failure != nil:
+		status.Health = health.Of(b.committer.failure.Error()).Blocks()
 	}
 	return status
 }
 
 // Used is the bytes that queues and retained messages take in the store. It takes
 // no lock, so Options.Full and a journal's quota may call it.
-func (b *Broker) Used() int64 { return b.queued.Load() + b.retained.size.Load() }
+func (b *Broker) Used() int64 { return b.committer.queued.Load() + b.retained.size.Load() }
 
 // Addresses gives the listeners as URLs, in the order of the config, with the
 // ports that they are bound to.
 func (b *Broker) Addresses() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	addresses := make([]string, len(b.listeners))
-	for i, l := range b.listeners {
+	addresses := make([]string, len(b.listeners.all))
+	for i, l := range b.listeners.all {
 		addresses[i] = l.bound.String()
 	}
 	return addresses

@@ -35,9 +35,9 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 			starts = append(starts, start)
 		default:
 			sub := &subscription{Subscription: asked, id: id, session: c.session}
-			isNew := b.subscribe(sub)
+			isNew := b.router.subscribe(sub)
 			if asked.RetainHandling == mqtt.RetainedAlways || isNew && asked.RetainHandling == mqtt.RetainedIfNew {
-				b.startReplay(sub, "")
+				b.replays.start(sub, "")
 			}
 		}
 		suback.Reasons = append(suback.Reasons, mqtt.Reason(asked.QoS))
@@ -46,8 +46,8 @@ func (c *client) subscribe(frame mqtt.Frame) error {
 	for _, start := range starts {
 		c.unlocked(start)
 	}
-	if s := c.session; s != nil && s.replayDue() && !b.open.full() {
-		b.advanceReplays(&c.pass, s)
+	if s := c.session; s != nil && s.replayDue() && !b.rounds.open.full() {
+		b.replays.advance(&c.pass, s)
 		if c.pass.durable {
 			c.await()
 		}
@@ -81,7 +81,7 @@ func (c *client) unsubscribe(frame mqtt.Frame) error {
 	}
 	unsuback := mqtt.Suback{Type: mqtt.UNSUBACK, ID: packet.ID}
 	for _, filter := range packet.Filters {
-		found := c.broker.unsubscribe(c.session, filter)
+		found := c.broker.router.unsubscribe(c.session, filter)
 		if c.board != nil {
 			c.unlocked(func() { found = c.board.Unsubscribe(filter) })
 		}

@@ -62,23 +62,23 @@ func (f *filters) remove(sub *subscription) {
 }
 
 // subscribe adds sub to its session, in place of any with the same filter.
-func (b *Broker) subscribe(sub *subscription) (isNew bool) {
+func (rt *router) subscribe(sub *subscription) (isNew bool) {
 	s := sub.session
-	isNew = !b.unsubscribe(s, sub.Filter)
+	isNew = !rt.unsubscribe(s, sub.Filter)
 	if s.subscriptions == nil {
 		s.subscriptions = map[string]*subscription{}
 	}
 	s.subscriptions[sub.Filter], s.edited = sub, true
-	b.filters.add(sub)
+	rt.filters.add(sub)
 	return isNew
 }
 
-func (b *Broker) unsubscribe(s *session, filter string) (found bool) {
+func (rt *router) unsubscribe(s *session, filter string) (found bool) {
 	sub, found := s.subscriptions[filter]
 	if found {
 		delete(s.subscriptions, filter)
-		b.filters.remove(sub)
-		b.endReplay(sub)
+		rt.filters.remove(sub)
+		rt.broker.replays.end(sub)
 		s.edited = true
 	}
 	return found

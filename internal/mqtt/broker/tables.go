@@ -123,7 +123,7 @@ func (r *round) write(tx *sqlite.Tx) error {
 
 // writeSessions comes first, so that the new batch can use the pages it frees.
 func (r *round) writeSessions(s *statements) {
-	for _, key := range slices.Concat(r.ended, r.dissolved) {
+	for _, key := range slices.Concat(r.ended, r.handedOver) {
 		s.exec(`DELETE FROM broker_sessions WHERE key = ?`, key)
 	}
 	for _, key := range r.ended {
@@ -188,23 +188,23 @@ func (b *Broker) recover(ctx context.Context) error {
 		name, filters   string
 		setup, progress []byte
 		data            []byte
-		queues          = map[int64]mark{}
+		queues          = map[int64]partEnd{}
 	)
 	query(`SELECT session, max(batch), sum(size) FROM broker_queue GROUP BY session`, func() error {
-		queues[key], newest, b.lastKey = mark{batch: last, size: size}, max(newest, last), max(b.lastKey, key)
+		queues[key], newest, b.sessions.lastKey = partEnd{batch: last, size: size}, max(newest, last), max(b.sessions.lastKey, key)
 		return nil
 	}, &key, &last, &size)
 	query(`SELECT key, setup, progress FROM broker_sessions`, func() error {
-		s, err := b.restore(key, setup, progress, queues[key].batch)
+		s, err := b.sessions.restore(key, setup, progress, queues[key].batch)
 		if err == nil {
-			s.stored, newest, b.lastKey = queues[key].size, max(newest, s.last, s.doubt), max(b.lastKey, key)
+			s.stored, newest, b.sessions.lastKey = queues[key].size, max(newest, s.last, s.maybeSent), max(b.sessions.lastKey, key)
 			delete(queues, key)
 		}
 		return err
 	}, &key, &setup, &progress)
 	query(fmt.Sprintf(`SELECT (SELECT coalesce(sum(length(picks) + %d), 0) FROM broker_queue)
 		+ (SELECT coalesce(sum(length(data) + %[1]d), 0) FROM broker_batches)`, rowOverhead), func() error {
-		b.queued.Store(size)
+		b.committer.queued.Store(size)
 		return nil
 	}, &size)
 	query(`SELECT data FROM broker_retained`, func() error {
@@ -213,7 +213,7 @@ func (b *Broker) recover(ctx context.Context) error {
 		return err
 	}, &data)
 	query(`SELECT name, filters FROM broker_triggers`, func() error {
-		b.known[name] = strings.Split(filters, filterSeparator)
+		b.triggers.known[name] = strings.Split(filters, filterSeparator)
 		return nil
 	}, &name, &filters)
 	query(`SELECT stream, run, n FROM broker_cursors`, func() error {
@@ -223,10 +223,10 @@ func (b *Broker) recover(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("broker: reading its sessions and retained messages: %w", err)
 	}
-	b.open = newRound(newest + 1)
+	b.rounds.open = newRound(newest + 1)
 	// The queues that are left belong to clean sessions, which ended with that run.
 	for key := range queues {
-		b.hurry().ended = append(b.open.ended, key)
+		b.rounds.commitNow().ended = append(b.rounds.open.ended, key)
 	}
 	return nil
 }

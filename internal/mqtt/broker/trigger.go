@@ -3,11 +3,22 @@ package broker
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/storage/journal"
 )
+
+// triggers has the local triggers.
+type triggers struct {
+	broker    *Broker
+	byJournal map[*journal.Journal]*trigger
+	// known has the filters that each trigger has been subscribed to before.
+	known map[string][]string
+	// subscribing lets one Subscribe run at a time.
+	subscribing sync.Mutex
+}
 
 // trigger is a local trigger, which the broker feeds by writing to its journal.
 type trigger struct {
@@ -15,9 +26,9 @@ type trigger struct {
 	subscriptions []*subscription
 	// batch is its share of the open round.
 	batch message.Batch
-	// unserved has the filters that have not yet been offered retained messages.
-	unserved []string
-	aim
+	// newFilters has the filters that have not yet been offered retained messages.
+	newFilters []string
+	targetIndex
 
 	// refusal is what the journal said in pass asked.
 	asked   uint64
@@ -33,40 +44,41 @@ func (t *trigger) full(pass uint64) error {
 
 func (b *Broker) journal(t *trigger, m *message.Message, qos byte, retained bool) {
 	if t.batch.Len() == 0 {
-		b.open.fed = append(b.open.fed, t)
+		b.rounds.open.triggers = append(b.rounds.open.triggers, t)
 	}
 	own, before := *m, t.batch.Size()
 	own.QoS, own.Retained, own.Duplicate = qos, retained, false
 	t.batch.Add(&own)
-	b.open.size += t.batch.Size() - before
+	b.rounds.open.size += t.batch.Size() - before
 }
 
 // Subscribe sets the local triggers. When it returns, the journals that are no
 // longer among them are not written again.
 func (b *Broker) Subscribe(subs []journal.Subscription) {
-	b.subscribing.Lock()
-	defer b.subscribing.Unlock()
+	b.triggers.subscribing.Lock()
+	defer b.triggers.subscribing.Unlock()
 	b.mu.Lock()
-	gone := b.triggers
-	b.triggers = make(map[*journal.Journal]*trigger, len(subs))
+	gone := b.triggers.byJournal
+	b.triggers.byJournal = make(map[*journal.Journal]*trigger, len(subs))
 	for _, sub := range subs {
 		t := gone[sub.Journal]
-		if delete(gone, sub.Journal); t == nil {
+		delete(gone, sub.Journal)
+		if t == nil {
 			t = &trigger{}
 		}
-		b.triggers[sub.Journal] = t
-		b.setFilters(t, sub)
+		b.triggers.byJournal[sub.Journal] = t
+		b.triggers.setFilters(t, sub)
 	}
 	for _, t := range gone {
-		b.setFilters(t, journal.Subscription{Journal: t.Journal})
+		b.triggers.setFilters(t, journal.Subscription{Journal: t.Journal})
 		t.Journal.SetSource(journal.Source{})
 	}
 	var last *round
 	if b.running() {
-		b.startTriggers()
+		b.triggers.start()
 	}
 	if len(gone) > 0 && b.begun {
-		last = b.hurry()
+		last = b.rounds.commitNow()
 	}
 	b.mu.Unlock()
 	if last != nil {
@@ -74,30 +86,32 @@ func (b *Broker) Subscribe(subs []journal.Subscription) {
 	}
 }
 
-func (b *Broker) setFilters(t *trigger, to journal.Subscription) {
+func (ts *triggers) setFilters(t *trigger, to journal.Subscription) {
+	b := ts.broker
 	for _, sub := range t.subscriptions {
-		b.filters.remove(sub)
+		b.router.filters.remove(sub)
 	}
-	var unserved []string
+	var newFilters []string
 	t.subscriptions = nil
 	for _, filter := range to.Filters {
 		sub := &subscription{trigger: t, Subscription: mqtt.Subscription{Filter: filter, QoS: to.QoS}}
 		t.subscriptions = append(t.subscriptions, sub)
-		b.filters.add(sub)
-		if !slices.Contains(t.Filters, filter) || slices.Contains(t.unserved, filter) {
-			unserved = append(unserved, filter)
+		b.router.filters.add(sub)
+		if !slices.Contains(t.Filters, filter) || slices.Contains(t.newFilters, filter) {
+			newFilters = append(newFilters, filter)
 		}
 	}
-	t.Subscription, t.unserved = to, unserved
+	t.Subscription, t.newFilters = to, newFilters
 }
 
-// startTriggers marks the triggers as listening, and gives their new filters the
+// start marks the triggers as listening, and gives their new filters the
 // retained messages. That a filter has had them commits together with them.
-func (b *Broker) startTriggers() {
-	for _, t := range b.triggers {
-		known := b.known[t.Trigger]
+func (ts *triggers) start() {
+	b := ts.broker
+	for _, t := range ts.byJournal {
+		known := ts.known[t.Trigger]
 		served := map[string]bool{}
-		for _, filter := range t.unserved {
+		for _, filter := range t.newFilters {
 			if isShared(filter) || t.Retained == "ignore" || t.Retained != "always" && slices.Contains(known, filter) {
 				continue
 			}
@@ -105,12 +119,13 @@ func (b *Broker) startTriggers() {
 				if m != nil && !served[topic] {
 					served[topic] = true
 					b.journal(t, &m.Message, min(t.QoS, m.QoS), true)
-					b.hurry()
+					b.rounds.commitNow()
 				}
 			}
 		}
-		if t.unserved = nil; len(t.Filters) > 0 && !slices.Equal(known, t.Filters) {
-			b.known[t.Trigger], b.hurry().known[t.Trigger] = t.Filters, t.Filters
+		t.newFilters = nil
+		if len(t.Filters) > 0 && !slices.Equal(known, t.Filters) {
+			ts.known[t.Trigger], b.rounds.commitNow().known[t.Trigger] = t.Filters, t.Filters
 		}
 		t.Journal.SetSource(journal.Source{Listening: true, GrantedQoS: t.QoS})
 	}
@@ -121,8 +136,8 @@ func (b *Broker) Forget(ctx context.Context, sub journal.Subscription) error {
 	if err := b.lockRunning(ctx); err != nil {
 		return err
 	}
-	r := b.hurry()
-	delete(b.known, sub.Trigger)
+	r := b.rounds.commitNow()
+	delete(b.triggers.known, sub.Trigger)
 	r.known[sub.Trigger] = nil
 	b.mu.Unlock()
 	return r.wait(ctx)

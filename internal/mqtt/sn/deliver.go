@@ -39,7 +39,8 @@ func (s *sender) queue(frame mqtt.Frame) error {
 	var err error
 	switch frame.Type {
 	case mqtt.PINGRESP:
-		if s.probing = false; s.state == awake && len(s.pending) == 0 {
+		s.probing = false
+		if s.state == awake && len(s.pending) == 0 {
 			s.sleep()
 			s.send(packet{kind: pingresp})
 		}
@@ -73,7 +74,8 @@ func (s *sender) resume() {
 func (s *sender) deliver() {
 	for s.listening() && s.unanswered.kind == 0 && len(s.pending) > 0 {
 		p := s.packetFor(&s.pending[0])
-		if s.send(p); p.kind == publish && p.flags.qos() == 0 {
+		s.send(p)
+		if p.kind == publish && p.flags.qos() == 0 {
 			s.finish()
 			continue
 		}
@@ -120,7 +122,8 @@ func (s *sender) sendAgain() {
 	if s.unanswered.kind == 0 || !s.listening() {
 		return
 	}
-	if s.retries++; s.retries > maxRetries {
+	s.retries++
+	if s.retries > maxRetries {
 		s.lose()
 		return
 	}

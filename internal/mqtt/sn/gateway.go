@@ -99,7 +99,7 @@ func (g *Gateway) receive(ctx context.Context, datagram []byte, from netip.AddrP
 	case s == nil && p.kind == connect:
 		s = g.admit(ctx, p, from)
 	case s == nil && p.asksForAnswer():
-		// Nothing is shorter, so a stranger never gets back more than it sent.
+		// Nothing is shorter, so an unknown sender never gets back more than it sent.
 		g.send(packet{kind: disconnect}, from)
 	}
 	if s != nil && err == nil {

@@ -44,7 +44,7 @@ func (s *sender) request(p packet) {
 	}
 }
 
-// await notes that p is going to the broker, and gives its MQTT packet id. A
+// await records that p is going to the broker, and gives its MQTT packet id. A
 // packet that is sent again while the first is under way goes no further.
 func (s *sender) await(p packet) (uint16, bool) {
 	id := cmp.Or(p.id, mqtt.MaxID)
@@ -65,7 +65,8 @@ func (s *sender) publish(p packet) {
 	out := mqtt.Publish{Message: message.Message{Topic: topic, Payload: p.data, Retained: p.flags&retainFlag != 0}}
 	if qos := p.flags.qos(); qos == 1 || qos == 2 {
 		var ok bool
-		if out.ID, ok = s.await(p); !ok {
+		out.ID, ok = s.await(p)
+		if !ok {
 			return
 		}
 		out.QoS = qos
@@ -129,7 +130,8 @@ func (s *sender) answer(frame mqtt.Frame) error {
 	p := packet{kind: puback, id: asked.id, topic: asked.topic, code: returnCode(ack.Reason)}
 	switch {
 	case frame.Type == mqtt.SUBACK:
-		if p.kind = suback; p.code == accepted {
+		p.kind = suback
+		if p.code == accepted {
 			p.flags = qosFlags(byte(ack.Reason))
 		}
 	case frame.Type == mqtt.UNSUBACK:

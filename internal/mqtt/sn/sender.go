@@ -92,7 +92,8 @@ func (s *sender) run(ctx context.Context) {
 func (s *sender) drain() {
 	for s.frames != nil {
 		frame, ok := <-s.frames
-		if s.pending = nil; !ok || s.fromBroker(frame) != nil {
+		s.pending = nil
+		if !ok || s.fromBroker(frame) != nil {
 			s.end(packet{kind: disconnect})
 		}
 	}
@@ -132,7 +133,7 @@ func (s *sender) end(last packet) {
 func (s *sender) hangUp() {
 	if s.link != nil {
 		_ = s.link.Close()
-		for range s.frames { //nolint:revive // The reader must be let go.
+		for range s.frames { //nolint:revive // The reading goroutine must be able to end.
 		}
 	}
 	s.link, s.frames = nil, nil
@@ -152,7 +153,8 @@ func tolerance(seconds uint16) time.Duration { return time.Duration(seconds) * t
 func (s *sender) fromClient(p packet) {
 	switch {
 	case p.kind == connect && s.state != dialing:
-		if s.hello, s.patience = p, connectTime; p.flags&willFlag == 0 {
+		s.hello, s.patience = p, connectTime
+		if p.flags&willFlag == 0 {
 			s.connect()
 		} else {
 			s.state = givingWill
@@ -166,7 +168,8 @@ func (s *sender) fromClient(p packet) {
 		s.sayGoodbye()
 		s.end(packet{kind: disconnect})
 	case s.state == givingWill && p.kind == willTopic:
-		if s.setWillTopic(p); len(p.data) == 0 {
+		s.setWillTopic(p)
+		if len(p.data) == 0 {
 			s.connect()
 		} else {
 			s.send(packet{kind: willMsgReq})

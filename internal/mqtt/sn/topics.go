@@ -36,7 +36,7 @@ func newTopics() topics {
 	return topics{first: first, entries: []topic{{}}, index: map[string]int{}}
 }
 
-// add gives the entry for name, or 0 if there is no room.
+// add gives the entry for name, or 0 if the table is full.
 func (t *topics) add(name string) int {
 	i := t.index[name]
 	if i == 0 && len(t.entries) <= maxTopics && t.size+len(name) <= maxTopicBytes {

@@ -51,14 +51,14 @@ func (b *Broker) withoutKeys(s *Session) {
 }
 
 // listed gives the sessions that have a client id, and those of boards with no key yet.
-func (b *Broker) listed() iter.Seq[*session] {
+func (ss *sessions) listed() iter.Seq[*session] {
 	return func(yield func(*session) bool) {
-		for _, s := range b.sessions {
+		for _, s := range ss.byID {
 			if !yield(s) {
 				return
 			}
 		}
-		for c := range b.clients {
+		for c := range ss.broker.clients {
 			if c.keyTimer != nil && !yield(c.session) {
 				return
 			}
@@ -70,7 +70,7 @@ func (b *Broker) listed() iter.Seq[*session] {
 func (b *Broker) Sessions(after int64, limit int) []Session {
 	var found []*session
 	b.mu.Lock()
-	for s := range b.listed() {
+	for s := range b.sessions.listed() {
 		if s.key > after {
 			found = append(found, s)
 		}
@@ -93,8 +93,9 @@ func (b *Broker) EndSession(ctx context.Context, id int64) (was Session, found b
 	if err := b.lockRunning(ctx); err != nil {
 		return was, false, err
 	}
-	for s := range b.listed() {
-		if found = s.key == id; !found {
+	for s := range b.sessions.listed() {
+		found = s.key == id
+		if !found {
 			continue
 		}
 		was = b.describe(s)
@@ -102,7 +103,7 @@ func (b *Broker) EndSession(ctx context.Context, id int64) (was Session, found b
 			c.close(refusal(mqtt.AdministrativeAction, "the admin has ended its session"))
 		}
 		if !s.ended {
-			b.end(s)
+			b.sessions.end(s)
 		}
 		b.log.Warn("a session was ended by the admin", "client", s.label, "queued_bytes", was.Queued)
 		break

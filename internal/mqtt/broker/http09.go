@@ -10,25 +10,25 @@ import (
 // maxHeader bounds the head of an HTTP request.
 const maxHeader = 16 << 10
 
-// bareListener lets net/http take "GET /path" with no version and no headers
+// http09Listener lets net/http take "GET /path" with no version and no headers
 // (HTTP/0.9), which is what firmware for AT modems sends.
-type bareListener struct{ net.Listener }
+type http09Listener struct{ net.Listener }
 
-func (l bareListener) Accept() (net.Conn, error) {
+func (l http09Listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &bareConn{Conn: conn}, nil
+	return &http09Conn{Conn: conn}, nil
 }
 
-type bareConn struct {
+type http09Conn struct {
 	net.Conn
 	// completed is nil until the first line has been read.
 	completed io.Reader
 }
 
-func (c *bareConn) Read(p []byte) (int, error) {
+func (c *http09Conn) Read(p []byte) (int, error) {
 	if c.completed == nil {
 		rest := bufio.NewReader(c.Conn)
 		// A line that is too long or cut short is passed on as it is.
