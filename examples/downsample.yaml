@@ -17,7 +17,7 @@ triggers:
       sensor: key
       minute: opened
       temp: value
-      late: reason == "late"
+      amended: reason == "amended"
     service: archive
 
 services:
@@ -34,12 +34,16 @@ tests:
       - advance: 5s
       - expect:
           service: archive
-          value: {sensor: oven, minute: "2030-01-01T12:00:00Z", temp: {minimum: 180, average: 182.5, maximum: 185}, late: false}
+          value: {sensor: oven, minute: "2030-01-01T12:00:00Z", temp: {minimum: 180, average: 182.5, maximum: 185}, amended: false}
 
-  - name: a reading for a minute that has closed is marked, not dropped
+  - name: a reading for a minute that has closed amends it
     start: 2030-01-01T12:05:00Z
     steps:
       - publish: {topic: plant/oven/telemetry, payload: {ts: "2030-01-01T12:00:30Z", temp: 181}}
+      - advance: 2s
+      - expect: {service: archive}
+      - publish: {topic: plant/oven/telemetry, payload: {ts: "2030-01-01T12:00:10Z", temp: 183}}
+      - advance: 2s
       - expect:
           service: archive
-          value: {sensor: oven, minute: "2030-01-01T12:00:00Z", temp: {minimum: 181, average: 181, maximum: 181}, late: true}
+          value: {sensor: oven, minute: "2030-01-01T12:00:00Z", temp: {minimum: 181, average: 182, maximum: 183}, amended: true}

@@ -80,6 +80,8 @@ func (r reference) takes(below *strings.Builder, path string, t reflect.Type, ke
 			return link + " or a single value"
 		}
 		return link
+	case len(wordsOf(t)) > 0:
+		return "list: `" + strings.Join(wordsOf(t), "`, `") + "`"
 	case decodesItself(t):
 		return "any YAML"
 	case t.Kind() == reflect.Struct:

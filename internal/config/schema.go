@@ -62,6 +62,10 @@ func valueSchema(t reflect.Type, key setting.Key) *schema {
 			key.Choices = short.Words()
 		}
 		return &schema{AnyOf: []*schema{structSchema(t), scalarSchema(reflect.TypeFor[string](), key)}}
+	case len(wordsOf(t)) > 0:
+		key.Choices = wordsOf(t)
+		words := valueSchema(reflect.TypeFor[[]string](), key)
+		return &schema{AnyOf: append(words.AnyOf, &schema{Type: []string{"object"}, Patterned: map[string]*schema{"": words}})}
 	case custom || t == reflect.TypeFor[setting.Node]():
 		return &schema{}
 	case named:
@@ -73,6 +77,14 @@ func valueSchema(t reflect.Type, key setting.Key) *schema {
 		return &schema{AnyOf: []*schema{{Type: []string{"array", "null"}, Items: item}, item}}
 	}
 	return scalarSchema(t, key)
+}
+
+// wordsOf gives the words of a type that takes one of them, a list, or a mapping to either.
+func wordsOf(t reflect.Type) []string {
+	if worded, ok := reflect.New(t).Interface().(setting.Worded); ok {
+		return worded.Words()
+	}
+	return nil
 }
 
 func decodesItself(t reflect.Type) bool {

@@ -181,7 +181,7 @@ func (c *Config) Publishing() map[string]bool {
 	}
 	for i := range c.Triggers {
 		t := &c.Triggers[i].Value
-		if slices.ContainsFunc(t.Service, func(service string) bool { return replies[service] }) {
+		if slices.ContainsFunc(t.Services(), func(service string) bool { return replies[service] }) {
 			names[t.Connection] = true
 		}
 	}

@@ -143,7 +143,7 @@ func (c *Config) checkLoops(k *setting.Checker) {
 }
 
 func (c *Config) hops(from *trigger.Config) (hops []hop) {
-	for _, name := range from.Service {
+	for _, name := range from.Services() {
 		s, _ := c.Services.Get(name)
 		traits := s.Traits()
 		if from.Enabled {
@@ -197,7 +197,7 @@ func (c *Config) reportLoop(k *setting.Checker, loop []hop) {
 	for _, h := range loop {
 		t := &c.Triggers[h.to]
 		way += " → service " + h.service + " → trigger " + t.Name + " on " + h.filter
-		if !h.certain || t.Value.Where != nil || t.Value.Dedupe != nil || t.Value.Watch != nil {
+		if !h.certain || t.Value.Traits().Filters {
 			report = k.Warnf
 		}
 	}

@@ -53,10 +53,10 @@ func (c *Config) checkCluster(k *setting.Checker) {
 			}
 			eventNode = t.RunOn
 		}
-		for j, name := range t.Service {
+		for _, name := range t.Services() {
 			s, _ := c.Services.Get(name)
 			if s.Traits().Local && c.Clustered(t) && t.RunOn == "" {
-				k.Errorf(t.AtItem("service", j), "service %s writes to a local file, which would be scattered over the nodes; add run_on: NODE to this trigger", name)
+				k.Errorf(t.AtService(name), "service %s writes to a local file, which would be scattered over the nodes; add run_on: NODE to this trigger", name)
 			}
 		}
 	}

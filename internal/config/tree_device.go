@@ -35,9 +35,9 @@ func (c *Config) checkLocalDevices(k *setting.Checker, t *trigger.Config) {
 	if at := slices.IndexFunc(t.On, isDeviceEvent); at >= 0 {
 		k.Errorf(t.AtItem("on", at), "in a cluster a device's events stay on its node, and the others move; give the devices' events a trigger of their own")
 	}
-	for i, name := range t.Service {
+	for _, name := range t.Services() {
 		if s, _ := c.Services.Get(name); s.Traits().Device != "" && t.RunOn == "" {
-			k.Errorf(t.AtItem("service", i), "service %s commands a device, which only one node has; add run_on: NODE to this trigger", name)
+			k.Errorf(t.AtService(name), "service %s commands a device, which only one node has; add run_on: NODE to this trigger", name)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	sqlservice "sluice/internal/service/sql"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/stage"
 )
 
 // ServiceKinds is the table of the kinds of service. Each is a service.Kind.
@@ -93,13 +94,23 @@ func (s *Service) checkReplies(k *setting.Checker, pos setting.Pos, what string)
 	}
 }
 
-// Placeholders lists the expressions that a trigger evaluates for its services.
-func (c *Config) Placeholders(t *trigger.Config) []*expression.Program {
-	var placeholders []*expression.Program
-	for _, name := range t.Service {
+// Callees describes the services that a trigger calls, by name.
+func (c *Config) Callees(t *trigger.Config) map[string]stage.Service {
+	callees := map[string]stage.Service{}
+	for _, name := range t.Services() {
 		if s, ok := c.Services.Get(name); ok && s.Kind() != nil {
-			placeholders = append(placeholders, s.Kind().Placeholders()...)
+			traits := s.Traits()
+			callees[name] = stage.Service{Placeholders: s.Kind().Placeholders(), IgnoresNull: traits.IgnoresNull, Acts: traits.Acts}
 		}
 	}
-	return placeholders
+	return callees
+}
+
+// Programs lists the expressions that a trigger evaluates, its services' among them.
+func (c *Config) Programs(t *trigger.Config) []*expression.Program {
+	programs := t.Programs()
+	for _, s := range c.Callees(t) {
+		programs = append(programs, s.Placeholders...)
+	}
+	return programs
 }

@@ -13,7 +13,7 @@ const leadEvery = 250 * time.Millisecond
 
 // lead runs the part of a partitioned trigger that has the session.
 func (c *clusterSide) lead(ctx context.Context, s *stream) {
-	timed := s.trigger.mode == Enabled && !s.Drains && (s.trigger.config.Buffer != nil || s.trigger.config.Watch != nil)
+	timed := s.trigger.mode == Enabled && !s.Drains && s.trigger.config.Traits().Holds
 	journal := s.runner.Journal()
 	defer stop(newTasks(ctx).start(journal.RecordClockChanges))
 	ticker := time.NewTicker(leadEvery)

@@ -124,9 +124,9 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 		return
 	}
 	s.plan.Config, s.plan.ServiceIDs = c, a.serviceIDs
-	s.plan.Logic = trigger.LogicOptions{Holes: cfg.Placeholders(c), Points: e.plant.points()}
+	s.plan.Logic = trigger.LogicOptions{Services: cfg.Callees(c), Points: e.plant.points()}
 	s.services = map[string]*serviceElement{}
-	for _, name := range c.Service {
+	for _, name := range c.Services() {
 		s.services[name] = a.services[name]
 	}
 	// Calls may still wait for a service that it no longer names.

@@ -139,7 +139,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 		s.Dead += uint64(backend.Tally(t.id).Count)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
-		if d := s.Services[name]; d.Pending == 0 && t.config != nil && !slices.Contains(t.config.Service, name) {
+		if d := s.Services[name]; d.Pending == 0 && t.config != nil && !slices.Contains(t.config.Services(), name) {
 			delete(s.Services, name)
 		} else if d.Pending > 0 && d.Error != "" && s.Notice == "" {
 			s.Notice = fmt.Sprintf("calls wait for service %s: %s", name, d.Error)

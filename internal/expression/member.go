@@ -56,6 +56,8 @@ func (c *compiler) member(n *ast.MemberNode) term {
 		base, names = c.module(names)
 	case "topics":
 		base, names = c.topic(names)
+	case "state":
+		base, names = c.stateVariable(root, names)
 	case "parent":
 		before := len(c.parentPaths)
 		if base = c.compile(root); len(c.parentPaths) > before {

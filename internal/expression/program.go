@@ -23,6 +23,8 @@ type Options struct {
 	Vars Vars
 	// Own names the caller's own variables, whose values are in Scope.Own.
 	Own []string
+	// State names the variables of `state`. If it is nil, any name is taken.
+	State []string
 	// Value is the kind of `value` where that is known, as from its format.
 	Value value.Kind
 	// Want refuses an expression that evidently gives something else.
@@ -137,11 +139,17 @@ func (p *Program) Eval(s *Scope) (value.Value, error) {
 
 // Test evaluates a condition. Null is false.
 func (p *Program) Test(s *Scope) (bool, error) {
+	v, err := p.Truth(s)
+	return v.Bool(), err
+}
+
+// Truth evaluates a condition to true, false or null.
+func (p *Program) Truth(s *Scope) (value.Value, error) {
 	v, err := p.Eval(s)
 	if v.Kind() > value.KindBool {
-		return false, fmt.Errorf("in %s: %w", label(p.source), notCondition(v.Kind()))
+		return value.Null(), fmt.Errorf("in %s: %w", label(p.source), notCondition(v.Kind()))
 	}
-	return v.Bool(), err
+	return v, err
 }
 
 // AppendDatum adds the data of the result's Datum to dst, or nothing if there

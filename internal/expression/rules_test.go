@@ -103,7 +103,7 @@ func TestVariables(t *testing.T) {
 		AddUser("mqtt_correlationdata", "posing")
 	s := &Scope{
 		Message: &message.Message{Topic: "a//c", Payload: []byte("hi\x00"), Props: props, QoS: 2, Retained: true},
-		Parent:  value.Int(1), Index: 2, Key: value.String("k"), Count: 3, Reason: "size", Opened: 1e9, Previous: value.Bool(false),
+		Parent:  value.Int(1), Index: 2, Result: Result{Key: value.String("k"), Count: 3, Reason: "size", Opened: 1e9, Previous: value.Bool(false)},
 		ID: message.CallID{Run: 35, N: 9},
 	}
 	table(t, s,

@@ -22,13 +22,10 @@ type Scope struct {
 	// Parent and Index are set after `each`.
 	Parent value.Value
 	Index  int
-	// Key, Reason, Count, Opened (Unix nanoseconds) and Previous are set after
-	// a buffer or a watch.
-	Key      value.Value
-	Reason   string
-	Count    int
-	Opened   int64
-	Previous value.Value
+	// Result is set after a buffer or a watch.
+	Result
+	// State has the variables of the `state` stages that the message has passed.
+	State []value.Field
 	// ID is the call's.
 	ID message.CallID
 	// Own has the values of Options.Own, in the same order.
@@ -57,6 +54,23 @@ type Scope struct {
 	err      error
 	patterns cache[pricedPattern]
 	zones    cache[*time.Location]
+}
+
+// Result holds the variables that a buffer or a watch adds. Times are Unix
+// nanoseconds, and 0 reads as null.
+type Result struct {
+	Key    value.Value
+	Reason string
+	// Last is the variable `message`: the value that the last message had.
+	Last value.Value
+
+	Count          int
+	Opened, Closed int64
+
+	Previous value.Value
+	// Since is when the watched state began, and PreviousSince when the one before did.
+	Since, PreviousSince int64
+	Repeats              int
 }
 
 // Points is how expressions read data points and the modules of devices. The
@@ -118,4 +132,10 @@ func (c *cache[T]) get(name string, load func(string) (T, error)) (T, error) {
 	}
 	(*c)[name] = loaded
 	return loaded, nil
+}
+
+// Release drops the values that evaluations have left in s, so that they can be freed.
+func (s *Scope) Release() {
+	clear(s.locals)
+	clear(s.args[:cap(s.args)])
 }

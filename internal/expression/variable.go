@@ -3,6 +3,7 @@ package expression
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/expr-lang/expr/ast"
 
@@ -19,11 +20,12 @@ type Vars uint8
 const (
 	MessageVars Vars = 1 << iota // value, payload, topic, time, props and the like
 	EachVars                     // parent, index
-	BufferVars                   // key, count, reason, opened
-	WatchVars                    // key, previous, reason
+	BufferVars                   // key, reason, message, count, opened, closed
+	WatchVars                    // key, reason, message, previous, since, held, repeats
+	StateVars                    // state
 	CallVars                     // id
 
-	ServiceVars = MessageVars | EachVars | BufferVars | WatchVars | CallVars
+	ServiceVars = MessageVars | EachVars | BufferVars | WatchVars | StateVars | CallVars
 )
 
 // where says, for an error, where the variables of these groups exist.
@@ -31,7 +33,7 @@ func (v Vars) where() string {
 	return map[Vars]string{
 		MessageVars: "where there is a message; read points.NAME.value here", EachVars: "after each",
 		BufferVars: "after a buffer", WatchVars: "after a watch", BufferVars | WatchVars: "after a buffer or a watch",
-		CallVars: "in a service",
+		StateVars: "in and after a state stage", CallVars: "in a service, and in the map that makes its call",
 	}[v]
 }
 
@@ -62,8 +64,39 @@ var variables = [...]variable{
 	{"reason", BufferVars | WatchVars, value.KindString, func(s *Scope) value.Value { return textOrNull(s.Reason) }},
 	{"count", BufferVars, value.KindInt, func(s *Scope) value.Value { return value.Int(int64(s.Count)) }},
 	{"opened", BufferVars, value.KindTime, func(s *Scope) value.Value { return value.UnixNano(s.Opened) }},
+	{"closed", BufferVars, value.KindTime, func(s *Scope) value.Value { return timeOrNull(s.Closed) }},
+	{"message", BufferVars | WatchVars, value.KindNull, func(s *Scope) value.Value { return s.Last }},
+	{"since", WatchVars, value.KindTime, func(s *Scope) value.Value { return timeOrNull(s.Since) }},
+	{"held", WatchVars, value.KindFloat, held},
+	{"repeats", WatchVars, value.KindInt, func(s *Scope) value.Value { return value.Int(int64(s.Repeats)) }},
+	{"state", StateVars, value.KindObject, func(s *Scope) value.Value { return value.Object(slices.Clone(s.State)) }},
 	{"previous", WatchVars, value.KindNull, func(s *Scope) value.Value { return s.Previous }},
 	{"id", CallVars, value.KindString, func(s *Scope) value.Value { return value.String(s.ID.String()) }},
+}
+
+func held(s *Scope) value.Value {
+	if s.PreviousSince == 0 {
+		return value.Null()
+	}
+	return value.Float(time.Duration(s.Since - s.PreviousSince).Seconds()).Whole()
+}
+
+// stateVariable compiles the start of state.NAME…, and gives the names that are left.
+// A service may be called by any trigger, so its names cannot be checked.
+func (c *compiler) stateVariable(root ast.Node, names []*ast.StringNode) (term, []*ast.StringNode) {
+	name := names[0].Value
+	c.compile(root) // reports a place that has no state
+	if c.State != nil && !slices.Contains(c.State, name) {
+		return c.errorf(names[0], "no state stage up to here sets %q; %s", name, setting.Suggest(name, c.State, "")), nil
+	}
+	return term{eval: func(s *Scope) value.Value {
+		for i := range s.State {
+			if s.State[i].Name == name {
+				return s.State[i].Value
+			}
+		}
+		return value.Null()
+	}}, names[1:]
 }
 
 func asString(b []byte) value.Value { return value.String(value.Bytes(b).Str()) }

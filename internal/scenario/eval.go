@@ -74,26 +74,26 @@ func Eval(cfg *config.Config, name string, in Input) (*Evaluation, error) {
 	if !ok {
 		return nil, unknown("trigger", name, cfg.Triggers.Names())
 	}
-	e, err := evaluate(cfg, name, &c, in)
-	if err != nil || c.Buffer == nil || c.Buffer.Early == nil || c.Buffer.Early.Nth == 1 {
+	e, err := evaluate(cfg, name, &c, in, false)
+	difference := c.Traits().WhenTrying
+	if err != nil || difference == "" {
 		return e, err
 	}
-	// One message would never reach `when`, which is what the user wants to try.
-	buffer, early, test := *c.Buffer, *c.Buffer.Early, e.Test
-	note := fmt.Sprintf("early.when is checked on one message in %d; it is checked here to show its steps", early.Nth)
-	c.Buffer, buffer.Early, early.Nth = &buffer, &early, 1
-	if e, err = evaluate(cfg, name, &c, in); err == nil {
-		e.Test, e.Notes = test, append(e.Notes, note)
+	// The entry for `tests` must expect what a test sees.
+	test := e.Test
+	if e, err = evaluate(cfg, name, &c, in, true); err == nil {
+		e.Test, e.Notes = test, append(e.Notes, difference)
 	}
 	return e, err
 }
 
-func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input) (*Evaluation, error) {
+func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input, trying bool) (*Evaluation, error) {
 	m := message.Message{Topic: cmp.Or(in.Topic, sampleTopic(c)), Payload: in.Payload, Props: in.Props, QoS: 2}
 	if err := mqtt.ValidTopic(m.Topic); err != nil {
 		return nil, err
 	}
 	w := newWorld(cfg, ownTime(c, m, in.Now), evalSteps)
+	w.trying = trying
 	t := w.addTrigger(name, c)
 	for _, step := range slices.Sorted(maps.Keys(in.Pins)) {
 		if err := w.pin(step, in.Pins[step]); err != nil {
@@ -106,23 +106,42 @@ func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input) (*Ev
 	}
 	start := time.Unix(0, w.now)
 	t.handle(m)
-	natural := evalSteps // the lines that a test would see too
-	if t.logic.Counts().Buffered > 0 && c.Buffer.Wait+c.Buffer.Every == 0 {
-		e.Notes = append(e.Notes, fmt.Sprintf("the buffer would wait for %d messages; it is closed here to show the rest", c.Buffer.Size))
-		natural = len(w.trace.Lines)
-		t.logic.CloseBuffers(t)
+	if err := t.runOut(); err != nil {
+		return nil, err
 	}
-	for wait, due := t.logic.Due(w.stamp()); due; wait, due = t.logic.Due(w.stamp()) {
-		if err := w.advance(wait); err != nil {
+	natural := len(w.trace.Lines) // the lines that a test would see too
+	if open := t.logic.OpenBuffers(1, w.stamp()); len(open) > 0 && open[0].SecondsLeft == nil {
+		e.Notes = append(e.Notes, fmt.Sprintf("the buffer would wait for %d messages; it is closed here to show the rest", open[0].Size))
+		t.logic.CloseBuffers(t)
+		if err := t.runOut(); err != nil {
 			return nil, err
 		}
+	}
+	if _, due := t.logic.Due(w.stamp()); due {
+		e.Notes = append(e.Notes, "the trigger would go on like this; the rest is not shown")
 	}
 	e.Trace, e.Calls = w.trace, t.calls
 	for _, letter := range w.letters[name] {
 		e.Dead = append(e.Dead, letter.cause)
 	}
-	e.Test = entry(name, c.Service, &m, in.Pins, start, e.Lines[:min(natural, len(e.Lines))])
+	e.Test = entry(name, c.Services(), &m, in.Pins, start, e.Lines[:natural])
 	return e, nil
+}
+
+// runOut lets time pass until the trigger has nothing more to do, or has had a few
+// deadlines, since a repeat goes on without end.
+func (t *running) runOut() error {
+	const deadlines = 8
+	for range deadlines {
+		wait, due := t.logic.Due(t.world.stamp())
+		if !due {
+			break
+		}
+		if err := t.world.advance(wait); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Failed reports whether the message became a dead letter.
@@ -177,7 +196,7 @@ func sampleTopic(c *trigger.Config) string {
 func (w *world) pin(step string, v value.Value) error {
 	var steps []string
 	for _, t := range w.triggers {
-		for _, p := range slices.Concat(t.config.Programs(), w.config.Placeholders(t.config)) {
+		for _, p := range w.config.Programs(t.config) {
 			steps = append(steps, p.Steps()...)
 		}
 	}

@@ -63,7 +63,7 @@ func (w *world) expectCall(e *testcase.Expect) error {
 // stillHeld names the open buffers on the way to a service.
 func (w *world) stillHeld(service string) (hint string) {
 	for _, t := range w.awake {
-		if n := t.logic.Counts().Buffered; n > 0 && slices.Contains(t.config.Service, service) {
+		if n := t.logic.Counts().Buffered; n > 0 && slices.Contains(t.config.Services(), service) {
 			hint += fmt.Sprintf("; %s still holds %s in its buffer", t.name, phrase.Count(int(n), "message"))
 		}
 	}

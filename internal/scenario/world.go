@@ -34,7 +34,9 @@ type world struct {
 	triggers, awake []*running
 	plant           *plant.Simulation
 	devices         device.Simulation
-	pins            map[string]value.Value
+	// trying means that one message is being tried.
+	trying bool
+	pins   map[string]value.Value
 	// chores is what calls and events have caused. It waits until the trigger or
 	// the plant that caused it has returned, as it would in a journal.
 	chores []func()
@@ -114,7 +116,7 @@ func (w *world) addTrigger(name string, c *trigger.Config) *running {
 // of a large config reaches few of its triggers.
 func (t *running) wake() {
 	w, c := t.world, t.config
-	o := trigger.LogicOptions{Stream: t.name, Holes: w.config.Placeholders(c), Pins: w.pins, Trace: t.record}
+	o := trigger.LogicOptions{Stream: t.name, Services: w.config.Callees(c), Pins: w.pins, Trying: w.trying, Trace: t.record}
 	if w.plant != nil {
 		o.Points = w.plant.Reader()
 	}
@@ -161,12 +163,12 @@ func (t *running) handle(m message.Message) {
 	t.logic.Handle(&m, t)
 }
 
-// Call gives the call to each of the trigger's services.
-func (t *running) Call(c *message.Call) {
+// Call gives the call to each of the services.
+func (t *running) Call(c *message.Call, services []string) {
 	w := t.world
 	w.work++
 	t.calls++
-	for _, name := range t.config.Service {
+	for _, name := range services {
 		service, _ := w.config.Services.Get(name)
 		d, err := prepare(service.Kind(), c)
 		if err != nil {
@@ -259,7 +261,7 @@ func (w *world) next(end int64) int64 {
 // ownTime is the `time` that a trigger with windows finds in m. A clock that
 // starts there keeps a payload from another day from being late.
 func ownTime(c *trigger.Config, m message.Message, otherwise time.Time) time.Time {
-	if c.Time == nil || c.Buffer == nil || c.Buffer.Every == 0 {
+	if !c.Traits().Windows {
 		return otherwise
 	}
 	var times []time.Time
@@ -278,5 +280,5 @@ func ownTime(c *trigger.Config, m message.Message, otherwise time.Time) time.Tim
 // ignored is a trigger.Output that keeps nothing.
 type ignored struct{}
 
-func (ignored) Call(*message.Call)        {}
-func (ignored) Dead(*message.Call, error) {}
+func (ignored) Call(*message.Call, []string) {}
+func (ignored) Dead(*message.Call, error)    {}

@@ -27,3 +27,13 @@ func Kinds[K, T any](table *T) Map[K] {
 	}
 	return given
 }
+
+// NewKind makes an empty config of the kind with that key in the table T, if that is a K.
+func NewKind[K, T any](name string) (kind K, ok bool) {
+	for _, key := range Keys(reflect.TypeFor[T]()) {
+		if key.Name == name {
+			kind, ok = reflect.New(key.Type.Elem()).Interface().(K)
+		}
+	}
+	return kind, ok
+}

@@ -40,7 +40,7 @@ func newFeed(tb testing.TB, yaml string, keys int) *feed {
 	return f
 }
 
-func (f *feed) Call(*message.Call)              { f.calls++ }
+func (f *feed) Call(*message.Call, []string)    { f.calls++ }
 func (f *feed) Dead(_ *message.Call, err error) { f.err = err }
 
 func (f *feed) one() {

@@ -3,13 +3,10 @@ package trigger
 import (
 	"slices"
 
-	"sluice/internal/expression"
 	"sluice/internal/format"
 	"sluice/internal/mqtt"
 	"sluice/internal/setting"
-	"sluice/internal/trigger/stage/buffer"
-	"sluice/internal/trigger/stage/dedupe"
-	"sluice/internal/trigger/stage/watch"
+	"sluice/internal/trigger/stage"
 )
 
 // Config is one element of `triggers`.
@@ -23,15 +20,10 @@ type Config struct {
 
 	format.Decoding `yaml:",inline"`
 
-	Decimal string         `yaml:"decimal" default:"." doc:"The decimal mark of numbers in text: a point or a comma."`
-	Each    *setting.Node  `yaml:"each" doc:"An expression that gives a list; each item goes on as a message."`
-	Time    *setting.Node  `yaml:"time" doc:"An expression for the message's own time. Default: its arrival."`
-	Where   *setting.Node  `yaml:"where" doc:"An expression or a chain; only messages for which it is true go on."`
-	Dedupe  *dedupe.Config `yaml:"dedupe" doc:"Filter repeats."`
-	Buffer  *buffer.Config `yaml:"buffer" doc:"Collect messages, and pass on one result for them."`
-	Watch   *watch.Config  `yaml:"watch" doc:"Pass on only changes of state, and silences."`
-	Map     *setting.Node  `yaml:"map" doc:"What the services get: an expression, a chain, or a mapping of them."`
-	Service []string       `yaml:"service" doc:"The service to call, or a list; each is fed, and fails, independently."`
+	Decimal string   `yaml:"decimal" default:"." doc:"The decimal mark of numbers in text: a point or a comma."`
+	Kinds   Kinds    `yaml:",inline"`
+	Stages  []Stage  `yaml:"stages" doc:"The stages as a list, in any order and any number of times, in place of the keys above."`
+	To      []string `yaml:"service" doc:"The service to call with what the last stage gives, or a list; each is fed, and fails, independently."`
 
 	Was        string  `yaml:"was" doc:"The name that the trigger had before. It keeps the session, backlog, state and dead letters of that name."`
 	Enabled    bool    `yaml:"enabled" default:"true" doc:"A trigger that is not enabled does not run, and may be incomplete."`
@@ -40,7 +32,7 @@ type Config struct {
 	Partitions int     `yaml:"partitions" default:"1" min:"1" max:"256" doc:"In a cluster, spread evaluation and calls over this many partitions, by topic."`
 	Backlog    Backlog `yaml:"backlog" doc:"How much may wait on disk, and what happens then."`
 
-	each, time, where, mapping *expression.Program
+	stages []checked
 }
 
 // Backlog is a trigger's `backlog`.
@@ -52,21 +44,14 @@ type Backlog struct {
 // Check compiles the stages and refuses what cannot work. The names in On are
 // left to the caller.
 func (c *Config) Check(k *setting.Checker) {
-	if lack := c.Lack(); lack != "" && c.Enabled {
-		k.Errorf(c.Pos(), "this trigger %s, or set enabled: false", lack)
-	}
 	c.checkSource(k)
-	for i, name := range c.Service {
-		if k.Refer("service", name, c.AtItem("service", i)) && slices.Contains(c.Service[:i], name) {
-			k.Errorf(c.AtItem("service", i), "the service %s is named twice; remove one", name)
-		}
-	}
+	stage.CheckServices(k, c.Place, "service", c.To)
 	if c.Decimal != "." && c.Decimal != "," {
 		k.Errorf(c.At("decimal"), `decimal must be "." or ","`)
 	}
 	c.checkStages(k)
-	if c.Partitions > 1 {
-		c.checkPartitions(k)
+	if lack := c.Lack(); lack != "" && c.Enabled {
+		k.Errorf(c.Pos(), "this trigger %s, or set enabled: false", lack)
 	}
 }
 
@@ -75,7 +60,7 @@ func (c *Config) Lack() string {
 	switch {
 	case len(c.Topic) == 0 && len(c.On) == 0:
 		return "listens to nothing; give it a topic"
-	case len(c.Service) == 0:
+	case len(c.Services()) == 0:
 		return "calls nothing; give it a service"
 	case len(c.On) == 0 && c.Connection == "" && !c.Enabled:
 		return "has no connection; name one"
@@ -104,65 +89,4 @@ func (c *Config) checkSource(k *setting.Checker) {
 			k.Errorf(c.AtItem("topic", i), "the filter %s is listed twice; remove one", filter)
 		}
 	}
-}
-
-// checkStages compiles each stage with the variables that exist by then.
-func (c *Config) checkStages(k *setting.Checker) {
-	o := expression.Options{Vars: expression.MessageVars, Value: c.Gives()}
-	compile := func(node *setting.Node, want expression.Want) *expression.Program {
-		return expression.Compile(node, expression.Options{Vars: o.Vars, Value: o.Value, Want: want}, k)
-	}
-	// A stage that gives a value of its own leaves its kind unknown.
-	reshape := func(adds expression.Vars) { o = expression.Options{Vars: o.Vars | adds} }
-	if c.each = compile(c.Each, expression.List); c.Each != nil {
-		reshape(expression.EachVars)
-	}
-	c.time, c.where = compile(c.Time, expression.Anything), compile(c.Where, expression.Condition)
-	if c.Dedupe != nil {
-		c.Dedupe.Check(k, o)
-	}
-	if c.Buffer != nil {
-		c.Buffer.Check(k, o, c.Time != nil)
-		reshape(expression.BufferVars)
-	}
-	if c.Watch != nil {
-		c.Watch.Check(k, o)
-		reshape(expression.WatchVars)
-	}
-	o.Vars |= expression.CallVars
-	c.mapping = compile(c.Map, expression.Anything)
-}
-
-func (c *Config) checkPartitions(k *setting.Checker) {
-	need := func(stage string, by *expression.Program) {
-		isTopic := func(p *expression.Program) bool { return p != nil && p.Source() == "topic" }
-		if isTopic(by) || by != nil && slices.ContainsFunc(by.Fields(), func(f expression.Field) bool { return isTopic(f.Program) }) {
-			return
-		}
-		k.Errorf(c.At(stage), "partitions spread messages by topic, so %s needs `by: topic`, or a mapping that has it, as in {topic: topic, id: value.id}", stage)
-	}
-	if c.Dedupe != nil {
-		need("dedupe", c.Dedupe.Key())
-	}
-	if c.Buffer != nil {
-		need("buffer", c.Buffer.Key())
-	}
-	if c.Watch != nil && (c.Buffer == nil || c.Watch.Key() != nil && c.Watch.Key().Source() != "key") {
-		need("watch", c.Watch.Key())
-	}
-}
-
-// Programs lists the compiled expressions of all the stages.
-func (c *Config) Programs() []*expression.Program {
-	programs := []*expression.Program{c.each, c.time, c.where, c.mapping}
-	if c.Dedupe != nil {
-		programs = append(programs, c.Dedupe.Key())
-	}
-	if c.Buffer != nil {
-		programs = append(programs, c.Buffer.Programs()...)
-	}
-	if c.Watch != nil {
-		programs = append(programs, c.Watch.Programs()...)
-	}
-	return slices.DeleteFunc(programs, func(p *expression.Program) bool { return p == nil })
 }

@@ -14,9 +14,9 @@ import (
 	"sluice/internal/trigger"
 )
 
-// plan is a random trigger. Lengths are in seconds, and 0 leaves a key out.
+// plan is a random trigger that goes by arrival. Lengths are in seconds, and 0 leaves a key out.
 type plan struct {
-	where, timed             bool
+	where                    bool
 	within                   int
 	buffered, byKey          bool
 	size, wait, every, grace int
@@ -29,7 +29,7 @@ type plan struct {
 func randomPlan(r *rand.Rand) plan {
 	flip := func() bool { return r.IntN(2) == 0 }
 	maybe := func(least, most int) int { return r.IntN(2) * (least + r.IntN(most-least+1)) }
-	p := plan{where: flip(), timed: flip(), within: maybe(1, 9), buffered: r.IntN(4) > 0, byKey: r.IntN(4) > 0, watched: flip()}
+	p := plan{where: flip(), within: maybe(1, 9), buffered: r.IntN(4) > 0, byKey: r.IntN(4) > 0, watched: flip()}
 	for p.buffered && p.size+p.wait+p.every == 0 {
 		p.size, p.wait, p.every = maybe(3, 6), maybe(1, 15), maybe(2, 6)
 	}
@@ -46,7 +46,6 @@ func (p plan) yaml() string {
 		}
 	}
 	line(true, "decode: json\neach: value.items")
-	line(p.timed, "time: value.ts")
 	line(p.where, "where: value.v != 3")
 	line(p.within > 0, "dedupe: {by: value.id, within: %ds}", p.within)
 	result := `[reason, key, value, topic, index, parent.n`
@@ -59,7 +58,7 @@ func (p plan) yaml() string {
 		line(p.above+p.nth > 0, "  early:\n    others: %s", map[bool]string{true: "discard", false: "forward"}[p.discard])
 		line(p.above > 0, "    any: [{greater: %d}]", p.above)
 		line(p.nth > 0, "    when: value.v == 0\n    nth: %d", p.nth)
-		result += ", count, opened"
+		result += ", count, opened.Unix()"
 	}
 	if p.watched {
 		line(true, "watch:\n  for: %ds", p.hold)
@@ -79,7 +78,6 @@ func (p plan) yaml() string {
 // reading is one item of a message.
 type reading struct {
 	ID int  `json:"id"`
-	TS int  `json:"ts"`
 	V  *int `json:"v"`
 
 	topic    string
@@ -148,9 +146,6 @@ func (m *model) take(r reading) {
 func (m *model) collect(key any, r reading) {
 	alone := &modelBuffer{key: key, since: m.now, opened: m.now, readings: []reading{r}}
 	if m.every > 0 {
-		if m.timed {
-			alone.opened = r.TS
-		}
 		alone.opened -= alone.opened % m.every
 	}
 	var open *modelBuffer
@@ -168,8 +163,6 @@ func (m *model) collect(key any, r reading) {
 			m.close(open, "early")
 		}
 		m.close(alone, "early")
-	case m.every > 0 && m.now >= alone.opened+m.every+m.grace:
-		m.close(alone, "late")
 	case open == nil:
 		m.buffers = append(m.buffers, alone)
 	default:
@@ -207,7 +200,7 @@ func (m *model) close(b *modelBuffer, reason string) {
 		result.Minimum, result.Maximum, result.Average = new(slices.Min(numbers)), new(slices.Max(numbers)), new(float64(sum)/float64(n))
 	}
 	last := b.readings[len(b.readings)-1]
-	extra := []any{len(b.readings), time.Unix(int64(b.opened), 0).UTC()}
+	extra := []any{len(b.readings), b.opened}
 	if m.watched {
 		m.observe(outcome{key: b.key, last: last, extra: extra}, result.Maximum)
 	} else {
@@ -297,7 +290,7 @@ func (m *model) randomMessage(random *rand.Rand, n int) (topic, payload string) 
 	topic = fmt.Sprint("t/", random.IntN(3))
 	items := make([]reading, random.IntN(4))
 	for i := range items {
-		items[i] = reading{ID: random.IntN(40), TS: m.now + random.IntN(24) - 8, topic: topic, index: i, n: n}
+		items[i] = reading{ID: random.IntN(40), topic: topic, index: i, n: n}
 		if random.IntN(8) > 0 {
 			items[i].V = new(random.IntN(10))
 		}
@@ -340,7 +333,7 @@ func TestStagesAgreeWithANaiveModel(t *testing.T) {
 			r.calls, m.calls = nil, nil
 		}
 	}
-	for _, reason := range strings.Fields("size wait clock late early first change silent back") {
+	for _, reason := range strings.Fields("size wait clock early first change silent back") {
 		if reasons[reason] < 20 {
 			t.Errorf("only %d calls had the reason %s", reasons[reason], reason)
 		}

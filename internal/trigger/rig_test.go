@@ -11,6 +11,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/stage"
 )
 
 // noon is 2030-01-01T12:00:00Z.
@@ -19,7 +20,7 @@ const noon = 1893499200 * int64(time.Second)
 func load(yaml string) (*trigger.Config, *setting.Checker) {
 	k := setting.NewChecker(".")
 	k.Declare("connection", "plant")
-	k.Declare("service", "out")
+	k.Declare("service", "out", "side")
 	var c trigger.Config
 	setting.Decode(setting.Parse("t.yaml", []byte(yaml), k), &c, k)
 	c.Check(k)
@@ -35,7 +36,7 @@ func stages(tb testing.TB, yaml string) *trigger.Config {
 	return c
 }
 
-func hole(tb testing.TB, source string) *expression.Program {
+func placeholder(tb testing.TB, source string) *expression.Program {
 	tb.Helper()
 	k := setting.NewChecker(".")
 	p := expression.CompileText(source, setting.Pos{}, expression.Options{Vars: expression.ServiceVars}, k)
@@ -54,6 +55,8 @@ type rig struct {
 	now     message.Stamp
 	states  [][]byte
 	calls   []message.Call
+	// to has the services of every call so far.
+	to      []string
 	letters []message.Call
 	errors  []string
 }
@@ -72,7 +75,23 @@ func (r *rig) copy(c *message.Call) (kept message.Call) {
 	return kept
 }
 
-func (r *rig) Call(c *message.Call) { r.calls = append(r.calls, r.copy(c)) }
+func (r *rig) Call(c *message.Call, services []string) {
+	r.calls, r.to = append(r.calls, r.copy(c)), append(r.to, strings.Join(services, "+"))
+}
+
+// replay gives a call to the service that missed it, and any other letter to all.
+func (r *rig) replay(letter *message.Call) {
+	service := ""
+	if letter.ID.N > 0 {
+		service = "out"
+	}
+	r.logic.Replay(letter, service, r)
+}
+
+// filling gives the service `out` these placeholders.
+func filling(placeholders ...*expression.Program) trigger.LogicOptions {
+	return trigger.LogicOptions{Services: map[string]stage.Service{"out": {Placeholders: placeholders}}}
+}
 
 func (r *rig) Dead(c *message.Call, err error) {
 	r.letters, r.errors = append(r.letters, r.copy(c)), append(r.errors, err.Error())

@@ -18,7 +18,7 @@ func TestCallsAreNumberedWithNoGaps(t *testing.T) {
 	r := newRig(t, "decode: json\nwhere: value.t > 20\nmap: {id: id, twice: value.v * 2}", trigger.LogicOptions{Stream: "hot", Run: 35})
 	r.send("a", `{"t":21,"v":1}`, `{"t":19}`, `{"t":21,"v":"x"}`, `{`, `{"t":"hot"}`, `{"t":30,"v":2}`)
 	calls := r.want(`{"id":"z-1","twice":2}`, `{"id":"z-2","twice":4}`)
-	if c := calls[1]; c.ID != (message.CallID{Stream: "hot", Run: 35, N: 2}) || c.Key != "a" || c.Time != noon || c.Unchanged {
+	if c := calls[1]; c.ID != (message.CallID{Stream: "hot", Run: 35, N: 2}) || c.Key != "a" || c.Time != noon+5 || c.Unchanged {
 		t.Errorf("the second call is %+v", c)
 	}
 	for _, letter := range r.wantDead("map: ", "decode: ", "where: ") {
@@ -51,17 +51,17 @@ func TestPayloadIsUnchangedUnlessAStageReshapesIt(t *testing.T) {
 	}
 }
 
-func TestHolesSeeTheMappedValueAndFailAlone(t *testing.T) {
+func TestPlaceholdersSeeTheMappedValueAndFailAlone(t *testing.T) {
 	t.Parallel()
-	holes := []*expression.Program{hole(t, "value.name"), hole(t, "value.name * 2"), hole(t, "value.name"), hole(t, "levels[1] + text")}
-	r := newRig(t, "decode: string\nbuffer: {size: 2, forward: first}\nmap: {name: value}", trigger.LogicOptions{Holes: holes})
+	placeholders := []*expression.Program{placeholder(t, "value.name"), placeholder(t, "value.name * 2"), placeholder(t, "value.name"), placeholder(t, "levels[1] + text")}
+	r := newRig(t, "decode: string\nbuffer: {size: 2, forward: first}\nmap: {name: value}", filling(placeholders...))
 	r.send("a/b", "x", "y")
 	c := r.want(`{"name":"x"}`)[0]
 	name, _ := c.Placeholder("value.name")
 	bad, _ := c.Placeholder("value.name * 2")
 	last, _ := c.Placeholder("levels[1] + text")
 	if len(c.Placeholders) != 3 || string(name.Data) != "x" || bad.Form != message.Failed || string(last.Data) != "by" {
-		t.Errorf("holes: %q", c.Placeholders)
+		t.Errorf("placeholders: %q", c.Placeholders)
 	}
 }
 
@@ -69,7 +69,7 @@ func TestOversizedMessageIsADeadLetterWithItsSize(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "", none{})
 	r.logic.Handle(&message.Message{Topic: "a", Payload: []byte("abc"), Size: 123456}, r)
-	r.logic.Replay(&r.wantDead("123456 bytes")[0], r)
+	r.replay(&r.wantDead("123456 bytes")[0])
 	r.wantDead("123456 bytes")
 	r.want()
 }
@@ -80,7 +80,7 @@ func TestDecimalCommaIsASetting(t *testing.T) {
 	r.send("a", "18,5")
 	letter := r.wantDead(`decimal: ","`)[0]
 	r.edit("decode: number\ndecimal: ','")
-	r.logic.Replay(&letter, r)
+	r.replay(&letter)
 	r.want("18.5")
 }
 
@@ -105,10 +105,10 @@ func TestEachFailsItemByItem(t *testing.T) {
 		t.Errorf("filtered %d", n)
 	}
 	r.edit("decode: json\neach: value.r\nmap: '[parent.d, index, number(value) * 2]'")
-	r.logic.Replay(&letter, r)
+	r.replay(&letter)
 	r.want("[7,1,4]")
 	r.edit("decode: json\neach: value.other")
-	r.logic.Replay(&letter, r)
+	r.replay(&letter)
 	r.wantDead("no longer has an item 1")
 }
 
@@ -126,7 +126,7 @@ func TestItemsOfALargeMessageDoNotEachKeepIt(t *testing.T) {
 		t.Fatalf("%d dead letters take %d bytes", len(r.letters), size)
 	}
 	r.edit("decode: json\neach: value.r\nwhere: number(value) > 1\nmap: '[parent.d, index, value]'")
-	r.logic.Replay(&r.letters[4321], r)
+	r.replay(&r.letters[4321])
 	r.want(`[7,4321,"2"]`)
 }
 
@@ -161,18 +161,18 @@ func TestWhatALargeMessageLeftOutIsNeverReadAsNull(t *testing.T) {
 	r.send("a", large)
 	missed, failed := r.want("2501")[0], r.wantDead("map: ")[0]
 	r.edit(front + "map: number(value) + len(parent.r)")
-	r.logic.Replay(&missed, r)
-	r.logic.Replay(&failed, r)
+	r.replay(&missed)
+	r.replay(&failed)
 	r.want("2501", "2502")
 
 	r.edit(front + "buffer: {wait: 1s, forward: count}\nmap: parent.d")
 	r.send("a", large)
 	r.edit(front + "buffer: {wait: 1s, forward: count}\nmap: len(parent.r)")
 	letter := r.wantDead("was not kept")[0]
-	r.logic.Replay(&letter, r)
+	r.replay(&letter)
 	r.wantDead("was not kept")
 	r.edit(front + "buffer: {wait: 1s, forward: count}")
-	r.logic.Replay(&letter, r)
+	r.replay(&letter)
 	r.want("2500")
 }
 
@@ -187,7 +187,7 @@ func TestWorkOnTheItemsOfOneMessageIsBounded(t *testing.T) {
 		}
 	}
 	r.calls = nil
-	r.logic.Replay(&r.letters[0], r)
+	r.replay(&r.letters[0])
 	r.want("200")
 }
 
@@ -202,16 +202,16 @@ func TestEachOfAWideObjectIsWithinTheLimits(t *testing.T) {
 	r.want(`["z",-1]`)
 }
 
-func TestEveryHoleOfManyIsFound(t *testing.T) {
+func TestEveryPlaceholderOfManyIsFound(t *testing.T) {
 	t.Parallel()
-	var o trigger.LogicOptions
+	var placeholders []*expression.Program
 	for i := range 100 {
-		o.Holes = append(o.Holes, hole(t, fmt.Sprint("qos * ", i)))
+		placeholders = append(placeholders, placeholder(t, fmt.Sprint("qos * ", i)))
 	}
-	r := newRig(t, "", o)
+	r := newRig(t, "", filling(placeholders...))
 	r.send("a", "x")
 	call := r.want("x")[0]
-	for i, p := range o.Holes {
+	for i, p := range placeholders {
 		if got, _ := call.Placeholder(p.Source()); string(got.Data) != fmt.Sprint(i) {
 			t.Errorf("%s gives %q", p.Source(), got.Data)
 		}
@@ -231,7 +231,7 @@ func TestTimeIsTheMessagesOwnOrElseItsArrival(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "decode: json\ntime: value.ts\nmap: '[time]'", none{})
 	r.send("a", `{"ts":1700000000000}`, `{"ts":"2024-05-01 10:00:00"}`, `{}`, `{"ts":"soon"}`, `{"ts":"9999-01-01T00:00:00Z"}`)
-	r.want(`["2023-11-14T22:13:20Z"]`, `["2024-05-01T10:00:00Z"]`, `["2030-01-01T12:00:00Z"]`)
+	r.want(`["2023-11-14T22:13:20Z"]`, `["2024-05-01T10:00:00Z"]`, `["2030-01-01T12:00:00.000000002Z"]`)
 	r.wantDead("time: ", "1900 and 2199")
 }
 
@@ -250,15 +250,15 @@ func TestReplayRejoinsWhereItFailed(t *testing.T) {
 	}
 
 	r.edit(buffer + "watch: {of: value + 'x'}")
-	r.logic.Replay(&inBuffer, r) // it is not its own repeat
+	r.replay(&inBuffer) // it is not its own repeat
 	r.send("a", `{"id":3,"v":5}`)
 	inWatch := r.wantDead("watch: of: ")[0]
 
 	r.edit(buffer + "watch: {}\nmap: '[value, count, reason, topic]'")
-	r.logic.Replay(&inWatch, r)
+	r.replay(&inWatch)
 	atService := r.want(`[7,2,"first","a"]`)[0]
-	r.logic.Replay(&inMap, r)
-	r.logic.Replay(&atService, r)
+	r.replay(&inMap)
+	r.replay(&atService)
 	r.want(`[1,1,"first","a"]`, `[7,2,"first","a"]`)
 	if r.commit(); r.logic.Counts().Buffered != 0 {
 		t.Error("a replay went into the buffer")
@@ -272,7 +272,7 @@ func TestCallThatAServiceMissedIsOnlyMappedAgain(t *testing.T) {
 	call := r.want("1")[0]
 	r.edit("decode: json\nwhere: 'false'\ndedupe: {by: value, within: 1h}\nmap: '[value + 1, time]'")
 	r.pass(time.Minute)
-	r.logic.Replay(&call, r)
+	r.replay(&call)
 	if again := r.want(`[2,"2030-01-01T12:00:00Z"]`)[0]; again.Time != r.now.Wall {
 		t.Error("the replayed call is as old as the first, and max_age would refuse it")
 	}

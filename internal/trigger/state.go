@@ -1,62 +1,77 @@
 package trigger
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
-	"strconv"
-	"time"
+	"slices"
+	"strings"
 
+	"sluice/internal/format/codec"
 	"sluice/internal/message"
-	"sluice/internal/trigger/keyed"
-	"sluice/internal/trigger/stage/buffer"
-	"sluice/internal/trigger/stage/dedupe"
-	"sluice/internal/trigger/stage/watch"
+	"sluice/internal/setting"
+	"sluice/internal/trigger/stage"
 	"sluice/internal/wire"
 )
 
-// A stored state is one of these bytes, the clock, a heading if it is whole, and
-// then a part for each stateful stage that the heading names.
+// A stored state is one of these bytes, the clock, the labels of its parts if it is whole,
+// and then each part with its length. The numbers below 3 are those of format 1.
 const (
-	wholeState   = 1
-	changedState = 2
+	wholeState   = 3
+	changedState = 4
 )
 
-// heading says which config a state came from. A field is empty if its stage
-// was not there.
-type heading struct {
-	// buffer covers all the stages, since any edit ends the open buffers. The
-	// others cover only what gives the stage's keys and states their meaning.
-	dedupe, buffer, watch string
+// label says whose a part of the state is.
+type label struct {
+	name string
+	// identity is a digest of stage.Traits.Identity, and written one of the stage's whole config.
+	identity, written string
 }
 
-func (c *Config) heading() heading {
-	var h heading
-	if c.Dedupe != nil {
-		h.dedupe = c.Dedupe.By.Fingerprint()
-	}
-	if c.Buffer != nil {
-		h.buffer = c.DecodingFingerprint() + c.Decimal
-		for _, stage := range []string{"each", "time", "where", "dedupe", "buffer", "watch", "map"} {
-			h.buffer += " " + c.Node().Get(stage).Fingerprint()
-		}
-	}
-	if w := c.Watch; w != nil {
-		h.watch = w.By.Fingerprint() + " " + w.Of.Fingerprint() + " " + strconv.FormatBool(w.Silent > 0)
-	}
-	return h
+func (b label) kind() string {
+	kind, _, _ := strings.Cut(b.name, " ")
+	return kind
 }
 
-// storedStages are the stages that the store has a part for. Each is the
-// trigger's own, or a stand-in if the config has changed.
-type storedStages struct {
-	dedupe *dedupe.Stage
-	buffer *buffer.Stage
-	watch  *watch.Stage
-	// discard is the `on_edit` of the stored buffers.
-	discard bool
-	// current means that the store has this config's heading, and stale that it
-	// has another's.
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return string(sum[:12])
+}
+
+// part is the state of one stage, or of the decoder.
+type part struct {
+	label
+	// state is nil for a stored part that nothing takes.
+	state stage.Stateful
+	// retired means that it is of an earlier config, and only has to pass on what it holds.
+	retired bool
+}
+
+// storedParts describes what the store has.
+type storedParts struct {
+	// parts are in the store's order. They are needed only until Start.
+	parts []part
+	// current means that the store has this config's labels, and stale that it has another's.
 	current, stale bool
 }
+
+func (l *Logic) listParts() (parts []part) {
+	if state := l.decoder.State(); state != nil {
+		parts = append(parts, part{label: label{name: "decode", identity: digest(l.config.Decode.Name())}, state: decoderState{state}})
+	}
+	for i, e := range l.chain.Stages() {
+		if state, ok := e.Stage.(stage.Stateful); ok {
+			parts = append(parts, part{label: label{e.Name, digest(e.Traits.Identity), digest(l.config.stages[i].written.Fingerprint())}, state: state})
+		}
+	}
+	return parts
+}
+
+// decoderState stores a decoder's state as that of a stage is stored.
+type decoderState struct{ codec.State }
+
+func (d decoderState) Read(r *wire.Reader, _ bool) { d.State.Read(r) }
+func (decoderState) Counts() stage.Counts          { return stage.Counts{} }
 
 // Restore takes a whole state, or a change to the one before it.
 func (l *Logic) Restore(state []byte) error {
@@ -65,105 +80,109 @@ func (l *Logic) Restore(state []byte) error {
 	}
 	r := wire.NewReader(state)
 	kind := r.Byte()
-	l.now, l.seen, l.ticking = readStamp(&r), readStamp(&r), true
+	now := &l.chain.Now
+	now.Stamp, l.seen, l.ticking = readStamp(&r), readStamp(&r), true
 	switch {
-	case kind == wholeState:
-		l.reset()
-		l.readHeading(&r)
-	case kind != changedState:
+	case kind > changedState:
 		return errors.New("the stored state of the trigger's stages is from a newer Sluice; run that version")
-	case !l.stored.current && !l.stored.stale:
+	case kind < wholeState:
+		return l.restore1(&r, kind)
+	}
+	now.Resumed, l.arrival = now.Listening-r.Int(), now.Wall+r.Int()
+	if kind == wholeState {
+		labels := make([]label, r.Count())
+		for i := range labels {
+			labels[i] = label{strings.Clone(r.String()), r.String(), r.String()}
+		}
+		l.assign(labels)
+	} else if !l.stored.current && !l.stored.stale {
 		return wire.ErrDamaged
 	}
-	s := &l.stored
-	if s.dedupe != nil {
-		s.dedupe.Read(&r, l.now)
-	}
-	if s.buffer != nil {
-		s.buffer.Read(&r, l.now)
-	}
-	if s.watch != nil {
-		s.watch.Read(&r, l.now)
+	for _, p := range l.stored.parts {
+		size := binary.LittleEndian.Uint32([]byte{r.Byte(), r.Byte(), r.Byte(), r.Byte()})
+		rest := r.Rest()
+		if r.Err() != nil || uint64(size) > uint64(len(rest)) {
+			return wire.ErrDamaged
+		}
+		own := wire.NewReader(rest[:size])
+		if p.state != nil {
+			p.state.Read(&own, kind == wholeState)
+		}
+		if err := own.Err(); err != nil {
+			return err
+		}
+		r = wire.NewReader(rest[size:])
 	}
 	return r.Err()
 }
 
-func (l *Logic) readHeading(r *wire.Reader) {
-	was, is := heading{dedupe: r.String(), buffer: r.String(), watch: r.String()}, l.config.heading()
-	s := storedStages{dedupe: l.dedupe, buffer: l.buffer, watch: l.watch, current: was == is, stale: was != is}
-	if was.dedupe == "" {
-		s.dedupe = nil
-	} else if was.dedupe != is.dedupe {
-		s.dedupe = dedupe.New(&dedupe.Config{}, 0)
+// assign starts afresh, and decides which stage reads each stored part. An edit may have
+// added or removed stages, and so renumbered the others. A part therefore goes to a stage
+// of its kind and identity: one that is written the same, else one of its name, else any.
+func (l *Logic) assign(labels []label) {
+	l.reset()
+	stored, free := make([]part, len(labels)), slices.Clone(l.parts)
+	for _, fits := range []func(was, is label) bool{
+		func(was, is label) bool { return was.written == is.written },
+		func(was, is label) bool { return was.name == is.name },
+		func(_, _ label) bool { return true },
+	} {
+		for i, was := range labels {
+			at := slices.IndexFunc(free, func(p part) bool { return p.kind() == was.kind() && p.identity == was.identity && fits(was, p.label) })
+			if at >= 0 && stored[i].state == nil {
+				stored[i] = free[at]
+				free = slices.Delete(free, at, at+1)
+			}
+		}
 	}
-	if was.buffer == "" {
-		s.buffer = nil
-	} else if shape := buffer.ReadShape(r); was.buffer != is.buffer {
-		s.buffer, s.discard = buffer.Former(shape, l.afterBuffer), shape.Discard
+	for i, was := range labels {
+		if stored[i].state == nil {
+			stored[i] = l.retire(was)
+		}
 	}
-	if was.watch == "" {
-		s.watch = nil
-	} else if was.watch != is.watch {
-		s.watch = watch.New(&watch.Config{}, keyed.Limits{}, nil, nil)
-	}
-	l.stored = s
+	same := slices.EqualFunc(labels, l.parts, func(was label, is part) bool { return was == is.label })
+	l.stored = storedParts{parts: stored, current: same, stale: !same}
 }
 
-// Start follows the last Restore. If the stages were edited since the state was
-// stored, it ends the open buffers as `on_edit` says: each is reduced as its own
-// config asked, and goes on through the present watch and map. Their calls
-// are dated now; no timer moves, since a backlog may follow.
-func (l *Logic) Start(now time.Time, out Output) {
-	l.out, l.now.Wall = out, now.UnixNano()
-	s := l.stored
-	l.stored = storedStages{current: s.current, stale: s.stale}
-	if s.buffer == nil || s.buffer == l.buffer {
-		return
+// retire gives the part for a stored state that no stage of the present config takes.
+func (l *Logic) retire(was label) part {
+	p := part{label: was, retired: true}
+	if kind, ok := setting.NewKind[stage.Retirer, Kinds](was.kind()); ok {
+		p.state = kind.Retired(l.chain.Removed(was.name))
 	}
-	if c := l.config.Buffer; c != nil {
-		s.discard = c.Shape().Discard
-	}
-	s.buffer.End("edit", s.discard)
-	l.discarded += s.buffer.Counts().Discarded
+	return p
 }
 
 // Dirty reports whether the state has changed since AppendState.
 func (l *Logic) Dirty() bool {
-	return l.stored.stale || l.dedupe != nil && l.dedupe.Dirty() || l.buffer != nil && l.buffer.Dirty() || l.watch != nil && l.watch.Dirty()
+	return l.stored.stale || slices.ContainsFunc(l.parts, func(p part) bool { return p.state.Dirty() })
 }
 
 // AppendState adds the changes since the last AppendState to dst, or the whole
 // state. The first for a config is always whole, and replaces all before it. A
-// trigger with no stateful stage adds nothing, except once to void the state of
-// an earlier config.
+// trigger with no state adds nothing, except once to void that of an earlier config.
 func (l *Logic) AppendState(dst []byte, whole bool) []byte {
-	stateless := l.dedupe == nil && l.buffer == nil && l.watch == nil
-	if stateless && !l.stored.stale {
+	if len(l.parts) == 0 && !l.stored.stale {
 		return dst
 	}
 	whole = whole || !l.stored.current
 	l.stored.current, l.stored.stale = true, false
-	kind := byte(changedState)
+	kind, now := byte(changedState), l.chain.Now
 	if whole {
 		kind = wholeState
 	}
-	dst = appendStamp(appendStamp(append(dst, kind), l.now), l.seen)
+	dst = appendStamp(appendStamp(append(dst, kind), now.Stamp), l.seen)
+	dst = wire.AppendInt(wire.AppendInt(dst, now.Listening-now.Resumed), l.arrival-now.Wall)
 	if whole {
-		h := l.config.heading()
-		dst = wire.AppendString(wire.AppendString(wire.AppendString(dst, h.dedupe), h.buffer), h.watch)
-		if l.buffer != nil {
-			shape := l.config.Buffer.Shape()
-			dst = shape.Append(dst)
+		dst = wire.AppendUint(dst, uint64(len(l.parts)))
+		for _, p := range l.parts {
+			dst = wire.AppendString(wire.AppendString(wire.AppendString(dst, p.name), p.identity), p.written)
 		}
 	}
-	if l.dedupe != nil {
-		dst = l.dedupe.Append(dst, whole, l.now)
-	}
-	if l.buffer != nil {
-		dst = l.buffer.Append(dst, whole, l.now)
-	}
-	if l.watch != nil {
-		dst = l.watch.Append(dst, whole, l.now)
+	for _, p := range l.parts {
+		at := len(dst)
+		dst = p.state.Append(append(dst, 0, 0, 0, 0), whole)
+		binary.LittleEndian.PutUint32(dst[at:], uint32(len(dst)-at-4))
 	}
 	return dst
 }

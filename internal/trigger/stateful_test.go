@@ -121,8 +121,9 @@ func TestWindowsOnTheMessagesOwnTime(t *testing.T) {
 	r.pass(65 * time.Second)
 	r.send("a", at(61, 2), at(59, 3), at(86400, 9))
 	r.pass(5 * time.Second)
-	r.send("a", at(30, 4))
-	r.want(`[[1,3],"clock","2030-01-01T12:00:00Z"]`, `[[4],"late","2030-01-01T12:00:00Z"]`)
+	r.send("a", at(30, 4), at(20, 5))
+	r.pass(2 * time.Second)
+	r.want(`[[1,3],"clock","2030-01-01T12:00:00Z"]`, `[[4,5],"late","2030-01-01T12:00:00Z"]`)
 	r.pass(time.Hour)
 	r.want(`[[2],"clock","2030-01-01T12:01:00Z"]`, `[[9],"clock","2030-01-02T12:00:00Z"]`)
 }
@@ -290,7 +291,7 @@ func FuzzRestore(f *testing.F) {
 			return
 		}
 		r.logic.Start(time.Unix(0, noon), r)
-		r.logic.Replay(&message.Call{Resume: state}, r)
+		r.replay(&message.Call{Resume: state})
 		if err := trigger.NewLogic(config, none{}).Restore(r.logic.AppendState(nil, true)); err != nil {
 			t.Error(err)
 		}

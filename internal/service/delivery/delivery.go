@@ -215,7 +215,7 @@ func (r *round) take(ctx context.Context, records []log.Record, floor uint64) er
 			if len(calls) > 0 && calls[0].ID.Run != record.Run {
 				break
 			}
-			calls, err = record.AppendCalls(calls, r.Stream)
+			calls, err = record.AppendCalls(calls, r.Stream, r.Service)
 		}
 		if err != nil {
 			return err

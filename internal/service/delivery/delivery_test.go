@@ -106,9 +106,8 @@ func (r *rig) add(n int, at time.Time) {
 	for range n {
 		r.made++
 		r.id.N++
-		b.Add(&message.Call{ID: r.id, Time: at.UnixNano(), Age: r.age, Key: fmt.Sprint(r.made % 5), Value: message.Datum{Data: fmt.Append(nil, r.made)}}, false)
+		b.Add(&message.Call{ID: r.id, Time: at.UnixNano(), Age: r.age, Key: fmt.Sprint(r.made % 5), Value: message.Datum{Data: fmt.Append(nil, r.made)}}, outbox.Address{Services: []string{"erp"}}, false)
 	}
-	r.mark.Address([]string{"erp"}, uint64(n), uint64(n))
 	check(r.T, r.outbox.Append(r.Context(), log.Entry{Data: b.Seal(&r.mark, func(dst []byte) []byte { return dst })}))
 }
 

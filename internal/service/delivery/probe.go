@@ -96,7 +96,7 @@ func (r *round) readAhead(ctx context.Context, calls []message.Call) []message.C
 		record, err := outbox.Open(stored.Data)
 		more := calls
 		if err == nil && r.addressed(&record) {
-			more, err = record.AppendCalls(calls, r.Stream)
+			more, err = record.AppendCalls(calls, r.Stream, r.Service)
 		}
 		if err != nil {
 			break

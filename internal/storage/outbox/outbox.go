@@ -31,8 +31,10 @@ type Account struct {
 	Service string
 	// Calls counts each call once, and Queued again each time it is replayed.
 	Calls, Queued uint64
-	// Addressed means that the record's calls are for this service.
+	// Addressed means that the record has calls for this service. If they are not all
+	// of its calls, only has a bit for each.
 	Addressed bool
+	only      []byte
 }
 
 // Account finds a service's account, which is empty if it has had no calls.
@@ -45,22 +47,13 @@ func (m *Mark) Account(service string) Account {
 	return Account{Service: service}
 }
 
-// Address gives a record's calls to services. Of queued calls, fresh are not
-// replays. It leaves alone the accounts that an earlier copy of m has.
-func (m *Mark) Address(services []string, queued, fresh uint64) {
-	m.Services = slices.Clone(m.Services)
-	for _, name := range services {
-		if !slices.ContainsFunc(m.Services, func(a Account) bool { return a.Service == name }) {
-			m.Services = append(m.Services, Account{Service: name})
-		}
+// Open gives the account of a service, and adds it if it is new.
+func (m *Mark) Open(service string) *Account {
+	i := slices.IndexFunc(m.Services, func(a Account) bool { return a.Service == service })
+	if i < 0 {
+		i, m.Services = len(m.Services), append(slices.Clip(m.Services), Account{Service: service})
 	}
-	for i := range m.Services {
-		a := &m.Services[i]
-		if a.Addressed = slices.Contains(services, a.Service); a.Addressed {
-			a.Calls += fresh
-			a.Queued += queued
-		}
-	}
+	return &m.Services[i]
 }
 
 // Builder collects the calls of one record. The zero value is empty.
@@ -72,18 +65,73 @@ type Builder struct {
 	count int
 	first message.CallID
 	time  int64
-	draft wire.Draft
+	// stretches says who gets each call.
+	stretches []stretch
+	draft     wire.Draft
+}
+
+// stretch is calls that follow each other and are addressed alike.
+type stretch struct {
+	calls int
+	Address
+}
+
+// Address says who gets a call.
+type Address struct {
+	Services []string
+	// Replayed means that the services were counted for this call when it was first made.
+	Replayed bool
 }
 
 // Add copies c, whose id follows that of the call before. again means that its
 // message is that call's too.
-func (b *Builder) Add(c *message.Call, again bool) {
+func (b *Builder) Add(c *message.Call, to Address, again bool) {
 	if b.count == 0 {
 		b.data, b.first, b.time, again = b.draft.Begin(), c.ID, c.Time, false
 	}
 	b.data = c.Append(b.data, b.time, again)
 	b.count++
+	if last := len(b.stretches) - 1; last >= 0 && b.stretches[last].Replayed == to.Replayed && slices.Equal(b.stretches[last].Services, to.Services) {
+		b.stretches[last].calls++
+	} else {
+		b.stretches = append(b.stretches, stretch{1, to})
+	}
 }
+
+// address counts the record's calls in m, and marks each account with those that are
+// its service's. It leaves alone the accounts that an earlier copy of m has.
+func (b *Builder) address(m *Mark) {
+	m.Services = slices.Clone(m.Services)
+	for i := range m.Services {
+		m.Services[i].Addressed, m.Services[i].only = false, nil
+	}
+	first := 0
+	for _, s := range b.stretches {
+		fresh := uint64(s.calls)
+		if s.Replayed {
+			fresh = 0
+		}
+		m.Calls += fresh
+		for _, service := range s.Services {
+			a := m.Open(service)
+			a.Addressed, a.Calls, a.Queued = true, a.Calls+fresh, a.Queued+uint64(s.calls)
+			if a.only == nil && len(b.stretches) > 1 {
+				a.only = make([]byte, (b.count+7)/8)
+			}
+			for i := first; i < first+s.calls && a.only != nil; i++ {
+				a.only[i/8] |= 1 << (i % 8)
+			}
+		}
+		first += s.calls
+	}
+}
+
+// How an account is addressed, as it is stored.
+const (
+	noCalls = iota
+	allCalls
+	someCalls
+)
 
 // Len is the number of calls.
 func (b *Builder) Len() int { return b.count }
@@ -91,9 +139,10 @@ func (b *Builder) Len() int { return b.count }
 // Size is the number of bytes held.
 func (b *Builder) Size() int { return len(b.data) }
 
-// Seal gives up the record and leaves the builder empty. state appends the
-// trigger's state, or the changes to it.
+// Seal gives up the record, counts its calls in m, and leaves the builder empty.
+// state appends the trigger's state, or the changes to it.
 func (b *Builder) Seal(m *Mark, state func(dst []byte) []byte) []byte {
+	b.address(m)
 	data, trailer := b.data, len(b.data)
 	for _, n := range [...]uint64{
 		uint64(b.count), b.first.Run, b.first.N, uint64(b.time),
@@ -103,12 +152,17 @@ func (b *Builder) Seal(m *Mark, state func(dst []byte) []byte) []byte {
 	}
 	for _, a := range m.Services {
 		data = wire.AppendUint(wire.AppendUint(wire.AppendString(data, a.Service), a.Calls), a.Queued)
-		if data = append(data, 0); a.Addressed {
-			data[len(data)-1] = 1
+		switch {
+		case a.only != nil:
+			data = wire.AppendBytes(append(data, someCalls), a.only)
+		case a.Addressed:
+			data = append(data, allCalls)
+		default:
+			data = append(data, noCalls)
 		}
 	}
 	data = binary.BigEndian.AppendUint32(state(data), uint32(trailer))
-	*b = Builder{draft: b.draft}
+	*b = Builder{draft: b.draft, stretches: b.stretches[:0]}
 	return b.draft.End(data)
 }
 
@@ -143,23 +197,40 @@ func Open(data []byte) (Record, error) {
 		},
 	}
 	for range r.Count() {
-		a := Account{Service: string(r.Bytes()), Calls: r.Uint(), Queued: r.Uint(), Addressed: r.Byte() != 0}
+		a := Account{Service: string(r.Bytes()), Calls: r.Uint(), Queued: r.Uint()}
+		addressed := r.Byte()
+		a.Addressed = addressed != noCalls
+		if addressed == someCalls {
+			a.only = r.Bytes()
+		}
 		record.Mark.Services = append(record.Mark.Services, a)
 	}
 	record.State = r.Rest()
 	return record, r.Err()
 }
 
-// AppendCalls adds the record's calls to dst, as calls of stream.
-func (r *Record) AppendCalls(dst []message.Call, stream string) ([]message.Call, error) {
-	from := len(dst)
-	dst = slices.Grow(dst, r.Len)[:from+r.Len]
+// AppendCalls adds the record's calls for a service to dst, as calls of stream. With no
+// service it adds them all.
+func (r *Record) AppendCalls(dst []message.Call, stream, service string) ([]message.Call, error) {
+	account := r.Mark.Account(service)
+	if service != "" && !account.Addressed {
+		return dst, nil
+	}
+	if account.only != nil && len(account.only)*8 < r.Len {
+		return dst, wire.ErrDamaged
+	}
+	next := len(dst)
+	dst = slices.Grow(dst, r.Len)[:next+r.Len]
 	reader, before := wire.NewReader(r.calls), &message.Message{}
 	for i := range r.Len {
-		c := &dst[from+i]
+		c := &dst[next]
 		c.ID = message.CallID{Stream: stream, Run: r.Run, N: r.first + uint64(i)}
 		c.Read(&reader, r.time, before)
 		before = &c.Message
+		if account.only == nil || account.only[i/8]&(1<<(i%8)) != 0 {
+			next++
+		}
 	}
-	return dst, reader.Err()
+	clear(dst[next:])
+	return dst[:next], reader.Err()
 }

@@ -63,6 +63,9 @@ func (q *Queue[T]) Earliest(n int) []*Entry[T] {
 // Set starts or moves t, which is a timer of e.
 func (q *Queue[T]) Set(e *Entry[T], t *Timer, at int64) { q.place(e, t, at, q.turns+1) }
 
+// Move changes the time of a running timer, and keeps its turn.
+func (q *Queue[T]) Move(e *Entry[T], t *Timer, at int64) { q.place(e, t, at, t.turn) }
+
 // Stop takes t out, if it is running.
 func (q *Queue[T]) Stop(t *Timer) {
 	if t.Running() {
@@ -82,7 +85,8 @@ func (q *Queue[T]) Read(r *wire.Reader, e *Entry[T], t *Timer, base int64) {
 func (q *Queue[T]) place(e *Entry[T], t *Timer, at int64, turn uint64) {
 	t.At, t.turn, q.turns = at, turn, max(q.turns, turn)
 	if !t.Running() {
-		q.heap.Push(timer[T]{t, e})
+		q.heap = append(q.heap, timer[T]{t, e})
+		t.slot = len(q.heap)
 	}
 	heap.Fix(&q.heap, t.slot-1)
 }

@@ -2,16 +2,13 @@ package keyed
 
 import (
 	"fmt"
-	"math"
 	"time"
 
+	"sluice/internal/expression"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 	"sluice/internal/wire"
 )
-
-// Never is the wait of a stage that has nothing due.
-const Never = math.MaxInt64
 
 // Limits bound the state of one stage.
 type Limits struct {
@@ -23,9 +20,17 @@ type Limits struct {
 
 func (l Limits) String() string { return fmt.Sprintf("%d keys or %v", l.Keys, setting.Size(l.Bytes)) }
 
-// Note adds to dst what the trigger must remember of the message in hand, for a
-// stage to give back with a later result for key.
-type Note func(dst []byte, key value.Value) []byte
+// Key evaluates a stage's `by`. With none, every message has the key null.
+func Key(by *expression.Program, scope *expression.Scope) (value.Value, error) {
+	if by == nil {
+		return value.Null(), nil
+	}
+	key, err := by.Eval(scope)
+	if err != nil {
+		return key, fmt.Errorf("by: %w", err)
+	}
+	return key, nil
+}
 
 // Bit is the stored form of a flag.
 func Bit(set bool) byte {
@@ -46,7 +51,7 @@ func Value(stored []byte) value.Value {
 	return v
 }
 
-// Reuse empties b for the next value. It lets go of a large b, whose room the
+// Reuse empties b for the next value. It lets go of a large b, whose capacity the
 // limit on bytes would not see.
 func Reuse(b []byte) []byte {
 	if cap(b) > 1024 {
@@ -64,3 +69,6 @@ func CheckLength(k *setting.Checker, place setting.Place, key string, length, le
 		k.Errorf(place.At(key), "%s must be between %v and ten years", key, least)
 	}
 }
+
+// Stored gives the stored form of the value that has this key in a Table.
+func Stored(key string) []byte { return value.FromKey(key).Append(nil) }

@@ -4,6 +4,8 @@
 package keyed
 
 import (
+	"iter"
+	"maps"
 	"strings"
 
 	"sluice/internal/wire"
@@ -29,6 +31,9 @@ type Table[T any] struct {
 // Len is the number of keys.
 func (t *Table[T]) Len() int { return len(t.entries) }
 
+// All yields every entry, in no order.
+func (t *Table[T]) All() iter.Seq[*Entry[T]] { return maps.Values(t.entries) }
+
 // Get finds the entry of key, or nil.
 func (t *Table[T]) Get(key []byte) *Entry[T] { return t.entries[string(key)] }
 
@@ -42,7 +47,7 @@ func (t *Table[T]) Add(key string) *Entry[T] {
 	return e
 }
 
-// Touch notes that e is new or has changed.
+// Touch records that e is new or has changed.
 func (t *Table[T]) Touch(e *Entry[T]) {
 	if e.slot == 0 {
 		t.changed = append(t.changed, e)
@@ -50,7 +55,7 @@ func (t *Table[T]) Touch(e *Entry[T]) {
 	}
 }
 
-// Remove takes e out, and notes that if it was ever stored.
+// Remove takes e out, and records that if it was ever stored.
 func (t *Table[T]) Remove(e *Entry[T]) {
 	t.Expire(e)
 	if e.stored {
@@ -58,7 +63,7 @@ func (t *Table[T]) Remove(e *Entry[T]) {
 	}
 }
 
-// Expire takes e out with no note, for a removal that the clock will repeat
+// Expire takes e out with no record, for a removal that the clock will repeat
 // after a restart.
 func (t *Table[T]) Expire(e *Entry[T]) {
 	delete(t.entries, e.Key)

@@ -186,7 +186,7 @@ func (e *evaluation) dropLetters(ctx context.Context, excess int64) error {
 		excess -= int64(len(letters[i].Call) + len(letters[i].Error))
 	}
 	e.next.Discarded += uint64(len(e.release))
-	return e.commitCalls(ctx, nil, 0)
+	return e.commit(ctx)
 }
 
 func (e *evaluation) dropMessages(ctx context.Context, floor uint64) error {
@@ -196,5 +196,5 @@ func (e *evaluation) dropMessages(ctx context.Context, floor uint64) error {
 	}
 	e.next.Discarded += last[0].Total - e.next.Taken
 	e.next.Journal, e.next.Skip, e.next.Taken = last[0].Seq+1, 0, last[0].Total
-	return e.commitCalls(ctx, nil, 0)
+	return e.commit(ctx)
 }

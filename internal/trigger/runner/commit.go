@@ -28,26 +28,28 @@ func (e *evaluation) patience() time.Duration {
 // filling reports whether to add more messages to the record, in place of
 // waiting for the commit before it. That is how a trigger catches up.
 func (e *evaluation) filling() bool {
-	return e.committing != nil && len(e.committing) == 0 && !e.full() && e.wanted == 0 &&
+	return e.committing != nil && len(e.committing) == 0 && !e.Full() && e.wanted == 0 &&
 		e.next.Journal < e.journal.Log().Extent().Next && e.journal.Full() == nil
 }
 
-// full reports whether the record's calls and dead letters have reached its size limit.
-func (e *evaluation) full() bool { return e.urgent || e.calls.Size()+e.letterBytes >= e.sizeLimit }
+// Full reports whether the record's calls and dead letters have reached its size limit.
+func (e *evaluation) Full() bool {
+	return e.urgent || e.calls.Size()+e.letterBytes >= max(e.sizeLimit, leastRecord)
+}
 
-// commitCalls seals and commits the record.
-func (e *evaluation) commitCalls(ctx context.Context, services []string, fresh int) error {
+// commit seals and commits the record.
+func (e *evaluation) commit(ctx context.Context) error {
 	if err := e.flush(); err != nil {
 		return err
 	}
-	return e.seal(services, fresh)(ctx)
+	return e.seal()(ctx)
 }
 
 // commitAhead commits a batch's record. If more messages are waiting it does so
 // on the side, and they are evaluated meanwhile.
 func (e *evaluation) commitAhead(ctx context.Context) error {
 	urgent := e.urgent
-	commit := e.seal(e.plan.Config.Service, e.calls.Len())
+	commit := e.seal()
 	if err := e.flush(); err != nil {
 		return err
 	}
@@ -69,12 +71,11 @@ func (e *evaluation) flush() error {
 	return <-e.committing
 }
 
-// seal ends the record, with its calls addressed to services, and gives the
-// function that commits it. fresh of the calls are not replays of ones that
-// those services were counted for.
-func (e *evaluation) seal(services []string, fresh int) (commit func(context.Context) error) {
-	e.next.Address(e.plan.ids(services...), uint64(e.calls.Len()), uint64(fresh))
-	e.next.Calls += uint64(fresh)
+// seal ends the record, and gives the function that commits it.
+func (e *evaluation) seal() (commit func(context.Context) error) {
+	for _, service := range e.services {
+		e.next.Open(service)
+	}
 	e.sealed++
 	seq, whole := e.sealed, e.logic != nil && e.since >= wholeEvery*e.wholeSize
 	if whole {

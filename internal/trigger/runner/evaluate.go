@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"sluice/internal/memory"
@@ -34,6 +35,10 @@ const (
 type evaluation struct {
 	*Runner
 	plan *Plan
+	// services has the ids of those that the trigger calls.
+	services []string
+	// lastNames are the services of the last call, and lastIDs their ids.
+	lastNames, lastIDs []string
 
 	next        outbox.Mark
 	calls       outbox.Builder
@@ -52,6 +57,8 @@ type evaluation struct {
 	sampling bool
 	// replaying is the dead letter being replayed.
 	replaying *log.Letter
+	// recalled means that the next call is one that its service was counted for.
+	recalled bool
 
 	// reserved is memory for large messages. wanted is what the next one waits for.
 	reserved              memory.Reservation
@@ -76,7 +83,7 @@ type evaluation struct {
 }
 
 // Call adds a call to the record.
-func (e *evaluation) Call(c *message.Call) {
+func (e *evaluation) Call(c *message.Call, services []string) {
 	if e.plan.Failure != nil {
 		e.Dead(c, e.plan.Failure)
 		return
@@ -87,8 +94,11 @@ func (e *evaluation) Call(c *message.Call) {
 	}
 	own := len(c.Message.Payload) > 0 && len(c.Message.Payload) == len(e.message.Payload) &&
 		&c.Message.Payload[0] == &e.message.Payload[0]
-	e.calls.Add(c, own && e.called)
-	e.called = own
+	if !slices.Equal(services, e.lastNames) {
+		e.lastNames, e.lastIDs = services, e.plan.ids(services...)
+	}
+	e.calls.Add(c, outbox.Address{Services: e.lastIDs, Replayed: e.recalled}, own && e.called)
+	e.called, e.recalled = own, false
 }
 
 // Dead adds a dead letter to the record.
@@ -114,12 +124,6 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 	defer e.releaseMemory()
 	defer e.recoverInto(&err)
 	e.start()
-	if e.calls.Len() > 0 {
-		// The next record may be a replay's or a drop's, which is not for every service.
-		if err := e.commitAhead(ctx); err != nil {
-			return err
-		}
-	}
 	e.fail(nil)
 	nap := time.NewTimer(0)
 	defer nap.Stop()
@@ -266,7 +270,10 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 		}
 		e.unsealed += len(record.Data)
 		e.sizeLimit = min(max(len(record.Data), leastRecord), mostRecord)
-		e.logic.Advance(batch.Stamp, e)
+		if !e.logic.Advance(batch.Stamp, e) {
+			return nil
+		}
+		e.logic.Skip(e.next.Skip)
 		for i := uint64(0); batch.Next(&e.message); i++ {
 			if i < e.next.Skip {
 				continue
@@ -276,7 +283,7 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 			}
 			e.next.Skip++
 			e.next.Taken++
-			if e.full() && e.next.Taken < record.Total {
+			if e.Full() && e.next.Taken < record.Total {
 				return nil
 			}
 		}

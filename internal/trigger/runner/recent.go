@@ -73,11 +73,11 @@ type sampling struct {
 	sample *Sample
 }
 
-func (s sampling) Call(c *message.Call) {
+func (s sampling) Call(c *message.Call, services []string) {
 	if s.sample.Calls++; s.sample.Calls == 1 && len(c.Value.Data) <= recentPart {
 		s.sample.Value = &message.Datum{Form: c.Value.Form, Data: bytes.Clone(c.Value.Data)}
 	}
-	s.to.Call(c)
+	s.to.Call(c, services)
 }
 
 func (s sampling) Dead(c *message.Call, cause error) {

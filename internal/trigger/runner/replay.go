@@ -74,79 +74,70 @@ func (e *evaluation) replay(ctx context.Context, job *replay) (err error) {
 		e.awaitMemory(ctx)
 		defer e.releaseMemory()
 	}
-	// A record's calls all go to the same services, so there is one for each.
-	for len(letters) > 0 && err == nil {
-		missed := letters[0].Service
-		var services []string
-		services, refusal = e.addressees(missed, job)
+	var result Replayed
+	for i := range letters {
+		letter := &letters[i]
+		var service string
+		service, refusal = e.addressee(letter.Service, job)
 		if refusal != nil {
-			return nil
+			break
 		}
-		job.query.After = max(job.query.After, letters[len(letters)-1].ID)
-		var others []log.Letter
-		var result Replayed
-		fresh := 0
-		for i := range letters {
-			if !e.Partition.has(letters[i].Topic) {
-				continue
-			}
-			if letters[i].Service != missed {
-				others = append(others, letters[i])
-				continue
-			}
-			calls, failed := e.replayOne(&letters[i])
-			if fresh += calls; calls > 0 && missed != "" && missed == e.plan.ids(services...)[0] && letters[i].Trigger == e.Trigger {
-				fresh--
-			}
-			if failed {
-				result.Failed++
-			} else {
-				result.Replayed++
-			}
+		job.query.After = letter.ID
+		switch {
+		case !e.Partition.has(letter.Topic):
+		case e.replayOne(letter, service):
+			result.Replayed++
+		default:
+			result.Failed++
 		}
-		if letters, err = others, e.commitCalls(ctx, services, fresh); err == nil {
-			job.result.Replayed += result.Replayed
-			job.result.Failed += result.Failed
-		}
+	}
+	if len(e.release) > 0 {
+		err = e.commit(ctx)
+	}
+	if err == nil {
+		job.result.Replayed += result.Replayed
+		job.result.Failed += result.Failed
 	}
 	return err
 }
 
-func (e *evaluation) replayOne(letter *log.Letter) (calls int, failed bool) {
+func (e *evaluation) replayOne(letter *log.Letter, service string) (passed bool) {
 	var c message.Call
 	if c.Unmarshal(letter.Call) != nil {
-		return 0, true
+		return false
 	}
 	e.thinking.Lock()
 	defer e.thinking.Unlock()
-	calls, letters := e.calls.Len(), len(e.letters)
+	letters := len(e.letters)
 	if now, quiet := e.journal.Quiet(e.next.Journal); quiet && e.Partition == nil && letter.Service == "" && len(e.release) == 0 {
 		// A message that enters a buffer now must not be given an old time.
 		e.logic.Advance(now, e)
 	}
 	e.replaying = letter
-	e.logic.Replay(&c, e)
-	e.replaying, e.release = nil, append(e.release, letter.ID)
-	return e.calls.Len() - calls, len(e.letters) > letters
+	e.recalled = service != "" && letter.Service == e.plan.ids(service)[0] && letter.Trigger == e.Trigger
+	e.logic.Replay(&c, service, e)
+	e.replaying, e.recalled, e.release = nil, false, append(e.release, letter.ID)
+	return len(e.letters) == letters
 }
 
-// addressees names the services for a letter that the service with the id missed did not get.
-func (e *evaluation) addressees(missed string, job *replay) ([]string, error) {
+// addressee names the one service for a letter that the service with the id missed did
+// not get. It is empty for a letter that goes to all of the trigger's services.
+func (e *evaluation) addressee(missed string, job *replay) (string, error) {
 	if e.logic == nil {
-		return nil, errors.New("it is not running; enable or resume it, then replay")
+		return "", errors.New("it is not running; enable or resume it, then replay")
 	}
-	names := e.plan.Config.Service
-	i := slices.Index(e.plan.ids(names...), missed)
+	names := e.plan.Config.Services()
+	i := slices.Index(e.services, missed)
 	switch {
-	case missed == "":
-		return names, nil
 	case job.to != "":
 		missed, i = job.to, slices.Index(names, job.to)
+	case missed == "":
+		return "", nil
 	case job.query.Trigger != e.Trigger && len(names) == 1:
-		return names, nil
+		i = 0
 	}
 	if i < 0 {
-		return nil, fmt.Errorf("it does not call the service %s; add that to its services, or replay --to one of %v", missed, names)
+		return "", fmt.Errorf("it does not call the service %s; add that to its services, or replay --to one of %v", missed, names)
 	}
-	return names[i : i+1], nil
+	return names[i], nil
 }

@@ -212,7 +212,7 @@ func (r *Runner) Run(ctx context.Context, plan Plan) error {
 
 func (r *Runner) run(ctx context.Context, plan *Plan) error {
 	if plan.Config != nil {
-		for _, service := range plan.ids(plan.Config.Service...) {
+		for _, service := range plan.ids(plan.Config.Services()...) {
 			if err := r.openDelivery(ctx, service); err != nil {
 				return err
 			}
@@ -233,7 +233,7 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 		} else if service == nil {
 			service = delivery.Removed(name, r.Logger)
 		}
-		if r.waiting(name) || plan.Config != nil && slices.Contains(plan.ids(plan.Config.Service...), name) {
+		if r.waiting(name) || slices.Contains(e.services, name) {
 			group.Go(func() error { return d.Run(ctx, service) })
 		}
 	}
@@ -246,7 +246,9 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 
 // newEvaluation starts from the last commit.
 func (r *Runner) newEvaluation(ctx context.Context, plan *Plan) (*evaluation, error) {
+	var services []string
 	if plan.Config != nil {
+		services = plan.ids(plan.Config.Services()...)
 		options := plan.Logic
 		options.Stream, options.Run = r.Stream, newRun()
 		logic := trigger.NewLogic(plan.Config, options)
@@ -255,7 +257,7 @@ func (r *Runner) newEvaluation(ctx context.Context, plan *Plan) (*evaluation, er
 		}
 		r.setLogic(logic)
 	}
-	return &evaluation{Runner: r, plan: plan, next: r.mark, sealed: r.markSeq, watchdog: watchdog{runner: r}}, nil
+	return &evaluation{Runner: r, plan: plan, services: services, next: r.mark, sealed: r.markSeq, watchdog: watchdog{runner: r}}, nil
 }
 
 // loopPastPanics is loop. After a message has caused a panic it starts again from the

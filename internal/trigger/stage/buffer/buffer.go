@@ -1,172 +1,193 @@
-// Package buffer owns a trigger's `buffer` stage: it collects messages under a
-// key until a count, a wait or the clock closes the buffer, and reduces them to
-// one result. It does no I/O and is handed its time.
+// Package buffer owns the `buffer` stage. It collects messages under a key until a
+// count, a wait or the clock closes the buffer, and reduces them to one result.
 package buffer
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
-	"time"
 
 	"sluice/internal/expression"
-	"sluice/internal/message"
 	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage"
 	"sluice/internal/value"
 )
 
-// MaxListed is the most messages in a buffer that forwards all. The limit on
+// maxListed is the most messages in a buffer that forwards all. The limit on
 // bytes alone would let tiny values make a list too long to read again.
-const MaxListed = 1_000_000
+const maxListed = 1_000_000
 
-// Result is a closed buffer. It is valid only during the call that gives it.
-type Result struct {
-	Key, Value value.Value
-	Count      int
-	// Reason is size, wait, clock, late, early, edit or limit.
-	Reason string
-	// Opened is the start of the window, or else the arrival of the first message.
-	Opened int64
-	// Note is that of the last message.
-	Note []byte
-}
-
-// buffer is one open buffer. In the usual case of one field and a short note it
-// is a single piece of memory, which matters with many keys.
+// buffer is one open buffer. In the usual case of one field and few saved variables
+// it is a single piece of memory, which matters with many keys.
 type buffer struct {
-	count  int
-	fields []field
-	note   []byte
+	// count is its number of messages, of which an earlier result has covered given.
+	count, given int
+	fields       []field
+	// saved has the variables of the last message, whose time after opened is latest.
+	saved  []byte
+	latest int64
 	size   int
 	single [1]field
 	short  [22]byte
 	// stored means that the store has the parts that never change.
 	stored bool
+	// again means that the window has had a result.
+	again bool
 
-	key    []byte // the value, in stored form
-	opened int64
-	// age is at the Steady time of the first message, and closing at the Wall
-	// time at which the window closes.
+	key []byte // the value, in stored form
+	// span is the window, or has only the arrival of the first message.
+	span
+	// age is at the Steady time of the first message, and closing at the Wall time at
+	// which the window is over. A tracked window may stay open after that.
 	age, closing keyed.Timer
+	track        *trackEntry
 }
 
 type entry = keyed.Entry[buffer]
 
-// Counts says what a Stage holds and what it has done.
-type Counts struct {
-	// Held is the number of messages in open buffers.
-	Held int
-	// Discarded counts the messages dropped by `others` or `on_edit`.
-	Discarded uint64
-	// Limited counts the buffers that a limit closed early.
-	Limited uint64
-}
-
-// Stage holds the open buffers of one trigger.
+// Stage holds the open buffers.
 type Stage struct {
 	config *Config
-	shape  Shape
-	limits keyed.Limits
-	note   keyed.Note
-	give   func(*Result)
+	env    *stage.Env
+	shape  *shape
+	frame  *stage.Frame
+	cuts   cuts
 
 	table         keyed.Table[buffer]
 	ages, windows keyed.Queue[buffer]
-	cuts          windows
+	tracks
 	// patience is the longest that a buffer stays open, or 0.
-	patience time.Duration
+	patience int64
 	bytes    int
-	counts   Counts
+	held     int
+	// discarded counts the messages that `others` or `on_edit` dropped, and limited the
+	// buffers that a limit closed early.
+	discarded, limited uint64
 
+	// The fields below are scratch buffers, reused between messages.
 	collected    []value.Value
 	key, scratch []byte
-	result       Result
+	sequencer    sequencer
 }
 
-// New makes the stage of a checked config. It calls give with each result.
-func New(c *Config, limits keyed.Limits, note keyed.Note, give func(*Result)) *Stage {
-	s := &Stage{
-		config: c, shape: c.shape, limits: limits, note: note, give: give,
-		cuts: windows{every: int64(c.Every), zone: c.zone}, patience: c.Wait,
-		collected: make([]value.Value, len(c.fields)),
-	}
-	// A window far in the future, from a device's clock or a step of ours, must
-	// not hold its messages until then.
-	if limit := 2*c.Every + c.Grace; c.Every > 0 && (c.Wait == 0 || limit < c.Wait) {
-		s.patience = limit
+// New implements stage.Config.
+func (c *Config) New(env *stage.Env) stage.Stage {
+	s := &Stage{config: c, env: env, frame: env.NewFrame(), cuts: c.cuts, patience: int64(c.Wait), collected: make([]value.Value, len(c.fields))}
+	s.setShape(&c.shape)
+	// After the system clock is set back, a window must not hold its messages until
+	// the clock has caught up.
+	if limit := 2*c.Every + c.Grace; c.Every > 0 && !c.shape.timed && (c.Wait == 0 || limit < c.Wait) {
+		s.patience = int64(limit)
 	}
 	return s
 }
 
-// Former makes a stage that can only Read buffers of an earlier config, and End.
-func Former(shape Shape, give func(*Result)) *Stage { return &Stage{shape: shape, give: give} }
+func (s *Stage) setShape(shape *shape) { s.shape, s.sequencer.shape = shape, shape }
 
-// Counts gives the present counts.
-func (s *Stage) Counts() Counts { return s.counts }
+// Counts implements stage.Stateful.
+func (s *Stage) Counts() stage.Counts {
+	c := stage.Counts{Keys: max(s.table.Len(), s.keys.Len()), Buffered: uint64(s.held), Discarded: s.discarded, Forgotten: s.forgotten}
+	if limits := s.env.Limits; s.limited > 0 {
+		c.Notice = fmt.Sprintf("%s reached its limit of %v in all, or %d listed messages, and closed early; add or shorten wait, or use a `by` with fewer values",
+			s.env.Name, limits, cmp.Or(limits.Listed, maxListed))
+	} else if s.shed {
+		c.Notice = fmt.Sprintf("%s reached its limit of %v for closed windows, so fewer of them can be amended; shorten amend, or use a `by` with fewer values",
+			s.env.Name, limits)
+	}
+	return c
+}
 
-// Add collects the message in scope. After an error nothing has changed.
-func (s *Stage) Add(scope *expression.Scope, now message.Stamp) error {
-	c := s.config
-	key, err := s.evaluate(scope)
+var errAmended = errors.New("this is an amended result, and the buffer cannot take back the one that it replaces; " +
+	"collect the messages themselves in a trigger of its own, or filter amended results with where")
+
+// Handle implements stage.Stage.
+func (s *Stage) Handle(f *stage.Frame) {
+	err := s.add(f)
+	clear(s.collected)
+	if err != nil {
+		s.env.Fail(f, err)
+	}
+}
+
+// add collects f. After an error it is in no buffer.
+func (s *Stage) add(f *stage.Frame) error {
+	key, err := s.evaluate(f)
 	if err != nil {
 		return err
 	}
 	s.key = key.AppendKey(s.key[:0])
-	opened, closes := now.Wall, int64(0)
-	if c.Every > 0 {
-		opened, closes = s.cuts.around(scope.Time)
-		closes += int64(c.Grace)
-		s.key = binary.BigEndian.AppendUint64(s.key, uint64(opened))
+	e, to, err := s.locate(f)
+	if err != nil {
+		return err
 	}
-	e := s.table.Get(s.key)
-	early, err := s.inspect(scope, e)
+	early, err := s.inspect(f, e, to)
 	switch {
 	case err != nil:
 		return err
 	case early:
-		if e != nil {
-			s.end(e, "early", c.Early.Others == "discard")
+		if e != nil && !e.State.again {
+			s.end(e, "early", f.Caused, s.config.Early.Others == "discard")
 		}
-		s.alone(key, opened, "early")
+		s.alone(f, key, to, "early")
 		return nil
-	case c.Every > 0 && closes <= now.Wall:
-		s.alone(key, opened, "late")
+	case e == nil && s.shape.windowed && !s.shape.tracked() && to.closed+int64(s.config.Grace) <= s.env.Now.Wall:
+		// Without `time`, only a replayed dead letter comes after its window.
+		s.alone(f, key, to, "late")
 		return nil
 	case e == nil:
-		e = s.table.Add(string(s.key))
-		e.State.open(&s.shape, key.Append(nil), opened)
-		s.ages.Set(e, &e.State.age, now.Steady)
-		if c.Every > 0 {
-			s.windows.Set(e, &e.State.closing, closes)
-		}
+		e = s.open(key.Append(nil), to.span, to.track)
 	}
-	s.collect(&e.State, key)
-	s.counts.Held++
-	s.measure(e)
-	s.table.Touch(e)
-	if e.State.count == c.Size {
-		s.end(e, "size", false)
-	} else if e.State.count == s.limits.Listed && s.shape.has(all) {
-		s.counts.Limited++
-		s.end(e, "limit", false)
-	}
-	for s.table.Len() > s.limits.Keys || s.bytes > s.limits.Bytes {
-		s.counts.Limited++
-		s.end(s.ages.First(), "limit", false)
-	}
+	s.collect(&e.State, f, key, to.at)
+	s.held++
+	s.changed(e)
+	s.closeFull(e, f)
 	return nil
 }
 
+// target is where a message belongs.
+type target struct {
+	span
+	// at is the message's time, for ordering.
+	at    int64
+	track *trackEntry
+}
+
+// locate finds the window of the message, whose key is in s.key, and its buffer if that is open.
+func (s *Stage) locate(f *stage.Frame) (*entry, target, error) {
+	if s.shape.tracked() {
+		return s.locateTracked(f)
+	}
+	if s.shape.windowed {
+		to := target{span: s.cuts.around(f.Time)}
+		to.at = to.opened
+		return s.table.Get(binary.BigEndian.AppendUint64(s.key, uint64(to.opened))), to, nil
+	}
+	e, to := s.table.Get(s.key), target{span: span{opened: f.Arrival}}
+	var latest int64
+	if e != nil {
+		to.opened, latest = e.State.opened, e.State.opened+e.State.latest
+	}
+	to.at = to.opened
+	if s.shape.timed {
+		to.at = f.Order(latest)
+	}
+	return e, to, nil
+}
+
 // evaluate gives the message's key, and sets s.collected.
-func (s *Stage) evaluate(scope *expression.Scope) (key value.Value, err error) {
-	if s.config.by != nil {
-		if key, err = s.config.by.Eval(scope); err != nil {
-			return key, fmt.Errorf("by: %w", err)
-		}
+func (s *Stage) evaluate(f *stage.Frame) (value.Value, error) {
+	key, err := keyed.Key(s.config.by, &f.Scope)
+	if err != nil {
+		return key, err
+	}
+	if f.Reason == "amended" {
+		return key, errAmended
 	}
 	for i, p := range s.config.fields {
 		if p == nil {
-			s.collected[i] = scope.Value
-		} else if s.collected[i], err = p.Eval(scope); err != nil {
+			s.collected[i] = f.Value
+		} else if s.collected[i], err = p.Eval(&f.Scope); err != nil {
 			return key, s.inField(i, err)
 		}
 	}
@@ -175,158 +196,201 @@ func (s *Stage) evaluate(scope *expression.Scope) (key value.Value, err error) {
 
 // inspect says whether s.collected is fit for e, which may be nil, and whether
 // it goes out early.
-func (s *Stage) inspect(scope *expression.Scope, e *entry) (early bool, err error) {
+func (s *Stage) inspect(f *stage.Frame, e *entry, to target) (early bool, err error) {
 	nth := 1
 	for i, v := range s.collected {
-		var f *field
+		var field *field
 		if e != nil {
-			f, nth = &e.State.fields[i], e.State.count+1
+			field, nth = &e.State.fields[i], e.State.count+1
 		}
-		if err := f.accept(&s.shape, v); err != nil {
+		if err := field.accept(&s.shape.fields[i], v); err != nil {
 			return false, s.inField(i, err)
+		}
+		if field != nil && field.series != nil && !v.IsNull() && !s.sequencer.fits(field.series, to.at-to.opened) {
+			return false, fmt.Errorf("the message's time is %s, between readings that have been summed up already; raise grace above %v, or put a reorder stage before the buffer",
+				stage.Stamp(to.at), s.config.Grace)
 		}
 	}
 	if s.config.Early == nil {
 		return false, nil
 	}
-	return s.config.Early.matches(scope, s.collected, nth, &s.scratch)
+	if s.env.Trying {
+		nth = s.config.Early.Nth
+	}
+	return s.config.Early.matches(&f.Scope, s.collected, nth, &s.scratch)
 }
 
 func (s *Stage) inField(i int, err error) error {
-	if len(s.shape.fields) > 0 {
-		return fmt.Errorf("of.%s: %w", s.shape.fields[i], err)
+	if s.shape.named {
+		return fmt.Errorf("of.%s: %w", s.shape.fields[i].name, err)
 	}
 	return fmt.Errorf("of: %w", err)
 }
 
-func (b *buffer) open(shape *Shape, key []byte, opened int64) {
-	b.key, b.opened, b.note, b.fields = key, opened, b.short[:0], b.single[:]
-	if len(shape.fields) > 1 {
+func (b *buffer) open(shape *shape, key []byte, window span) {
+	b.key, b.span, b.saved, b.fields = key, window, b.short[:0], b.single[:]
+	if len(shape.fields) != 1 {
 		b.fields = make([]field, len(shape.fields))
+	}
+	for i := range b.fields {
+		b.fields[i].open(&shape.fields[i])
 	}
 }
 
-func (s *Stage) collect(b *buffer, key value.Value) {
+// open adds an empty buffer, for the key of t or else for s.key.
+func (s *Stage) open(key []byte, window span, t *trackEntry) *entry {
+	if t != nil {
+		s.key = append(s.key[:0], t.Key...)
+	}
+	if s.shape.windowed {
+		s.key = binary.BigEndian.AppendUint64(s.key, uint64(window.opened))
+	}
+	e := s.table.Add(string(s.key))
+	b, now := &e.State, s.env.Now
+	b.open(s.shape, key, window)
+	s.ages.Set(e, &b.age, now.Steady)
+	if s.shape.windowed {
+		grace := int64(s.config.Grace) + s.config.delay
+		// A window far in the future, from a wrong clock, must not hold its messages until then.
+		over := min(window.closed, now.Wall+2*(window.closed-window.opened)) + grace
+		if over > now.Wall || !s.shape.timed {
+			s.windows.Set(e, &b.closing, over)
+		}
+	}
+	if t != nil {
+		s.attach(e, t)
+		s.awaitLull(t)
+	}
+	return e
+}
+
+func (s *Stage) collect(b *buffer, f *stage.Frame, key value.Value, at int64) {
+	at -= b.opened
 	for i, v := range s.collected {
-		b.fields[i].add(&s.shape, v)
+		field, r := &b.fields[i], &s.shape.fields[i]
+		field.add(r, v, at)
+		if field.series == nil || v.IsNull() {
+			continue
+		}
+		field.series.add(at, v)
+		if field.series.crowded() {
+			s.sequencer.compact(field.series, r, s.recent(b))
+		}
+	}
+	if b.count == 0 || at >= b.latest {
+		b.saved, b.latest = s.env.Save(keyed.Reuse(b.saved), f, key), at
 	}
 	b.count++
-	b.note = s.note(keyed.Reuse(b.note), key)
+}
+
+func (s *Stage) changed(e *entry) {
+	s.measure(e)
+	s.table.Touch(e)
 }
 
 // measure brings the count of bytes up to date with e.
 func (s *Stage) measure(e *entry) {
 	b := &e.State
-	size := 2*len(e.Key) + len(b.note) // the key is held in two forms
+	size := 2*len(e.Key) + len(b.saved) // the key is held in two forms
 	for i := range b.fields {
 		size += b.fields[i].size() + len(s.shape.delimiter)*b.count
 	}
 	s.bytes, b.size = s.bytes+size-b.size, size
 }
 
-// alone gives the message in hand as a buffer of one.
-func (s *Stage) alone(key value.Value, opened int64, reason string) {
-	var b buffer
-	b.open(&s.shape, key.Append(nil), opened)
-	s.collect(&b, key)
-	s.close(&b, reason)
+// closeFull closes e if f has filled it, and the oldest buffers if the stage is past a limit.
+func (s *Stage) closeFull(e *entry, f *stage.Frame) {
+	b, limits := &e.State, s.env.Limits
+	switch {
+	case b.count == s.config.Size && !b.again:
+		s.end(e, "size", f.Caused, false)
+	case s.shape.wanted.has(all) && b.count == cmp.Or(limits.Listed, maxListed):
+		s.limited++
+		s.end(e, "limit", f.Caused, false)
+	default:
+		s.env.Remark(f, "collected")
+	}
+	for s.table.Len() > limits.Keys || s.bytes > limits.Bytes {
+		s.limited++
+		s.cutShort(s.ages.First(), "limit")
+	}
 }
 
-// end takes an open buffer out, and gives or discards it.
-func (s *Stage) end(e *entry, reason string, discard bool) {
+// alone gives the message in hand as a buffer of one.
+func (s *Stage) alone(f *stage.Frame, key value.Value, to target, reason string) {
+	var b buffer
+	if !s.shape.windowed {
+		to.opened = f.Arrival
+	}
+	b.open(s.shape, key.Append(nil), to.span)
+	s.collect(&b, f, key, to.at)
+	s.give(&b, s.reduce(&b, nil), reason, f.Caused)
+}
+
+// end takes an open buffer out for good, and gives or discards it.
+func (s *Stage) end(e *entry, reason string, caused int64, discard bool) {
+	b := &e.State
 	s.release(e)
 	s.table.Remove(e)
 	if discard {
-		s.counts.Discarded += uint64(e.State.count)
+		s.discarded += uint64(b.count - b.given)
 	} else {
-		s.close(&e.State, reason)
+		s.give(b, s.reduce(b, nil), reason, caused)
+	}
+}
+
+// cutShort gives a buffer before its time. A window that can be amended stays so.
+func (s *Stage) cutShort(e *entry, reason string) {
+	if t := e.State.track; t != nil && !s.shape.wanted.has(all) {
+		s.finish(t.State.open[0], reason)
+	} else {
+		s.end(e, reason, s.env.Now.Wall, false)
 	}
 }
 
 func (s *Stage) release(e *entry) {
-	s.ages.Stop(&e.State.age)
-	s.windows.Stop(&e.State.closing)
-	s.bytes -= e.State.size
-	s.counts.Held -= e.State.count
+	b := &e.State
+	s.ages.Stop(&b.age)
+	s.windows.Stop(&b.closing)
+	s.detach(e)
+	s.bytes -= b.size
+	s.held -= b.count - b.given
 }
 
-func (s *Stage) close(b *buffer, reason string) {
-	s.result = Result{Key: keyed.Value(b.key), Count: b.count, Reason: reason, Opened: b.opened, Note: b.note}
-	if len(s.shape.fields) == 0 {
-		s.result.Value = b.fields[0].result(&s.shape)
-	} else {
-		results := make([]value.Field, len(b.fields))
-		for i, name := range s.shape.fields {
-			results[i] = value.Field{Name: name, Value: b.fields[i].result(&s.shape)}
+// reduce gives a buffer's result. found has an item for each field, if any is sequential.
+func (s *Stage) reduce(b *buffer, found []findings) value.Value {
+	result := func(i int) value.Value {
+		var inField findings
+		if found != nil {
+			inField = found[i]
 		}
-		s.result.Value = value.Object(results)
+		return b.fields[i].result(s.shape, &s.shape.fields[i], &inField)
 	}
-	s.give(&s.result)
-	s.result = Result{}
+	if !s.shape.named {
+		return result(0)
+	}
+	results := make([]value.Field, len(b.fields))
+	for i := range results {
+		results[i] = value.Field{Name: s.shape.fields[i].name, Value: result(i)}
+	}
+	return value.Object(results)
 }
 
-// End gives or discards every open buffer, oldest first.
-func (s *Stage) End(reason string, discard bool) {
+func (s *Stage) give(b *buffer, result value.Value, reason string, caused int64) {
+	f := s.frame
+	s.env.Load(f, b.saved, keyed.Value(b.key))
+	f.Reason, f.Count, f.Opened, f.Closed, f.Caused = reason, b.count, b.opened, b.closed, min(caused, f.Arrival)
+	if !s.shape.windowed {
+		f.Closed = f.Arrival
+	} else if b.count == 0 {
+		f.Time = b.opened
+	}
+	s.env.Emit(f, result, func(r *expression.Result) string { return fmt.Sprint("count ", r.Count) })
+}
+
+// Flush implements stage.Holder.
+func (s *Stage) Flush() {
 	for e := s.ages.First(); e != nil; e = s.ages.First() {
-		s.end(e, reason, discard)
+		s.cutShort(e, "size")
 	}
-}
-
-// Wait is the time from now until a buffer is due, which is negative if one is
-// overdue, or keyed.Never.
-func (s *Stage) Wait(now message.Stamp) int64 {
-	return min(s.byWindow(s.windows.First(), now), s.byAge(s.ages.First(), now))
-}
-
-// Fire closes the buffer that Wait(now) spoke of.
-func (s *Stage) Fire(now message.Stamp) {
-	window, oldest := s.windows.First(), s.ages.First()
-	switch {
-	case s.byWindow(window, now) <= s.byAge(oldest, now):
-		s.end(window, "clock", false)
-	case s.patience == s.config.Wait:
-		s.end(oldest, "wait", false)
-	default:
-		s.end(oldest, "clock", false)
-	}
-}
-
-func (s *Stage) byWindow(e *entry, now message.Stamp) int64 {
-	if e == nil || !e.State.closing.Running() {
-		return keyed.Never
-	}
-	return e.State.closing.At - now.Wall
-}
-
-func (s *Stage) byAge(e *entry, now message.Stamp) int64 {
-	if e == nil || s.patience == 0 {
-		return keyed.Never
-	}
-	return e.State.age.At + int64(s.patience) - now.Steady
-}
-
-// Open describes an open buffer.
-type Open struct {
-	Key   value.Value `json:"key"`
-	Count int         `json:"count"`
-	// Size is the count at which it closes, or 0.
-	Size   int       `json:"size,omitempty"`
-	Bytes  int       `json:"bytes"`
-	Opened time.Time `json:"opened"`
-	// SecondsLeft is the time until it closes, or nil if only its size closes it.
-	SecondsLeft *float64 `json:"seconds_left"`
-}
-
-// Open lists the oldest open buffers.
-func (s *Stage) Open(limit int, now message.Stamp) []Open {
-	list := []Open{}
-	for _, e := range s.ages.Earliest(limit) {
-		b := &e.State
-		open := Open{Key: keyed.Value(b.key).Clone(), Count: b.count, Size: s.config.Size, Bytes: b.size, Opened: time.Unix(0, b.opened).UTC()}
-		if wait := min(s.byWindow(e, now), s.byAge(e, now)); wait != keyed.Never {
-			open.SecondsLeft = new(time.Duration(max(wait, 0)).Seconds())
-		}
-		list = append(list, open)
-	}
-	return list
 }

@@ -7,6 +7,7 @@ import (
 
 	"sluice/internal/expression"
 	"sluice/internal/setting"
+	"sluice/internal/trigger/stage"
 	"sluice/internal/value"
 )
 
@@ -42,9 +43,8 @@ type Condition struct {
 
 type comparison func(value.Value) (bool, error)
 
-func (e *Early) check(k *setting.Checker, buffer *Config, o expression.Options, kinds []value.Kind) {
-	o.Want = expression.Condition
-	e.when = expression.Compile(e.When, o, k)
+func (e *Early) check(k *setting.Checker, buffer *Config, at *stage.Place, kinds []value.Kind) {
+	e.when = at.Compile(k, e.When, expression.Condition)
 	if buffer.Size == 1 {
 		k.Errorf(e.Pos(), "with size: 1 every message goes out at once, so early does nothing; raise size, or remove early")
 	}

@@ -14,14 +14,17 @@ type field struct {
 	// count leaves out nulls.
 	count int64
 	sum   sum
-	// kept is nil unless the shape keeps values.
-	kept *kept
+	// kept and series are nil unless a forward needs them.
+	kept   *kept
+	series *series
 }
 
 // kept holds values in stored form, by their forward: every one under `all`,
 // and a single one under the others.
 type kept struct {
 	values [maximum + 1][]byte
+	// firstAt and lastAt are the times of those values, if the shape is timed.
+	firstAt, lastAt int64
 	// stored is how many bytes under `all` are in the store.
 	stored int
 	// firstStored spares writing the first value again with each change.
@@ -29,8 +32,10 @@ type kept struct {
 }
 
 // accept says why v cannot be added. f is nil in a buffer that is not yet open.
-func (f *field) accept(s *Shape, v value.Value) error {
-	if forward, refused := s.refuses(v.Kind()); refused {
+func (f *field) accept(r *reduction, v value.Value) error {
+	if forward, refused := r.refuses(v.Kind()); refused && forward == durations {
+		return fmt.Errorf("durations needs text, numbers or booleans, but this is %s; collect one field with `of`", v.Kind())
+	} else if refused {
 		hint := ""
 		if v.Kind().IsText() {
 			hint = "; collect number(…) with `of`"
@@ -49,49 +54,48 @@ func (f *field) accept(s *Shape, v value.Value) error {
 	return nil
 }
 
-// add collects a value that was accepted.
-func (f *field) add(s *Shape, v value.Value) {
-	if s.keeps() {
-		f.keep(s, v)
+// add collects a value that was accepted. Values with the same time keep their order.
+func (f *field) add(r *reduction, v value.Value, at int64) {
+	if r.wanted&keeping != 0 {
+		f.keep(r, v, at)
 	}
 	if v.IsNull() {
 		return
 	}
 	f.count++
-	switch {
-	case !s.sums():
-	case v.Kind() == value.KindInt:
-		f.sum.addInt(v.Int())
-	case v.Kind() == value.KindUint:
-		f.sum.add(0, v.Uint())
+	if r.wanted&summing != 0 {
+		f.sum.addNumber(v)
+	}
+}
+
+func (f *field) keep(r *reduction, v value.Value, at int64) {
+	k := f.kept
+	for _, forward := range r.forwards {
+		switch {
+		case forward == all:
+			k.values[all] = v.Append(k.values[all])
+		case forward > maximum || v.IsNull() || f.count > 0 && !k.replaces(forward, v, at):
+		default:
+			k.values[forward] = v.Append(keyed.Reuse(k.values[forward]))
+			if forward == first {
+				k.firstAt, k.firstStored = at, false
+			} else if forward == last {
+				k.lastAt = at
+			}
+		}
+	}
+}
+
+func (k *kept) replaces(f forward, v value.Value, at int64) bool {
+	switch f {
+	case first:
+		return at < k.firstAt
+	case last:
+		return at >= k.lastAt
 	default:
-		f.sum.addFloat(v.Float())
+		order, _ := value.Compare(v, keyed.Value(k.values[f])) // accept has tried it
+		return f == minimum && order < 0 || f == maximum && order > 0
 	}
-}
-
-func (f *field) keep(s *Shape, v value.Value) {
-	if f.kept == nil {
-		f.kept = new(kept)
-	}
-	for _, forward := range s.forwards {
-		if forward > maximum {
-			continue
-		}
-		held := &f.kept.values[forward]
-		if forward == all {
-			*held = v.Append(*held)
-		} else if !v.IsNull() && (f.count == 0 || replaces(forward, v, *held)) {
-			*held = v.Append(keyed.Reuse(*held))
-		}
-	}
-}
-
-func replaces(f forward, v value.Value, held []byte) bool {
-	if f == first || f == last {
-		return f == last
-	}
-	order, _ := value.Compare(v, keyed.Value(held)) // accept has tried it
-	return f == minimum && order < 0 || f == maximum && order > 0
 }
 
 func (f *field) size() (n int) {
@@ -100,22 +104,28 @@ func (f *field) size() (n int) {
 			n += len(held)
 		}
 	}
+	if f.series != nil {
+		n += len(f.series.data)
+	}
 	return n
 }
 
-func (f *field) result(s *Shape) value.Value {
-	if !s.named {
-		return f.give(s, s.forwards[0])
+// result takes what the sequential forwards have found in the window.
+func (f *field) result(s *shape, r *reduction, found *findings) value.Value {
+	if !r.listed {
+		return f.give(s, r.forwards[0], found)
 	}
-	results := make([]value.Field, len(s.forwards))
-	for i, forward := range s.forwards {
-		results[i] = value.Field{Name: forward.String(), Value: f.give(s, forward)}
+	results := make([]value.Field, len(r.forwards))
+	for i, forward := range r.forwards {
+		results[i] = value.Field{Name: forward.String(), Value: f.give(s, forward, found)}
 	}
 	return value.Object(results)
 }
 
-func (f *field) give(s *Shape, forward forward) value.Value {
+func (f *field) give(s *shape, forward forward, found *findings) value.Value {
 	switch {
+	case sequential.has(forward):
+		return found.give(forward)
 	case forward == count:
 		return value.Int(f.count)
 	case forward == all && s.joined:
@@ -165,58 +175,80 @@ func join(items []value.Value, delimiter string) value.Value {
 	return value.String(string(joined))
 }
 
-// append writes the field whole if fresh, and else leaves out what can only
-// have grown at its end.
-func (f *field) append(dst []byte, s *Shape, fresh bool) []byte {
+// append writes the field whole if fresh, and else leaves out what the store has.
+func (f *field) append(dst []byte, s *shape, r *reduction, fresh bool) []byte {
 	dst = wire.AppendInt(dst, f.count)
-	if s.sums() {
+	if r.wanted&summing != 0 {
 		dst = f.sum.append(dst)
 	}
-	for _, forward := range s.forwards {
-		if forward > maximum {
-			continue
-		}
-		held := f.kept.values[forward]
-		switch forward {
-		case all:
-			if !fresh {
-				held = held[f.kept.stored:]
-			}
-		case first:
-			if !fresh && f.kept.firstStored {
-				held = nil
-			}
-		default:
-		}
-		dst = wire.AppendBytes(dst, held)
+	if r.wanted&keeping != 0 {
+		dst = f.kept.append(dst, s, r, fresh)
+		f.markStored()
 	}
-	f.markStored()
+	if r.wanted&sequential != 0 {
+		dst = f.series.append(dst, fresh)
+	}
 	return dst
 }
 
-func (f *field) read(r *wire.Reader, s *Shape) {
-	f.count = r.Int()
-	if s.sums() {
-		f.sum.read(r)
+func (k *kept) append(dst []byte, s *shape, r *reduction, fresh bool) []byte {
+	for _, forward := range r.forwards {
+		switch {
+		case forward > maximum:
+		case forward == all && !fresh:
+			dst = wire.AppendBytes(dst, k.values[all][k.stored:])
+		case forward == first && !fresh && k.firstStored:
+			dst = wire.AppendBytes(dst, nil)
+		default:
+			dst = wire.AppendBytes(dst, k.values[forward])
+		}
 	}
-	if s.keeps() && f.kept == nil {
+	if s.timed {
+		dst = wire.AppendInt(wire.AppendInt(dst, k.firstAt), k.lastAt)
+	}
+	return dst
+}
+
+// open makes the parts that r needs.
+func (f *field) open(r *reduction) {
+	if r.wanted&keeping != 0 {
 		f.kept = new(kept)
 	}
-	for _, forward := range s.forwards {
+	if r.wanted&sequential != 0 {
+		f.series = new(series)
+	}
+}
+
+func (f *field) read(from *wire.Reader, s *shape, r *reduction) {
+	f.count = from.Int()
+	if r.wanted&summing != 0 {
+		f.sum.read(from)
+	}
+	if r.wanted&keeping != 0 {
+		f.kept.read(from, s, r)
+		f.markStored()
+	}
+	if r.wanted&sequential != 0 {
+		f.series.read(from)
+	}
+}
+
+func (k *kept) read(from *wire.Reader, s *shape, r *reduction) {
+	for _, forward := range r.forwards {
 		if forward > maximum {
 			continue
 		}
-		held := &f.kept.values[forward]
-		if forward != all && forward != first {
+		held, stored := &k.values[forward], from.Bytes()
+		if forward != all && len(stored) > 0 {
 			*held = keyed.Reuse(*held)
 		}
-		*held = append(*held, r.Bytes()...)
+		*held = append(*held, stored...)
 	}
-	f.markStored()
+	if s.timed {
+		k.firstAt, k.lastAt = from.Int(), from.Int()
+	}
 }
 
 func (f *field) markStored() {
-	if f.kept != nil {
-		f.kept.stored, f.kept.firstStored = len(f.kept.values[all]), f.count > 0
-	}
+	f.kept.stored, f.kept.firstStored = len(f.kept.values[all]), f.count > 0
 }

@@ -2,50 +2,163 @@ package buffer
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 
-	"sluice/internal/message"
 	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage"
 	"sluice/internal/wire"
 )
 
-// Dirty reports whether anything changed since Append.
-func (s *Stage) Dirty() bool { return s.table.Dirty() }
+// Dirty implements stage.Stateful.
+func (s *Stage) Dirty() bool { return s.table.Dirty() || s.keys.Dirty() }
 
-// Append adds the changes since the last Append to dst, or else all the open
-// buffers. Times are stored relative to now.
-func (s *Stage) Append(dst []byte, whole bool, now message.Stamp) []byte {
+// Append implements stage.Stateful. Times are stored relative to the clock, which is shorter.
+func (s *Stage) Append(dst []byte, whole bool) []byte {
+	now := s.env.Now
+	if whole {
+		dst = wire.AppendString(wire.AppendInt(s.shape.append(dst), s.partialUntil), s.partialReason)
+	}
+	if s.shape.tracked() {
+		dst = s.keys.Append(wire.AppendInt(dst, s.forgottenUntil), whole, func(dst []byte, t *trackEntry) []byte {
+			return t.State.append(dst, whole, now)
+		})
+	}
 	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte {
 		b := &e.State
 		fresh := whole || !b.stored
-		if dst, b.stored = append(dst, keyed.Bit(fresh)), true; fresh {
+		dst, b.stored = append(dst, keyed.Bit(fresh)), true
+		if fresh {
 			dst = wire.AppendInt(wire.AppendBytes(dst, b.key), b.opened-now.Wall)
 			dst = b.closing.Append(b.age.Append(dst, now.Steady), now.Wall)
 		}
-		dst = wire.AppendBytes(wire.AppendUint(dst, uint64(b.count)), b.note)
-		for i := range b.fields {
-			dst = b.fields[i].append(dst, &s.shape, fresh)
+		if fresh && s.shape.windowed {
+			dst = append(wire.AppendUint(wire.AppendInt(dst, b.closed-b.opened), uint64(b.given)), keyed.Bit(b.again))
 		}
-		return dst
+		return b.appendContent(dst, s.shape, fresh)
 	})
 }
 
-// Read applies what Append wrote at now.
-func (s *Stage) Read(r *wire.Reader, now message.Stamp) {
+func (b *buffer) appendContent(dst []byte, s *shape, fresh bool) []byte {
+	dst = wire.AppendBytes(wire.AppendUint(dst, uint64(b.count)), b.saved)
+	if s.timed {
+		dst = wire.AppendInt(dst, b.latest)
+	}
+	for i := range b.fields {
+		dst = b.fields[i].append(dst, s, &s.fields[i], fresh)
+	}
+	return dst
+}
+
+func (b *buffer) readContent(r *wire.Reader, s *shape) {
+	b.count, b.saved = int(r.Uint()), append(keyed.Reuse(b.saved), r.Bytes()...)
+	if s.timed {
+		b.latest = r.Int()
+	}
+	for i := range b.fields {
+		b.fields[i].read(r, s, &s.fields[i])
+	}
+}
+
+// Read implements stage.Stateful.
+func (s *Stage) Read(r *wire.Reader, whole bool) {
+	now := s.env.Now
+	if whole {
+		s.setShape(readShape(r))
+		s.partialUntil, s.partialReason = r.Int(), strings.Clone(r.String())
+	}
+	if s.shape.tracked() {
+		s.forgottenUntil = r.Int()
+		s.keys.Read(r, s.releaseTrack, func(t *trackEntry) { s.readTrack(r, t) })
+	}
 	s.table.Read(r, s.release, func(e *entry) {
 		b := &e.State
 		if fresh := r.Byte() != 0; fresh || !b.stored {
 			s.release(e)
 			*b = buffer{stored: true}
-			b.open(&s.shape, bytes.Clone(r.Bytes()), now.Wall+r.Int())
+			b.open(s.shape, bytes.Clone(r.Bytes()), span{opened: now.Wall + r.Int()})
 			s.ages.Read(r, e, &b.age, now.Steady)
 			s.windows.Read(r, e, &b.closing, now.Wall)
+			if s.shape.windowed {
+				b.closed, b.given, b.again = b.opened+r.Int(), int(r.Uint()), r.Byte() != 0
+			}
+			s.held -= b.given
+			s.rejoin(e)
 		}
-		held := int(r.Uint())
-		s.counts.Held, b.count = s.counts.Held+held-b.count, held
-		b.note = append(keyed.Reuse(b.note), r.Bytes()...)
-		for i := range b.fields {
-			b.fields[i].read(r, &s.shape)
-		}
+		s.held -= b.count
+		b.readContent(r, s.shape)
+		s.held += b.count
 		s.measure(e)
 	})
+}
+
+// rejoin attaches a buffer that was read to the track of its key.
+func (s *Stage) rejoin(e *entry) {
+	const windowBytes = 8
+	if !s.shape.tracked() || len(e.Key) < windowBytes {
+		return
+	}
+	s.key = append(s.key[:0], e.Key[:len(e.Key)-windowBytes]...)
+	t := s.keys.Get(s.key)
+	if t == nil {
+		t = s.newTrack()
+	}
+	if _, taken := t.State.openAt(e.State.opened); !taken {
+		s.attach(e, t)
+	}
+}
+
+// append writes the closed windows that have changed, or all. One with no data is gone.
+func (t *track) append(dst []byte, whole bool, now stage.Clock) []byte {
+	dst = wire.AppendInt(wire.AppendInt(dst, t.latest-now.Wall), t.heard-now.Listening)
+	dst = t.idle.Append(t.lull.Append(wire.AppendInt(dst, t.waiting-t.heard), now.Listening), now.Listening)
+	if whole {
+		t.unstored = t.unstored[:0]
+		for _, w := range t.closed {
+			t.unstored = append(t.unstored, w.opened)
+		}
+	}
+	if len(t.unstored) == 0 && t.floorStored && !whole {
+		return append(dst, 0)
+	}
+	slices.Sort(t.unstored)
+	t.unstored = slices.Compact(t.unstored)
+	dst = wire.AppendUint(wire.AppendBytes(wire.AppendInt(append(dst, 1), t.floor), t.base), uint64(len(t.unstored)))
+	for _, opened := range t.unstored {
+		w := closedWindow{span: span{opened, opened}}
+		if place, found := t.closedAt(opened); found {
+			w = t.closed[place]
+		}
+		dst = wire.AppendBytes(wire.AppendInt(wire.AppendInt(dst, opened-now.Wall), w.closed-opened), w.data)
+	}
+	t.unstored, t.floorStored = nil, true
+	return dst
+}
+
+func (s *Stage) readTrack(r *wire.Reader, t *trackEntry) {
+	k, now := &t.State, s.env.Now
+	if k.size == 0 {
+		s.measureTrack(t, len(t.Key))
+	}
+	k.latest, k.heard = now.Wall+r.Int(), now.Listening+r.Int()
+	k.waiting = k.heard + r.Int()
+	s.lulls.Read(r, t, &k.lull, now.Listening)
+	s.idle.Read(r, t, &k.idle, now.Listening)
+	if r.Byte() == 0 {
+		return
+	}
+	k.floor, k.base, k.floorStored = r.Int(), bytes.Clone(r.Bytes()), true
+	for range r.Count() {
+		opened := now.Wall + r.Int()
+		w := closedWindow{span{opened, opened + r.Int()}, bytes.Clone(r.Bytes())}
+		switch place, found := k.closedAt(opened); {
+		case len(w.data) > 0:
+			s.putClosed(t, place, found, w)
+		case found:
+			s.dropClosed(t, place)
+		}
+	}
+	for len(k.closed) > 0 && k.floor != 0 && k.closed[0].opened < k.floor {
+		s.dropClosed(t, 0)
+	}
 }

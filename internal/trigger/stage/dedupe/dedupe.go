@@ -1,6 +1,5 @@
 // Package dedupe owns a trigger's `dedupe` stage: it remembers the keys that it
-// has seen for a while, so that repeats can be filtered. It does no I/O and is
-// handed its time.
+// has seen for a while, so that repeats can be filtered.
 package dedupe
 
 import (
@@ -9,9 +8,9 @@ import (
 	"time"
 
 	"sluice/internal/expression"
-	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage"
 	"sluice/internal/wire"
 )
 
@@ -24,14 +23,18 @@ type Config struct {
 	by *expression.Program
 }
 
-// Check compiles the expression and refuses what cannot work.
-func (c *Config) Check(k *setting.Checker, o expression.Options) {
-	c.by = expression.Compile(c.By, o, k)
+// Check implements stage.Config.
+func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
+	c.by = at.Compile(k, c.By, expression.Anything)
 	keyed.CheckLength(k, c.Place, "within", c.Within, time.Millisecond)
+	return stage.Traits{
+		Programs: []*expression.Program{c.by}, Once: true, Filters: true,
+		Identity: c.By.Fingerprint(), SharesTopics: !at.SplitsTopics(c.by),
+	}
 }
 
-// Key is the compiled `by`.
-func (c *Config) Key() *expression.Program { return c.by }
+// New implements stage.Config.
+func (c *Config) New(env *stage.Env) stage.Stage { return &Stage{config: c, env: env} }
 
 // entry has a timer at the Steady time of the message that passed.
 type entry = keyed.Entry[keyed.Timer]
@@ -39,25 +42,33 @@ type entry = keyed.Entry[keyed.Timer]
 // Stage holds the keys that one trigger has seen.
 type Stage struct {
 	config  *Config
-	limit   int
+	env     *stage.Env
 	table   keyed.Table[keyed.Timer]
 	ages    keyed.Queue[keyed.Timer]
 	limited uint64
 	key     []byte
 }
 
-// New makes the stage of a checked config. It remembers at most limit keys.
-func New(c *Config, limit int) *Stage { return &Stage{config: c, limit: limit} }
+// Counts implements stage.Stateful.
+func (s *Stage) Counts() stage.Counts {
+	c := stage.Counts{Keys: s.table.Len(), Forgotten: s.limited}
+	if s.limited > 0 {
+		c.Notice = fmt.Sprintf("%s reached its limit of %d keys and forgot the oldest early; shorten within", s.env.Name, s.env.Limits.Keys)
+	}
+	return c
+}
 
-// Limited counts the keys that the limit made the stage forget early.
-func (s *Stage) Limited() uint64 { return s.limited }
+// Handle implements stage.Stage.
+func (s *Stage) Handle(f *stage.Frame) {
+	repeat, err := s.repeat(f)
+	s.env.Admit(f, !repeat, err, "filtered as a repeat")
+}
 
-// Repeat reports whether the message in scope is a repeat. One whose key is null
-// never is.
-func (s *Stage) Repeat(scope *expression.Scope, now message.Stamp) (bool, error) {
-	key, err := s.config.by.Eval(scope)
+// repeat reports whether f is a repeat. A message whose key is null never is.
+func (s *Stage) repeat(f *stage.Frame) (bool, error) {
+	key, err := keyed.Key(s.config.by, &f.Scope)
 	if err != nil {
-		return false, fmt.Errorf("by: %w", err)
+		return false, err
 	}
 	if key.IsNull() {
 		return false, nil
@@ -67,24 +78,24 @@ func (s *Stage) Repeat(scope *expression.Scope, now message.Stamp) (bool, error)
 		hash := sha256.Sum256(s.key)
 		s.key = append(s.key[:0], hash[:]...)
 	}
-	s.expire(now)
+	s.expire()
 	if s.table.Get(s.key) != nil {
 		return true, nil
 	}
-	if s.table.Len() >= s.limit {
+	if s.table.Len() >= s.env.Limits.Keys {
 		oldest := s.ages.First()
 		s.release(oldest)
 		s.table.Remove(oldest)
 		s.limited++
 	}
 	e := s.table.Add(string(s.key))
-	s.ages.Set(e, &e.State, now.Steady)
+	s.ages.Set(e, &e.State, s.env.Now.Steady)
 	s.table.Touch(e)
 	return false, nil
 }
 
-func (s *Stage) expire(now message.Stamp) {
-	for e := s.ages.First(); e != nil && now.Steady-e.State.At >= int64(s.config.Within); e = s.ages.First() {
+func (s *Stage) expire() {
+	for e := s.ages.First(); e != nil && s.env.Now.Steady-e.State.At >= int64(s.config.Within); e = s.ages.First() {
 		s.release(e)
 		s.table.Expire(e)
 	}
@@ -92,18 +103,17 @@ func (s *Stage) expire(now message.Stamp) {
 
 func (s *Stage) release(e *entry) { s.ages.Stop(&e.State) }
 
-// Dirty reports whether anything changed since Append.
+// Dirty implements stage.Stateful.
 func (s *Stage) Dirty() bool { return s.table.Dirty() }
 
-// Append adds the changes since the last Append to dst, or else all the keys.
-// Times are stored relative to now.
-func (s *Stage) Append(dst []byte, whole bool, now message.Stamp) []byte {
-	s.expire(now)
-	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte { return e.State.Append(dst, now.Steady) })
+// Append implements stage.Stateful.
+func (s *Stage) Append(dst []byte, whole bool) []byte {
+	s.expire()
+	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte { return e.State.Append(dst, s.env.Now.Steady) })
 }
 
-// Read applies what Append wrote at now.
-func (s *Stage) Read(r *wire.Reader, now message.Stamp) {
-	s.table.Read(r, s.release, func(e *entry) { s.ages.Read(r, e, &e.State, now.Steady) })
-	s.expire(now)
+// Read implements stage.Stateful.
+func (s *Stage) Read(r *wire.Reader, _ bool) {
+	s.table.Read(r, s.release, func(e *entry) { s.ages.Read(r, e, &e.State, s.env.Now.Steady) })
+	s.expire()
 }

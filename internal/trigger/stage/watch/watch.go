@@ -1,151 +1,229 @@
-// Package watch owns a trigger's `watch` stage: it keeps the state of each key,
-// and passes on only a change that has held, a silence, and the end of one. It
-// does no I/O and is handed its time.
+// Package watch owns the `watch` stage. It keeps the state of each key, and passes on
+// only a change that has held, a repeat, a silence, and the end of one.
 package watch
 
 import (
-	"bytes"
 	"fmt"
 
 	"sluice/internal/expression"
-	"sluice/internal/message"
 	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage"
 	"sluice/internal/value"
-	"sluice/internal/wire"
 )
 
-// Result is what a watch passes on. It is valid only during the call that gives it.
-type Result struct {
-	Key, Value, Previous value.Value
-	// Reason is first, change, silent or back.
-	Reason string
-	// Note is that of the key's last message.
-	Note []byte
-}
-
 // watched is what is known of one key. Values are in stored form.
+//
+// A key's time is the Steady time. If the watch is timed, it is the time of the key's
+// latest message, and runs on from there with the Listening clock.
 type watched struct {
 	key []byte
 	// state was last passed on; next is waiting to have held. Either may be empty.
 	state, next []byte
-	note        []byte
-	size        int
-	// hold is at the Steady time at which next began. heard is at the Listening
-	// time of the last message that mattered. While the key is silent, quiet runs
-	// in place of heard.
-	hold, heard, quiet keyed.Timer
+	// saved has the variables of the key's last message, while a timer may need them.
+	saved []byte
+	size  int32
+	// behind means that the latest message was old when it came, so more may follow at once.
+	behind  bool
+	repeats int
+
+	// began is the key's time at which next began, and reported that at which state
+	// had held or was last repeated. After an edit, reported may be 0 until the next message.
+	began, reported int64
+	// These are the Unix times at which next, state and the state before it began.
+	nextSince, since, previousSince int64
+	// latest is the time of the latest message, and latestHeard its Listening time.
+	latest, latestHeard int64
+
+	// due is at the key's next deadline. heard is at the Listening time of the last message
+	// that mattered. While the key is silent, quiet runs in place of heard.
+	due, heard, quiet keyed.Timer
 }
 
 type entry = keyed.Entry[watched]
 
-// Stage holds the keys that one trigger watches.
+// Stage holds the watched keys.
 type Stage struct {
 	config *Config
-	limits keyed.Limits
-	note   keyed.Note
-	give   func(*Result)
+	env    *stage.Env
+	frame  *stage.Frame
 
-	table                 keyed.Table[watched]
-	holds, heard, silence keyed.Queue[watched]
-	bytes                 int
-	limited               uint64
+	table                     keyed.Table[watched]
+	deadlines, heard, silence keyed.Queue[watched]
+	bytes                     int
+	limited                   uint64
+	// storedTimed says whether the stored state is that of a timed watch.
+	storedTimed bool
 
-	key    []byte
-	result Result
+	key []byte // scratch
 }
 
-// New makes the stage of a checked config. It calls give with each result.
-func New(c *Config, limits keyed.Limits, note keyed.Note, give func(*Result)) *Stage {
-	return &Stage{config: c, limits: limits, note: note, give: give}
+// Counts implements stage.Stateful.
+func (s *Stage) Counts() stage.Counts {
+	c := stage.Counts{Keys: s.table.Len(), Forgotten: s.limited}
+	if s.limited > 0 {
+		c.Notice = fmt.Sprintf("%s reached its limit of %v and forgot the keys longest unheard; use a `by` with fewer values", s.env.Name, s.env.Limits)
+	}
+	return c
 }
 
-// Limited counts the keys that a limit made the stage forget.
-func (s *Stage) Limited() uint64 { return s.limited }
+// observation is what one message says of its key.
+type observation struct {
+	// state is null if the message gives none. Then it may still say that the
+	// condition of `raise` or of `clear` does not hold.
+	state                 value.Value
+	notRaised, notCleared bool
+}
 
-// Observe takes the message in scope, and reports whether it was passed on at
-// once or began a hold. After an error nothing has changed.
-func (s *Stage) Observe(scope *expression.Scope, now message.Stamp) (news bool, err error) {
-	key, state, err := s.evaluate(scope)
+// denies reports whether o ends a stretch of the state that is in stored form.
+func (o *observation) denies(stored []byte) bool {
+	if len(stored) == 0 {
+		return false
+	}
+	state := keyed.Value(stored)
+	if !o.state.IsNull() {
+		return !value.Equal(o.state, state)
+	}
+	return o.notRaised && state.Bool() || o.notCleared && !state.Bool()
+}
+
+func (s *Stage) evaluate(f *stage.Frame) (key value.Value, o observation, err error) {
+	c := s.config
+	key, o.state = f.Key, f.Value
+	if c.by != nil {
+		if key, err = keyed.Key(c.by, &f.Scope); err != nil {
+			return key, o, err
+		}
+	}
+	switch {
+	case c.of != nil:
+		if o.state, err = c.of.Eval(&f.Scope); err != nil {
+			err = fmt.Errorf("of: %w", err)
+		}
+	case c.raise != nil:
+		o, err = c.conditions(f)
+	}
+	return key, o, err
+}
+
+func (c *Config) conditions(f *stage.Frame) (observation, error) {
+	raised, err := c.raise.Truth(&f.Scope)
 	if err != nil {
-		return false, err
+		return observation{}, fmt.Errorf("raise: %w", err)
+	}
+	if raised.Bool() || c.clear == nil {
+		return observation{state: raised}, nil
+	}
+	cleared, err := c.clear.Truth(&f.Scope)
+	if err != nil {
+		return observation{}, fmt.Errorf("clear: %w", err)
+	}
+	if cleared.Bool() {
+		return observation{state: value.Bool(false)}, nil
+	}
+	return observation{notRaised: !raised.IsNull(), notCleared: !cleared.IsNull()}, nil
+}
+
+// Handle implements stage.Stage.
+func (s *Stage) Handle(f *stage.Frame) {
+	key, o, err := s.evaluate(f)
+	if err != nil {
+		s.env.Fail(f, err)
+		return
 	}
 	s.key = key.AppendKey(s.key[:0])
 	e := s.table.Get(s.key)
 	if e == nil {
-		if state.IsNull() && s.config.Silent == 0 {
-			return false, nil
+		if o.state.IsNull() && s.config.Silent == 0 {
+			s.env.Filter(f, "no change")
+			return
 		}
 		e = s.table.Add(string(s.key))
 		e.State.key = key.Append(nil)
 	}
-	w := &e.State
-	differs := !state.IsNull() && !value.Equal(state, keyed.Value(w.state))
-	if !differs && !w.hold.Running() && s.config.Silent == 0 {
-		return false, nil
+	at, inOrder, err := s.advance(e, f, &o)
+	if !inOrder {
+		o = observation{}
+	}
+	news := s.observe(e, f, key, &o, at, inOrder)
+	switch {
+	case err != nil:
+		s.env.Fail(f, err)
+	case !news:
+		s.env.Filter(f, "no change")
+	}
+	for s.table.Len() > s.env.Limits.Keys || s.bytes > s.env.Limits.Bytes {
+		s.forget()
+	}
+}
+
+// observe applies o at the key's time, and reports whether that was passed on or began a hold.
+func (s *Stage) observe(e *entry, f *stage.Frame, key value.Value, o *observation, at int64, inOrder bool) (news bool) {
+	c, w := s.config, &e.State
+	differs := !o.state.IsNull() && (len(w.state) == 0 || o.denies(w.state))
+	unknown := w.reported == 0 && c.Repeat > 0 && inOrder
+	if unknown {
+		w.reported = at
+	}
+	if !differs && !unknown && s.deadline(w) == stage.Never && c.Silent == 0 {
+		if c.timed {
+			s.changed(e)
+		}
+		return false
 	}
 	back := w.quiet.Running()
 	s.silence.Stop(&w.quiet)
-	s.heard.Set(e, &w.heard, now.Listening)
-	w.note = s.note(keyed.Reuse(w.note), key)
-
-	began := differs && !value.Equal(state, keyed.Value(w.next))
-	if began {
-		w.next = state.Append(keyed.Reuse(w.next))
-		s.holds.Set(e, &w.hold, now.Steady)
-	} else if !differs && !state.IsNull() {
+	s.heard.Set(e, &w.heard, s.env.Now.Listening)
+	if inOrder || len(w.saved) == 0 {
+		w.saved = s.env.Save(keyed.Reuse(w.saved), f, key)
+	}
+	if o.denies(w.next) {
 		w.next = keyed.Reuse(w.next)
-		s.holds.Stop(&w.hold)
+	}
+	began := differs && len(w.next) == 0
+	if began {
+		w.next, w.began, w.nextSince = o.state.Append(w.next), at, f.Arrival
+		if c.timed {
+			w.nextSince = at
+		}
+		s.deadlines.Stop(&w.due)
 	}
 	switch {
-	case began && s.config.For == 0:
-		s.settle(e, back)
+	case began && c.For == 0:
+		s.settle(w, back, f.Caused)
 	case back:
-		s.pass(w, w.state, "back")
+		s.pass(w, w.state, "back", f.Caused)
+	case began:
+		s.env.Remark(f, "a new state, which must hold")
 	}
 	s.changed(e)
-	for s.table.Len() > s.limits.Keys || s.bytes > s.limits.Bytes {
-		s.forget()
-	}
-	return began || back, nil
-}
-
-func (s *Stage) evaluate(scope *expression.Scope) (key, state value.Value, err error) {
-	key, state = scope.Key, scope.Value
-	if s.config.by != nil {
-		if key, err = s.config.by.Eval(scope); err != nil {
-			return key, state, fmt.Errorf("by: %w", err)
-		}
-	}
-	if s.config.of != nil {
-		if state, err = s.config.of.Eval(scope); err != nil {
-			return key, state, fmt.Errorf("of: %w", err)
-		}
-	}
-	return key, state, nil
+	return began || back
 }
 
 // settle makes the next state the state, and passes it on.
-func (s *Stage) settle(e *entry, back bool) {
-	w := &e.State
+func (s *Stage) settle(w *watched, back bool, caused int64) {
 	reason := "change"
 	if back {
 		reason = "back"
 	} else if len(w.state) == 0 {
 		reason = "first"
 	}
-	s.holds.Stop(&w.hold)
-	s.pass(w, w.next, reason)
+	w.previousSince, w.since, w.reported, w.repeats = w.since, w.nextSince, w.began+int64(s.config.For), 0
+	s.pass(w, w.next, reason, caused)
 	w.state, w.next = w.next, keyed.Reuse(w.state)
 }
 
-func (s *Stage) pass(w *watched, state []byte, reason string) {
-	s.result = Result{Key: keyed.Value(w.key), Value: keyed.Value(state), Previous: keyed.Value(w.state), Reason: reason, Note: w.note}
-	s.give(&s.result)
+func (s *Stage) pass(w *watched, state []byte, reason string, caused int64) {
+	f := s.frame
+	s.env.Load(f, w.saved, keyed.Value(w.key))
+	f.Reason, f.Previous, f.Caused = reason, keyed.Value(w.state), min(caused, f.Arrival)
+	f.Since, f.PreviousSince, f.Repeats = w.since, w.previousSince, w.repeats
+	s.env.Emit(f, keyed.Value(state), func(r *expression.Result) string { return fmt.Sprint("previous ", r.Previous) })
 }
 
 func (s *Stage) changed(e *entry) {
-	if w := &e.State; s.config.Silent == 0 && !w.hold.Running() {
-		w.note = keyed.Reuse(w.note) // no timer will ask for it
+	s.schedule(e)
+	if w := &e.State; s.config.Silent == 0 && !w.due.Running() {
+		w.saved = keyed.Reuse(w.saved) // no timer will ask for it
 	}
 	s.measure(e)
 	s.table.Touch(e)
@@ -153,19 +231,19 @@ func (s *Stage) changed(e *entry) {
 
 func (s *Stage) measure(e *entry) {
 	w := &e.State
-	size := len(e.Key) + len(w.key) + len(w.state) + len(w.next) + len(w.note)
-	s.bytes, w.size = s.bytes+size-w.size, size
+	size := len(e.Key) + len(w.key) + len(w.state) + len(w.next) + len(w.saved)
+	s.bytes, w.size = s.bytes+size-int(w.size), int32(size)
 }
 
-// forget makes room: a silent key goes first, and else the one longest unheard.
+// forget makes space: a silent key goes first, and else the one longest unheard.
 // A change that was still holding is passed on, so that no alarm is lost.
 func (s *Stage) forget() {
 	e := s.silence.First()
 	if e == nil {
 		e = s.heard.First()
 	}
-	if e.State.hold.Running() {
-		s.settle(e, false)
+	if len(e.State.next) > 0 {
+		s.settle(&e.State, false, s.env.Now.Wall)
 	}
 	s.release(e)
 	s.table.Remove(e)
@@ -173,71 +251,8 @@ func (s *Stage) forget() {
 }
 
 func (s *Stage) release(e *entry) {
-	s.holds.Stop(&e.State.hold)
+	s.deadlines.Stop(&e.State.due)
 	s.heard.Stop(&e.State.heard)
 	s.silence.Stop(&e.State.quiet)
-	s.bytes -= e.State.size
-}
-
-// Wait is the time from now until a state has held or a key falls silent, which
-// is negative if that is overdue, or keyed.Never.
-func (s *Stage) Wait(now message.Stamp) int64 { return min(s.untilHeld(now), s.untilSilent(now)) }
-
-func (s *Stage) untilHeld(now message.Stamp) int64 {
-	if e := s.holds.First(); e != nil {
-		return e.State.hold.At + int64(s.config.For) - now.Steady
-	}
-	return keyed.Never
-}
-
-func (s *Stage) untilSilent(now message.Stamp) int64 {
-	if e := s.heard.First(); e != nil && s.config.Silent > 0 {
-		return e.State.heard.At + int64(s.config.Silent) - now.Listening
-	}
-	return keyed.Never
-}
-
-// Fire passes on what Wait(now) spoke of.
-func (s *Stage) Fire(now message.Stamp) {
-	if s.untilHeld(now) <= s.untilSilent(now) {
-		e := s.holds.First()
-		s.settle(e, false)
-		s.changed(e)
-		return
-	}
-	e := s.heard.First()
-	w := &e.State
-	s.heard.Stop(&w.heard)
-	s.silence.Set(e, &w.quiet, w.heard.At)
-	s.pass(w, w.state, "silent")
-	s.changed(e)
-}
-
-// Dirty reports whether anything changed since Append.
-func (s *Stage) Dirty() bool { return s.table.Dirty() }
-
-// Append adds the changes since the last Append to dst, or else all the keys.
-// Times are stored relative to now.
-func (s *Stage) Append(dst []byte, whole bool, now message.Stamp) []byte {
-	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte {
-		w := &e.State
-		for _, part := range [...][]byte{w.key, w.state, w.next, w.note} {
-			dst = wire.AppendBytes(dst, part)
-		}
-		return w.quiet.Append(w.heard.Append(w.hold.Append(dst, now.Steady), now.Listening), now.Listening)
-	})
-}
-
-// Read applies what Append wrote at now.
-func (s *Stage) Read(r *wire.Reader, now message.Stamp) {
-	s.table.Read(r, s.release, func(e *entry) {
-		w := &e.State
-		for _, part := range [...]*[]byte{&w.key, &w.state, &w.next, &w.note} {
-			*part = bytes.Clone(r.Bytes())
-		}
-		s.holds.Read(r, e, &w.hold, now.Steady)
-		s.heard.Read(r, e, &w.heard, now.Listening)
-		s.silence.Read(r, e, &w.quiet, now.Listening)
-		s.measure(e)
-	})
+	s.bytes -= int(e.State.size)
 }

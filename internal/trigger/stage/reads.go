@@ -1,4 +1,4 @@
-package trigger
+package stage
 
 import (
 	"slices"
@@ -13,9 +13,9 @@ func gap() value.Value { return value.Duration(0) }
 
 func isGap(v value.Value) bool { return v.Kind() == value.KindDuration }
 
-// reads is what some expressions need of the message that an item came from.
+// reads is what some expressions need of the variables that are costly to keep.
 type reads struct {
-	payload bool
+	payload, message, state bool
 	// parent has the paths of names below `parent`. An empty one is all of it.
 	parent [][]string
 }
@@ -24,10 +24,15 @@ func readsOf(programs []*expression.Program) (r reads) {
 	for _, p := range programs {
 		if p != nil {
 			r.payload = r.payload || p.Uses("payload") || p.Uses("text")
+			r.message, r.state = r.message || p.Uses("message"), r.state || p.Uses("state")
 			r.parent = append(r.parent, p.ParentPaths()...)
 		}
 	}
 	return r
+}
+
+func (r reads) and(other reads) reads {
+	return reads{r.payload || other.payload, r.message || other.message, r.state || other.state, slices.Concat(r.parent, other.parent)}
 }
 
 // shorten leaves out the parts of v above long bytes that no path leads to.
@@ -39,7 +44,7 @@ func shorten(v value.Value, paths [][]string, long int) value.Value {
 		return gap()
 	}
 	var fields []value.Field
-	room, whole := long, true
+	left, whole := long, true
 	for _, f := range v.Fields() {
 		var below [][]string
 		for _, path := range paths {
@@ -47,12 +52,12 @@ func shorten(v value.Value, paths [][]string, long int) value.Value {
 				below = append(below, path[1:])
 			}
 		}
-		if len(below) == 0 && room < 0 {
+		if len(below) == 0 && left < 0 {
 			whole = false
 			continue
 		}
 		f.Value = shorten(f.Value, below, long)
-		fields, room = append(fields, f), room-len(f.Name)-f.Value.Size()
+		fields, left = append(fields, f), left-len(f.Name)-f.Value.Size()
 	}
 	if !whole {
 		fields = append(fields, value.Field{Name: otherFields, Value: gap()})

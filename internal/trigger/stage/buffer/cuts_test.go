@@ -8,13 +8,13 @@ import (
 	"sluice/internal/value"
 )
 
-func windowsIn(t *testing.T, name string, every time.Duration) *windows {
+func windowsIn(t *testing.T, name string, every time.Duration) *cuts {
 	t.Helper()
 	zone, err := value.LoadZone(name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &windows{every: int64(every), zone: zone}
+	return &cuts{every: int64(every), zone: zone}
 }
 
 func TestWindowsFollowTheZonesClock(t *testing.T) {
@@ -36,7 +36,7 @@ func TestWindowsFollowTheZonesClock(t *testing.T) {
 	} {
 		at, _ := time.Parse(time.RFC3339, row.at)
 		want, _ := time.Parse(time.RFC3339, row.start)
-		start, end := windowsIn(t, row.zone, row.every).around(at.UnixNano())
+		start, end := windowsIn(t, row.zone, row.every).bounds(at.UnixNano())
 		if start != want.UnixNano() || time.Duration(end-start) != row.length {
 			t.Errorf("%s: %v for %v", row.name, time.Unix(0, start).UTC(), time.Duration(end-start))
 		}
@@ -51,7 +51,7 @@ func TestWindowsCoverTimeWithNoGapOrOverlap(t *testing.T) {
 			w := windowsIn(t, zone, every)
 			// The span takes in the last day of a leap year, where ZoneBounds falls short.
 			from := time.Date(2040, 2, 1, 0, 0, 0, 0, time.UTC).UnixNano()
-			for start, end := w.around(from); start < from+400*day; start, end = end, w.after(end) {
+			for start, end := w.bounds(from); start < from+400*day; start, end = end, w.after(end) {
 				inside := start + random.Int64N(end-start)
 				if w.before(inside) != start || w.after(inside) != end || w.before(end-1) != start || w.before(end) != end {
 					t.Fatalf("%s, every %v: the window from %v to %v", zone, every, time.Unix(0, start).UTC(), time.Unix(0, end).UTC())
@@ -59,4 +59,9 @@ func TestWindowsCoverTimeWithNoGapOrOverlap(t *testing.T) {
 			}
 		}
 	}
+}
+
+func (w *cuts) bounds(t int64) (start, end int64) {
+	s := w.around(t)
+	return s.opened, s.closed
 }

@@ -1,0 +1,255 @@
+package stage
+
+import (
+	"slices"
+
+	"sluice/internal/expression"
+	"sluice/internal/message"
+	"sluice/internal/trigger/keyed"
+	"sluice/internal/value"
+)
+
+// Output takes what a chain makes. A call is valid only until the method returns.
+type Output interface {
+	// Call takes a call for these services. The list never changes.
+	Call(c *message.Call, services []string)
+	// Dead takes a dead letter. Its ID.N is 0; Message, Time and Resume say what to replay.
+	Dead(c *message.Call, err error)
+}
+
+// Service is what a trigger must know of a service in order to call it.
+type Service struct {
+	// Placeholders are the expressions in the service's config.
+	Placeholders []*expression.Program
+	// IgnoresNull means that a null value is no mistake.
+	IgnoresNull bool
+	// Acts means that the service acts on equipment, and so needs to know a call's age.
+	Acts bool
+}
+
+// Options is what a chain needs beside its stages.
+type Options struct {
+	// Stream and Run go into the id of each call.
+	Stream string
+	Run    uint64
+	// Services describes the trigger's services, by name.
+	Services map[string]Service
+	// Points answers for `topics.` too, if it is an expression.Topics.
+	Points expression.Points
+	// Pins replaces the steps of expression chains that it names. The caller may change
+	// it between messages.
+	Pins map[string]value.Value
+	// Trace, if set, is told what each stage and step gives.
+	Trace func(Step)
+	// Trying means that one message is being tried, so a stage makes the checks that
+	// it would make only on some messages.
+	Trying bool
+	// Limits bounds the state of each stage, and ItemSteps the work for the items of one
+	// message. Where they are zero, the usual limits apply.
+	Limits    keyed.Limits
+	ItemSteps int64
+}
+
+// Checked is one stage of a checked config.
+type Checked struct {
+	// Name is the Kind for the first stage of a kind, and then "where 2" and so on.
+	Name, Kind string
+	Config     Config
+	Traits     Traits
+}
+
+// Chain is a trigger's stages, joined to each other and to its services.
+type Chain struct {
+	Options
+	// Now is the trigger's time, and Out takes the calls. The owner sets both.
+	Now Clock
+	Out Output
+	// Filtered counts the messages that stages have held back.
+	Filtered uint64
+	// Missing counts the fields that messages lack.
+	Missing expression.Missing
+
+	decimalComma bool
+	// envs has one entry for each stage, and then one that calls the trigger's `service`.
+	envs   []*Env
+	final  *Caller
+	frames []*Frame
+
+	calls uint64
+	// call and scratch are reused from one call to the next.
+	call    message.Call
+	scratch []byte
+}
+
+// NewChain joins stages, which end in a call to services. Build must follow.
+func NewChain(stages []Checked, services []string, decimalComma bool, o Options) *Chain {
+	c := &Chain{Options: o, decimalComma: decimalComma}
+	c.final = c.NewCaller(services)
+	next := &Env{Chain: c, Checked: Checked{Name: "service", Traits: Traits{Services: services}}, index: len(stages)}
+	next.Stage = finalCall{next}
+	next.reads, next.nullIgnored = readsOf(c.final.placeholders), c.final.refusingNull == nil
+	c.envs = append(c.envs, next)
+	for i, s := range slices.Backward(stages) {
+		caller := c.NewCaller(s.Traits.Services)
+		e := &Env{Chain: c, Checked: s, index: i, next: next, nullIgnored: next.nullIgnored && caller.refusingNull == nil}
+		e.reads = readsOf(slices.Concat(s.Traits.Programs, caller.placeholders)).and(next.reads)
+		e.readsLater = next.readsLater
+		if s.Traits.Holds {
+			e.readsLater = next.reads
+		}
+		c.envs, next = append(c.envs, e), e
+	}
+	slices.Reverse(c.envs)
+	return c
+}
+
+// Build makes each stage anew, with no state.
+func (c *Chain) Build() {
+	c.frames = c.frames[:min(1, len(c.frames))]
+	for _, e := range c.Stages() {
+		e.Stage = e.Config.New(e)
+	}
+}
+
+// Stages lists the stages in order.
+func (c *Chain) Stages() []*Env { return c.envs[:len(c.envs)-1] }
+
+// NewFrame makes a frame. The first is for arriving messages; a stage that makes
+// messages of its own needs another, since the one that caused it is still in use.
+func (c *Chain) NewFrame() *Frame {
+	f := &Frame{}
+	topics, _ := c.Points.(expression.Topics)
+	f.Scope = expression.Scope{DecimalComma: c.decimalComma, Points: c.Points, Topics: topics, Pins: c.Pins, Missing: &c.Missing}
+	if c.Trace != nil {
+		f.Trace = func(step string, v value.Value, pinned bool) {
+			c.Trace(Step{Stage: f.Reached(), Name: step, Value: new(v.Clone()), Pinned: pinned})
+		}
+	}
+	c.frames = append(c.frames, f)
+	return f
+}
+
+// Release drops all references to messages, so that a large one can be freed.
+func (c *Chain) Release() {
+	for _, f := range c.frames {
+		f.release()
+	}
+	c.call, c.scratch = message.Call{}, nil
+}
+
+// Enter gives a decoded message to the first stage.
+func (c *Chain) Enter(f *Frame) { c.envs[0].enter(f) }
+
+// find gives the stage of that name, or nil.
+func (c *Chain) find(name string) *Env {
+	for _, e := range c.envs {
+		if e.Name == name {
+			return e
+		}
+	}
+	return nil
+}
+
+// after gives the stage that takes what the named one passes on. If an edit has
+// removed that one, Traits.TakesResults decides.
+func (c *Chain) after(name string) *Env {
+	if e := c.find(name); e != nil && e.next != nil {
+		return e.next
+	}
+	i := len(c.envs) - 1
+	for i > 0 && c.envs[i-1].Traits.TakesResults {
+		i--
+	}
+	return c.envs[i]
+}
+
+// Removed makes the Env for the stored state of a stage of an earlier config.
+func (c *Chain) Removed(name string) *Env {
+	next := c.after(name)
+	return &Env{Chain: c, Checked: Checked{Name: name}, index: next.index - 1, next: next}
+}
+
+// Env is a stage's place in a chain, and all that the stage can do.
+type Env struct {
+	*Chain
+	Checked
+	Stage Stage
+	// Entered counts the messages that have come to the stage.
+	Entered uint64
+
+	index int
+	next  *Env
+	// reads is what this stage and the later ones read. readsLater is the part of it
+	// that is read only after a stage has held the message.
+	reads, readsLater reads
+	// nullIgnored means that every service from here on ignores a null.
+	nullIgnored bool
+}
+
+// Pass hands f to the next stage.
+func (e *Env) Pass(f *Frame) { e.next.enter(f) }
+
+func (e *Env) enter(f *Frame) {
+	for f.replay != nil && f.replay.skips(e) {
+		if e = e.next; e == nil {
+			return
+		}
+	}
+	e.Entered++
+	f.at = e
+	e.Stage.Handle(f)
+}
+
+// Filter counts a message that the stage holds back for good. The remark says why.
+func (e *Env) Filter(f *Frame, remark string) {
+	e.Filtered++
+	e.Remark(f, remark)
+}
+
+// Admit passes f on if a test held, filters it if not, and makes a dead letter if the
+// test failed.
+func (e *Env) Admit(f *Frame, pass bool, err error, otherwise string) {
+	switch {
+	case err != nil:
+		e.Fail(f, err)
+	case pass:
+		e.Show(f, value.Bool(true), "")
+		e.Pass(f)
+	default:
+		e.Filtered++
+		e.Show(f, value.Bool(false), otherwise)
+	}
+}
+
+// Step is what one stage, or one step of an expression chain in it, gave.
+type Step struct {
+	Stage string `json:"stage"`
+	// Name is that of a chain's step, and empty for the stage itself.
+	Name string `json:"step,omitempty"`
+	// Value is nil if the stage gave nothing.
+	Value  *value.Value `json:"value,omitempty"`
+	Pinned bool         `json:"pinned,omitempty"`
+	// Remark says in words what became of the message.
+	Remark string `json:"remark,omitempty"`
+	// Error is why the message became a dead letter here.
+	Error string `json:"error,omitempty"`
+}
+
+// Show tells the trace, if there is one, what the stage that has f gave.
+func (c *Chain) Show(f *Frame, v value.Value, remark string) {
+	if c.Trace != nil {
+		c.show(f, v, remark)
+	}
+}
+
+// show is apart from Show so that Show is inlined.
+func (c *Chain) show(f *Frame, v value.Value, remark string) {
+	c.Trace(Step{Stage: f.Reached(), Value: new(v.Clone()), Remark: remark})
+}
+
+// Remark tells the trace, if there is one, what became of f.
+func (c *Chain) Remark(f *Frame, remark string) {
+	if c.Trace != nil {
+		c.Trace(Step{Stage: f.Reached(), Remark: remark})
+	}
+}

@@ -1,0 +1,135 @@
+package stage
+
+import (
+	"fmt"
+
+	"sluice/internal/expression"
+	"sluice/internal/value"
+	"sluice/internal/wire"
+)
+
+// The saved variables of a message start with these bits, which are stored.
+const (
+	savedTopicIsKey = 1 << iota
+	savedIndex
+	savedParent
+	savedCount
+	savedValue
+	savedState
+	savedResult
+)
+
+// Save adds to dst the variables of f that a later result for key will need. It leaves
+// out the large ones unless a later stage reads them, since they are stored again
+// whenever the key gets a message.
+func (e *Env) Save(dst []byte, f *Frame, key value.Value) []byte {
+	m, later := *f.Message, &e.next.reads
+	var bits byte
+	if key.Kind() == value.KindString && key.Str() == m.Topic {
+		bits, m.Topic = savedTopicIsKey, ""
+	}
+	if !later.payload || f.detached != nil {
+		m.Payload = nil
+	}
+	at := len(dst)
+	dst = wire.AppendInt(m.Append(append(dst, 0)), f.Time)
+	if f.Index > 0 {
+		bits, dst = bits|savedIndex, wire.AppendUint(dst, uint64(f.Index))
+	}
+	if len(later.parent) > 0 {
+		bits, dst = bits|savedParent, f.keptParent().Append(dst)
+	}
+	if later.message {
+		bits, dst = bits|savedValue, f.Value.Append(dst)
+	}
+	if later.state && len(f.State) > 0 {
+		bits, dst = bits|savedState, value.Object(f.State).Append(dst)
+	}
+	if f.origin.result {
+		earlier := f.Result
+		earlier.Key, earlier.Last, earlier.Reason = value.Null(), value.Null(), ""
+		bits, dst = bits|savedResult, appendResult(dst, &earlier)
+	}
+	dst[at] = bits
+	return dst
+}
+
+// Load makes f a result for key, with the variables that Save kept. The stage then sets
+// its own variables, and calls Emit. A damaged variable is null, which loses less than
+// failing would.
+func (e *Env) Load(f *Frame, saved []byte, key value.Value) {
+	r := fields{Reader: wire.NewReader(saved)}
+	bits := r.Byte()
+	f.kept.Read(&r.Reader)
+	if bits&savedTopicIsKey != 0 {
+		f.kept.Topic = key.Str()
+	}
+	f.Begin(&f.kept, e.Now.Wall, e.Now.Wall)
+	f.at, f.Time = e, r.Int()
+	if bits&savedIndex != 0 {
+		f.Index = int(r.Uint())
+	}
+	if bits&savedCount != 0 { // format 1
+		f.Count, f.Opened = int(r.Uint()), r.Int()
+	}
+	if bits&savedParent != 0 {
+		f.Parent = r.Value()
+	}
+	var last value.Value
+	if bits&savedValue != 0 {
+		last = r.Value()
+	}
+	if bits&savedState != 0 {
+		f.State = append(f.State, r.Value().Fields()...)
+	}
+	if bits&savedResult != 0 {
+		f.Result = r.Result()
+	}
+	f.Key, f.Last = key, last
+}
+
+// Emit passes on v as a result, in a frame that Load has filled. describe gives the
+// stage's own variables for a trace.
+func (e *Env) Emit(f *Frame, v value.Value, describe func(*expression.Result) string) {
+	f.startAt(origin{after: e.Name, value: v, parent: f.Parent, index: f.Index, time: f.Time, result: true})
+	if e.Trace != nil {
+		e.show(f, v, fmt.Sprintf("reason %s, key %v, %s", f.Reason, f.Key, describe(&f.Result)))
+	}
+	e.passKept(f)
+}
+
+// passKept is Pass for a frame that was stored, and may lack what an edit has begun to read.
+func (e *Env) passKept(f *Frame) {
+	if e.next.lacks(f) {
+		e.Fail(f, errGap)
+		return
+	}
+	e.Pass(f)
+}
+
+// Hold adds all of f to dst, for Continue.
+func (e *Env) Hold(dst []byte, f *Frame) []byte {
+	m, flags := *f.Message, byte(0)
+	if f.detached != nil {
+		m.Payload = nil
+	}
+	if f.Reshaped {
+		flags = 1
+	}
+	dst = f.appendResume(wire.AppendInt(m.Append(append(dst, flags)), f.Arrival), &resume{})
+	dst = wire.AppendInt(wire.AppendInt(wire.AppendUint(dst, uint64(f.Index)), f.Time-f.Arrival), f.Caused-f.Arrival)
+	return f.keptParent().Append(f.Value.Append(dst))
+}
+
+// Continue passes on, in f, the message that Hold kept.
+func (e *Env) Continue(f *Frame, held []byte) {
+	r := fields{Reader: wire.NewReader(held)}
+	flags := r.Byte()
+	f.kept.Read(&r.Reader)
+	f.Begin(&f.kept, r.Int(), e.Now.Wall)
+	f.items = append(f.items, f.readResume(&r).items...)
+	f.Index, f.Time, f.Caused = int(r.Uint()), f.Arrival+r.Int(), f.Arrival+r.Int()
+	f.at, f.Reshaped, f.Value, f.Parent = e, flags == 1, r.Value(), r.Value()
+	e.Show(f, f.Value, "")
+	e.passKept(f)
+}

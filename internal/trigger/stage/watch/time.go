@@ -1,0 +1,147 @@
+package watch
+
+import (
+	"fmt"
+
+	"sluice/internal/trigger/keyed"
+	"sluice/internal/trigger/stage"
+)
+
+// maxRepeats bounds the repeats that are made up for when a key's time jumps. The
+// earlier ones are only counted.
+const maxRepeats = 1000
+
+// advance moves a key's time to that of f, and reports what has held until then. It
+// gives the key's time. The error is for a message that comes too late to be handled
+// as it would have been in time; unless it is also out of order, it is still applied.
+func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inOrder bool, err error) {
+	c, w := s.config, &e.State
+	if !c.timed {
+		return s.env.Now.Steady, true, nil
+	}
+	at = f.Order(w.latest)
+	if w.latest != 0 && at < w.latest {
+		if !s.harmless(w, o, at) {
+			err = fmt.Errorf("the message's time is %s, but its key has been watched up to %s; put a reorder stage before the watch",
+				stage.Stamp(at), stage.Stamp(w.latest))
+		}
+		return at, false, err
+	}
+	if settled := w.reported - int64(w.repeats)*int64(c.Repeat); w.reported != 0 && at < settled && len(w.next) == 0 && o.denies(w.state) && !c.reduced {
+		err = fmt.Errorf("the state was reported to have held until %s, and this delayed message of %s says that it did not; "+
+			"the watch goes on from this message; to wait for delayed messages, put a reorder stage before the watch", stage.Stamp(settled), stage.Stamp(at))
+	}
+	for s.deadline(w) <= at {
+		s.meet(w, at)
+	}
+	w.latest, w.latestHeard, w.behind = at, s.env.Now.Listening, f.Arrival-at > stage.Lull+c.delay
+	return at, true, err
+}
+
+// harmless reports whether a message that is out of order would have changed nothing.
+func (s *Stage) harmless(w *watched, o *observation, at int64) bool {
+	switch {
+	case o.state.IsNull() && !o.notRaised && !o.notCleared:
+		return true
+	case len(w.next) > 0 && at >= w.began:
+		return !o.denies(w.next)
+	case len(w.state) == 0 || at < w.since:
+		return false
+	}
+	return !o.denies(w.state) || o.state.IsNull() && at >= w.since+int64(s.config.For)
+}
+
+// deadline is the key's time at which its next state has held or its state is repeated.
+func (s *Stage) deadline(w *watched) int64 { return min(s.heldAt(w), s.repeatAt(w)) }
+
+func (s *Stage) heldAt(w *watched) int64 {
+	if len(w.next) == 0 {
+		return stage.Never
+	}
+	return w.began + int64(s.config.For)
+}
+
+func (s *Stage) repeatAt(w *watched) int64 {
+	if s.config.Repeat == 0 || w.reported == 0 || !keyed.Value(w.state).Bool() {
+		return stage.Never
+	}
+	return w.reported + int64(s.config.Repeat)
+}
+
+// meet reports what is due at the key's deadline. Its time has reached now.
+func (s *Stage) meet(w *watched, now int64) {
+	caused := s.env.Now.Wall
+	if s.config.timed {
+		caused = s.deadline(w)
+	}
+	if s.heldAt(w) <= s.repeatAt(w) {
+		s.settle(w, false, caused)
+		return
+	}
+	repeat := int64(s.config.Repeat)
+	steps := max((min(now, s.heldAt(w))-w.reported)/repeat-maxRepeats, 0) + 1
+	w.reported, w.repeats = w.reported+steps*repeat, w.repeats+int(steps)
+	s.pass(w, w.state, "repeat", caused)
+}
+
+// schedule sets a key's timer to its deadline.
+func (s *Stage) schedule(e *entry) {
+	w := &e.State
+	at := s.deadline(w)
+	if at == stage.Never {
+		s.deadlines.Stop(&w.due)
+		return
+	}
+	if s.config.timed {
+		at = w.latestHeard + at - w.latest
+		if w.behind {
+			at = max(at, w.latestHeard+stage.Lull)
+		}
+	}
+	if !w.due.Running() {
+		s.deadlines.Set(e, &w.due, at)
+	} else if w.due.At != at {
+		s.deadlines.Move(e, &w.due, at)
+	}
+}
+
+// Wait implements stage.Timed.
+func (s *Stage) Wait(now stage.Clock) int64 { return min(s.untilDue(now), s.untilSilent(now)) }
+
+func (s *Stage) untilDue(now stage.Clock) int64 {
+	switch e := s.deadlines.First(); {
+	case e == nil:
+		return stage.Never
+	case s.config.timed:
+		return now.Until(e.State.due.At) + s.config.delay
+	default:
+		return e.State.due.At - now.Steady
+	}
+}
+
+func (s *Stage) untilSilent(now stage.Clock) int64 {
+	if e := s.heard.First(); e != nil && s.config.Silent > 0 {
+		return e.State.heard.At + int64(s.config.Silent) - now.Listening
+	}
+	return stage.Never
+}
+
+// Fire implements stage.Timed.
+func (s *Stage) Fire(now stage.Clock) {
+	if s.untilDue(now) <= s.untilSilent(now) {
+		e := s.deadlines.First()
+		w, keyTime := &e.State, now.Steady
+		if s.config.timed {
+			keyTime = w.latest + now.Listening - w.latestHeard
+		}
+		s.meet(w, keyTime)
+		s.changed(e)
+		return
+	}
+	e := s.heard.First()
+	w := &e.State
+	s.heard.Stop(&w.heard)
+	s.silence.Set(e, &w.quiet, w.heard.At)
+	s.pass(w, w.state, "silent", s.env.Now.Wall)
+	s.changed(e)
+}
