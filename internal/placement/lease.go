@@ -82,7 +82,7 @@ func (m *Member) cutOff() bool {
 // followMetadata learns the version of the store's metadata. That needs a leader of
 // JetStream, which reading the leases does not, so it has its own goroutine.
 func (m *Member) followMetadata(ctx context.Context) error {
-	version, err := m.store.NotesVersion(ctx)
+	version, err := m.store.MetadataVersion(ctx)
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func (l *Log) recover(ctx context.Context, last *head) error {
 	if err != nil || len(e.Keep)+len(e.Release) == 0 {
 		return l.store.Explain(err)
 	}
-	applied, err := l.common.notes.GetLastMsgForSubject(ctx, l.store.appliedSubject(l.token))
+	applied, err := l.common.metadata.GetLastMsgForSubject(ctx, l.store.appliedSubject(l.token))
 	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && string(applied.Data) != strconv.FormatUint(last.nonce, 10) {
 		err = l.applyLetters(ctx, last.nonce, &e)
 	}

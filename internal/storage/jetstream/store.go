@@ -61,9 +61,9 @@ type Store struct {
 	background sync.WaitGroup
 
 	// preparing guards common until it is set.
-	preparing sync.Mutex
-	common    *common
-	noteCache noteCache
+	preparing     sync.Mutex
+	common        *common
+	metadataCache metadataCache
 
 	mu      sync.Mutex
 	refusal error
@@ -73,8 +73,8 @@ type Store struct {
 
 // common is the streams that all logs share.
 type common struct {
-	leases                 jetstream.KeyValue
-	notes, letters, chunks jetstream.Stream
+	leases                    jetstream.KeyValue
+	metadata, letters, chunks jetstream.Stream
 	// counted is a second handle on letters, for Info, which changes its handle.
 	counted  jetstream.Stream
 	counting sync.Mutex
@@ -85,7 +85,7 @@ type common struct {
 // writer, and so must be opened anew.
 func Connect(cfg *Config, node string, logger *slog.Logger, fenced func(name string)) (*Store, error) {
 	s := &Store{config: cfg, fenced: fenced, trims: map[*Log]struct{}{}, plain: regexp.MustCompile(`[^A-Za-z0-9_/]`)}
-	s.noteCache.notes = map[string][]byte{}
+	s.metadataCache.values = map[string][]byte{}
 	refused := func(_ *nats.Conn, err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -174,7 +174,7 @@ func (s *Store) prepare(ctx context.Context) (*common, error) {
 		made.counted, err = s.js.Stream(ctx, s.streamName("dead"))
 	}
 	if err == nil {
-		made.notes, err = s.stream(ctx, "notes", s.subject("notes", ">"), jetstream.StreamConfig{MaxMsgsPerSubject: 1})
+		made.metadata, err = s.stream(ctx, "notes", s.subject("notes", ">"), jetstream.StreamConfig{MaxMsgsPerSubject: 1})
 	}
 	if err == nil {
 		made.leases, err = s.leaseBucket(ctx)

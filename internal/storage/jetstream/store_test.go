@@ -111,8 +111,8 @@ func TestAnAppendWhoseAnswerWasLostCommitsOnce(t *testing.T) {
 	l.View = c.cache.View(1, 0, log.Tail{Next: 1})
 	check(t, l.Append(t.Context(), entry))
 
-	// The same goes for a writer that dies before it notes the letters as settled.
-	check(t, l.common.notes.Purge(t.Context(), jetstream.WithPurgeSubject(c.appliedSubject(l.token))))
+	// The same goes for a writer that dies before it marks the letters as applied.
+	check(t, l.common.metadata.Purge(t.Context(), jetstream.WithPurgeSubject(c.appliedSubject(l.token))))
 	reopened := openLog(t, c)
 	letters, err := c.Letters(t.Context(), log.Query{})
 	if check(t, err); reopened.Extent().Next != 2 || len(letters) != 1 || len(letters[0].Call) != 3*chunkBytes {

@@ -72,7 +72,7 @@ func (l *Log) purge(ctx context.Context) error {
 	return err
 }
 
-// Drop removes every log and note whose name starts with prefix. That is no single
+// Drop removes every log and metadata value whose name starts with prefix. That is no single
 // step here, so the newest log goes first: one that holds a position in another
 // was made after it, and would skip the records of a new one if it were left.
 func (s *Store) Drop(ctx context.Context, prefix string) error {
@@ -87,14 +87,14 @@ func (s *Store) Drop(ctx context.Context, prefix string) error {
 		}
 		if err == nil {
 			err = errors.Join(common.chunks.Purge(ctx, jetstream.WithPurgeSubject(s.subject("chunks", token))),
-				common.notes.Purge(ctx, jetstream.WithPurgeSubject(s.appliedSubject(token))))
+				common.metadata.Purge(ctx, jetstream.WithPurgeSubject(s.appliedSubject(token))))
 		}
 	}
 	if err != nil {
 		return s.Explain(err)
 	}
-	notes, err := s.Notes(ctx, prefix)
-	for name := range notes {
+	values, err := s.Notes(ctx, prefix)
+	for name := range values {
 		err = errors.Join(err, s.SetNote(ctx, name, nil))
 	}
 	return err

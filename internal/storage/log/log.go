@@ -1,5 +1,6 @@
 // Package log owns the interface to durable storage: append-only logs of
-// records, the dead letters that commit with them, and a few small notes.
+// records, the dead letters that commit with them, and metadata, which is
+// small named values such as a trigger's mode.
 // SQLite and JetStream both provide it, and nothing above knows which it has.
 package log
 
@@ -59,7 +60,7 @@ type Extent struct {
 	First, Next uint64
 	// Total is that of the last record.
 	Total uint64
-	// Bytes is the room that the records take.
+	// Bytes is the stored size of the records.
 	Bytes int64
 }
 
@@ -106,12 +107,12 @@ type Tally struct {
 	Bytes int64
 }
 
-// Backend holds logs, dead letters and notes.
+// Backend holds logs, dead letters and metadata.
 type Backend interface {
 	// Log opens the log with this name for writing, and makes it if it is new.
 	// Names are paths of element names, such as "trigger/hot/journal".
 	Log(ctx context.Context, name string) (Log, error)
-	// Drop removes every log and note whose name starts with prefix.
+	// Drop removes every log and metadata value whose name starts with prefix.
 	Drop(ctx context.Context, prefix string) error
 
 	// Letters lists dead letters, oldest first.
@@ -123,7 +124,7 @@ type Backend interface {
 	// Tally is cheap enough to call for every batch.
 	Tally(trigger string) Tally
 
-	// Notes gives every note whose name starts with prefix.
+	// Notes gives every metadata value whose name starts with prefix.
 	Notes(ctx context.Context, prefix string) (map[string][]byte, error)
 	// SetNote durably stores a small value that seldom changes; nil removes it.
 	SetNote(ctx context.Context, name string, value []byte) error

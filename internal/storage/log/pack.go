@@ -24,13 +24,13 @@ func (p *Packer) Pack(data []byte) *[]byte {
 	if blob == nil {
 		blob = new([]byte)
 	}
-	room := slices.Grow((*blob)[:0], s2.MaxEncodedLen(len(data))+crc32.Size)
-	block := s2.EncodeSnappy(room, data)
+	buffer := slices.Grow((*blob)[:0], s2.MaxEncodedLen(len(data))+crc32.Size)
+	block := s2.EncodeSnappy(buffer, data)
 	*blob = binary.BigEndian.AppendUint32(block, crc32.ChecksumIEEE(block))
 	return blob
 }
 
-// Release takes a blob's room back.
+// Release keeps a blob's buffer for reuse.
 func (p *Packer) Release(blob *[]byte) {
 	if cap(*blob) <= pooledSize {
 		p.buffers.Put(blob)

@@ -5,9 +5,9 @@ import "sync"
 const (
 	// cacheBytes bounds the records that all of a backend's logs keep in memory.
 	// Past it the oldest go, and a reader that still wants them asks the backend.
-	// Large records may take up to roomyBytes, so that fewRecords are at hand.
-	cacheBytes, roomyBytes = 1 << 20, 12 << 20
-	fewRecords             = 14
+	// Large records may take up to largeCacheBytes, so that fewRecords are at hand.
+	cacheBytes, largeCacheBytes = 1 << 20, 12 << 20
+	fewRecords                  = 14
 	// behindBytes is how much that one reader has passed is kept for the others.
 	behindBytes = 256 << 10
 	// recordOverhead is about what holding a record costs beyond its data.
@@ -76,7 +76,7 @@ func (v *View) Tail() Tail {
 	return v.tail
 }
 
-// Add takes note of a committed record, and of the tail that follows it.
+// Add adds a committed record, and the tail that follows it.
 func (v *View) Add(data []byte, after Tail) {
 	c := v.cache
 	c.mu.Lock()
@@ -93,7 +93,7 @@ func (v *View) Add(data []byte, after Tail) {
 	}
 	bytes := cap(data) + 2*recordOverhead
 	c.order = append(c.order, turn{v, record.Seq, bytes})
-	for c.bytes += bytes; c.bytes > roomyBytes || c.bytes > cacheBytes && len(c.order) > fewRecords; c.order = c.order[1:] {
+	for c.bytes += bytes; c.bytes > largeCacheBytes || c.bytes > cacheBytes && len(c.order) > fewRecords; c.order = c.order[1:] {
 		c.order[0].view.forget(c.order[0].seq + 1)
 		c.bytes -= c.order[0].bytes
 		c.order[0].view = nil

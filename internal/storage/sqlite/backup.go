@@ -9,8 +9,8 @@ import (
 	"os"
 )
 
-// editionNote is missing from a store that was never restored.
-const editionNote = "store/edition"
+// editionName is missing from a store that was never restored.
+const editionName = "store/edition"
 
 // Edition differs between a store and each backup of it, so what was recorded
 // under another edition may have been overtaken since.
@@ -47,6 +47,6 @@ func newEdition(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, `INSERT OR REPLACE INTO notes VALUES (?, ?)`, editionNote, []byte(rand.Text()[:10]))
+	_, err = db.ExecContext(ctx, `INSERT OR REPLACE INTO notes VALUES (?, ?)`, editionName, []byte(rand.Text()[:10]))
 	return errors.Join(err, db.Close())
 }

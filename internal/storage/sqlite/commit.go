@@ -65,13 +65,13 @@ func (g *group) commit(work func(*Tx) error, urgent bool) error {
 		// A broker with a small window sends its next messages right after our
 		// acknowledgement. A commit of this job alone would keep them waiting
 		// and halve their rate, so it waits a moment to share theirs.
-		patience := time.NewTimer(2 * g.took)
-		defer patience.Stop()
+		delay := time.NewTimer(2 * g.took)
+		defer delay.Stop()
 		g.mu.Unlock()
 		select {
 		case <-j.wake:
 			return j.err
-		case <-patience.C:
+		case <-delay.C:
 		}
 		g.mu.Lock()
 	}

@@ -10,7 +10,7 @@ func (f openFile) deleted() bool {
 	return unix.Fstat(int(f.Fd()), &stat) == nil && stat.Nlink == 0
 }
 
-// Free is the room that is left on the store's disk, in bytes.
+// Free is the space that is left on the store's disk, in bytes.
 func (s *Store) Free() (uint64, error) {
 	var fs unix.Statfs_t
 	err := unix.Statfs(s.dir, &fs)

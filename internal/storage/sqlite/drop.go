@@ -15,13 +15,13 @@ const (
 	named = `substr(name, 1, length(?1)) = ?1`
 )
 
-// Drop removes every log and note whose name starts with prefix. Nobody may be
+// Drop removes every log and metadata value whose name starts with prefix. Nobody may be
 // using those logs. They go in one commit, since an outbox that outlived its
 // journal would skip the messages of the next.
 func (s *Store) Drop(ctx context.Context, prefix string) error {
 	err := s.Commit(ctx, func(tx *Tx) error {
-		// A later log may get the same id, and must not find these in the stage.
-		err := tx.settleAll()
+		// A later log may get the same id, and must not find these among the pending records.
+		err := tx.flushAll()
 		if err == nil {
 			_, err = tx.Exec(`UPDATE logs SET name = ?2 || id WHERE `+named, prefix, dropped)
 		}
@@ -38,16 +38,16 @@ func (s *Store) Drop(ctx context.Context, prefix string) error {
 		if !strings.HasPrefix(name, prefix) {
 			return false
 		}
-		delete(s.keeper.logs, l)
+		delete(s.trimmer.logs, l)
 		return true
 	})
 	s.mu.Unlock()
 	defer s.tidySoon()
-	return s.sweep(ctx)
+	return s.deleteDropped(ctx)
 }
 
-// sweep deletes the dropped logs in steps, so other commits are not held up.
-func (s *Store) sweep(ctx context.Context) error {
+// deleteDropped deletes the dropped logs in steps, so other commits are not held up.
+func (s *Store) deleteDropped(ctx context.Context) error {
 	for deleted := int64(dropStep); deleted == dropStep; {
 		err := s.Commit(ctx, func(tx *Tx) error {
 			result, err := tx.Exec(`DELETE FROM records WHERE key IN (SELECT key FROM logs CROSS JOIN records

@@ -59,7 +59,7 @@ func inspect(ctx context.Context, path string) (int, error) {
 		return 0, fmt.Errorf("the store %s has format %d, and this Sluice knows up to %d; run the newer Sluice that wrote it, or restore an older backup",
 			path, version, Format)
 	}
-	if _, err := readStage(ctx, db, path); err != nil || info.Size() > checkedSize {
+	if _, err := readPending(ctx, db, path); err != nil || info.Size() > checkedSize {
 		return version, explain(path, err)
 	}
 	var verdict string
@@ -75,7 +75,7 @@ func inspect(ctx context.Context, path string) (int, error) {
 func (s *Store) loadID(ctx context.Context) error {
 	const name = "store/id"
 	notes, err := s.Notes(ctx, "store/")
-	if s.id, s.edition = string(notes[name]), string(notes[editionNote]); err != nil || s.id != "" {
+	if s.id, s.edition = string(notes[name]), string(notes[editionName]); err != nil || s.id != "" {
 		return err
 	}
 	s.id = strings.ToLower(rand.Text()[:10])
@@ -98,9 +98,9 @@ func explain(path string, err error) error {
 	case sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB:
 		return damaged(path, err)
 	case sqlite3.SQLITE_FULL:
-		return fmt.Errorf("the disk of the store %s is full: %w; make room on it", path, err)
+		return fmt.Errorf("the disk of the store %s is full: %w; free some space on it", path, err)
 	case sqlite3.SQLITE_IOERR:
-		return fmt.Errorf("the disk of the store %s is failing: %w; check that it has room, and the system's log", path, err)
+		return fmt.Errorf("the disk of the store %s is failing: %w; check that it has free space, and the system's log", path, err)
 	case sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN:
 		return fmt.Errorf("the store %s cannot be written: %w; give the data directory to the user that runs Sluice", path, err)
 	}

@@ -31,9 +31,9 @@ type Log struct {
 // place says where the records of a log are.
 type place struct {
 	tail log.Tail
-	// oldest is where the rows in `records` start, and staged are those after the last.
-	oldest uint64
-	staged []row
+	// oldest is where the rows in `records` start, and pending are those after the last.
+	oldest  uint64
+	pending []row
 }
 
 // place gives that of l, as the transaction has changed it so far.
@@ -116,8 +116,8 @@ func (l *Log) insert(tx *Tx, e log.Entry, packed []byte) error {
 	}
 	after := at.tail.After(e.Items, len(packed)+rowOverhead)
 	if r := (row{at.tail.Next, after.Total, at.tail.End, packed}); len(packed) < pageSize {
-		tx.stage(l, r)
-	} else if err := tx.settle(l); err != nil {
+		tx.addPending(l, r)
+	} else if err := tx.flush(l); err != nil {
 		return err
 	} else if err := tx.write(l, r); err != nil {
 		return err
@@ -147,18 +147,18 @@ func (l *Log) Read(ctx context.Context, from uint64, limit int) ([]log.Record, e
 		return records, nil
 	}
 	l.store.mu.Lock()
-	staged := l.placed.staged
+	pending := l.placed.pending
 	l.store.mu.Unlock()
-	if len(staged) > 0 && from >= staged[0].seq {
-		return l.readStaged(staged[from-staged[0].seq:], limit)
+	if len(pending) > 0 && from >= pending[0].seq {
+		return l.unpackPending(pending[from-pending[0].seq:], limit)
 	}
 	records, err := l.readStored(ctx, from, next, limit)
 	return records, l.store.explain(err)
 }
 
-func (l *Log) readStaged(staged []row, limit int) (records []log.Record, _ error) {
-	for size := 0; size < limit && len(records) < len(staged); {
-		r, err := l.unpack(staged[len(records)])
+func (l *Log) unpackPending(pending []row, limit int) (records []log.Record, _ error) {
+	for size := 0; size < limit && len(records) < len(pending); {
+		r, err := l.unpack(pending[len(records)])
 		if err != nil {
 			return nil, err
 		}

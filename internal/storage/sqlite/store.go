@@ -1,5 +1,5 @@
 // Package sqlite owns the data directory: its lock, and the one SQLite database
-// that holds the logs, dead letters and notes, and the tables of other parts.
+// that holds the logs, dead letters and metadata, and the tables of other parts.
 package sqlite
 
 import (
@@ -30,9 +30,9 @@ type Store struct {
 	lock     *flock.Flock
 	db       *sql.DB
 	writer   *writer
-	keeper   keeper
+	trimmer  trimmer
 	location location
-	stage    stage
+	pending  pendingCount
 	packer   log.Packer
 	cache    log.Cache
 
@@ -47,7 +47,7 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, lock: lock, logs: map[string]*Log{}, stage: stage{logs: map[*Log]struct{}{}}}
+	s := &Store{dir: dir, lock: lock, logs: map[string]*Log{}, pending: pendingCount{logs: map[*Log]struct{}{}}}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -84,7 +84,7 @@ func (s *Store) open(ctx context.Context) error {
 		return err
 	}
 	if err := hardenWAL(path); err != nil {
-		return fmt.Errorf("the store cannot be written: %w; check that its disk is sound and has room, and that this user may write there", err)
+		return fmt.Errorf("the store cannot be written: %w; check that its disk is sound and has free space, and that this user may write there", err)
 	}
 	s.db = sql.OpenDB(connector{s, dsn(path, "_pragma=busy_timeout(10000)&_pragma=cache_size(-512)")})
 	s.db.SetMaxOpenConns(readers + 1)
@@ -96,7 +96,7 @@ func (s *Store) open(ctx context.Context) error {
 		err = s.location.watch(path, path+"-wal")
 	}
 	if err == nil {
-		err = s.loadStage(ctx)
+		err = s.loadPending(ctx)
 	}
 	if err == nil {
 		err = s.loadID(ctx)
@@ -106,7 +106,7 @@ func (s *Store) open(ctx context.Context) error {
 	}
 	if err == nil {
 		// What a crash left of a Drop is only in the way, so a full disk may keep it.
-		_ = s.sweep(ctx)
+		_ = s.deleteDropped(ctx)
 	}
 	return s.explain(err)
 }
@@ -120,7 +120,7 @@ func (s *Store) DB() *sql.DB { return s.db }
 // Close ends the use of the store and unlocks the directory.
 func (s *Store) Close() error {
 	var errs []error
-	s.keeper.stop()
+	s.trimmer.stop()
 	if s.writer != nil {
 		errs = append(errs, s.writer.close())
 	}

@@ -117,7 +117,7 @@ func TestAFlippedBitIsNeverDelivered(t *testing.T) {
 		t.Errorf("a large record: got %v", err)
 	}
 	if _, err := sqlite.Open(t.Context(), flipped(noise(1000))); err == nil || !strings.Contains(err.Error(), "checksum") {
-		t.Errorf("a staged record: got %v", err)
+		t.Errorf("a pending record: got %v", err)
 	}
 }
 

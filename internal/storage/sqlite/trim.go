@@ -18,8 +18,8 @@ const (
 	shrinkStep  = 1024
 )
 
-// keeper holds the trimming that is still to be done.
-type keeper struct {
+// trimmer holds the trimming that is still to be done.
+type trimmer struct {
 	// logs, bytes and last are guarded by the store's lock.
 	logs  map[*Log]struct{}
 	bytes int64
@@ -43,12 +43,12 @@ func (l *Log) Trim(seq uint64) {
 	s := l.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.keeper.bytes += freed
-	if s.keeper.logs == nil {
-		s.keeper.logs = map[*Log]struct{}{}
+	s.trimmer.bytes += freed
+	if s.trimmer.logs == nil {
+		s.trimmer.logs = map[*Log]struct{}{}
 	}
-	s.keeper.logs[l] = struct{}{}
-	if s.keeper.bytes >= trimAlone {
+	s.trimmer.logs[l] = struct{}{}
+	if s.trimmer.bytes >= trimAlone {
 		s.tidySoon()
 	}
 }
@@ -57,12 +57,12 @@ func (l *Log) Trim(seq uint64) {
 func (s *Store) trim(tx *Tx, now time.Time) error {
 	s.mu.Lock()
 	var firsts map[*Log]uint64
-	if len(s.keeper.logs) > 0 && now.Sub(s.keeper.last) >= trimEvery {
-		firsts = make(map[*Log]uint64, len(s.keeper.logs))
-		for l := range s.keeper.logs {
+	if len(s.trimmer.logs) > 0 && now.Sub(s.trimmer.last) >= trimEvery {
+		firsts = make(map[*Log]uint64, len(s.trimmer.logs))
+		for l := range s.trimmer.logs {
 			firsts[l] = l.Extent().First
 		}
-		s.keeper.last, s.keeper.bytes = now, 0
+		s.trimmer.last, s.trimmer.bytes = now, 0
 	}
 	s.mu.Unlock()
 	for l, first := range firsts {
@@ -72,7 +72,7 @@ func (s *Store) trim(tx *Tx, now time.Time) error {
 		}
 		tx.committed = append(tx.committed, func() {
 			if l.Correct(first, start) {
-				delete(s.keeper.logs, l)
+				delete(s.trimmer.logs, l)
 			}
 		})
 	}
@@ -81,8 +81,8 @@ func (s *Store) trim(tx *Tx, now time.Time) error {
 
 // trim deletes what it may of the records of l before first, and gives that one's start.
 func (tx *Tx) trim(l *Log, first uint64) (start int64, err error) {
-	if staged := tx.place(l).staged; len(staged) > 0 && first >= staged[0].seq {
-		return staged[first-staged[0].seq].start, tx.deleteBefore(l, staged[0].seq-1)
+	if pending := tx.place(l).pending; len(pending) > 0 && first >= pending[0].seq {
+		return pending[first-pending[0].seq].start, tx.deleteBefore(l, pending[0].seq-1)
 	}
 	if err = tx.deleteBefore(l, first); err == nil {
 		err = tx.QueryRow(`SELECT coalesce(min(start), 0) FROM records WHERE key = ?`, l.key(first)).Scan(&start)
@@ -99,7 +99,7 @@ func (tx *Tx) deleteBefore(l *Log, seq uint64) (err error) {
 }
 
 func (s *Store) tidySoon() {
-	k := &s.keeper
+	k := &s.trimmer
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.timer != nil || k.stopped {
@@ -129,7 +129,7 @@ func (s *Store) tidy() (more bool) {
 		if err != nil || !shrunk {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			return err != nil || s.keeper.bytes >= trimAlone
+			return err != nil || s.trimmer.bytes >= trimAlone
 		}
 	}
 	return true
@@ -153,7 +153,7 @@ func shrink(tx *Tx) (bool, error) {
 	return true, rows.Err()
 }
 
-func (k *keeper) stop() {
+func (k *trimmer) stop() {
 	k.mu.Lock()
 	if k.stopped = true; k.timer != nil && k.timer.Stop() {
 		k.running.Done()

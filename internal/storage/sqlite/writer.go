@@ -76,8 +76,8 @@ func (w *writer) transact(jobs []*job) error {
 		// Trimming first lets the new records reuse its pages.
 		err = w.store.trim(tx, began)
 	}
-	if err == nil && w.store.stage.full() {
-		err = tx.settleAll()
+	if err == nil && w.store.pending.full() {
+		err = tx.flushAll()
 	}
 	for _, j := range jobs {
 		if err == nil {
@@ -85,7 +85,7 @@ func (w *writer) transact(jobs []*job) error {
 		}
 	}
 	if err == nil {
-		err = tx.writeStaged()
+		err = tx.writePending()
 	}
 	if err == nil {
 		_, err = tx.Exec("COMMIT")
@@ -123,8 +123,8 @@ type Tx struct {
 	writer *writer
 	// places has the logs that this transaction has touched.
 	places map[*Log]*place
-	// staged is its row of that table.
-	staged []byte
+	// pending is its row of `staged`.
+	pending []byte
 	// committed brings memory up to date afterwards, under the store's lock.
 	committed []func()
 }

@@ -37,6 +37,7 @@ func TestFleet(t *testing.T) {
 		"a node is killed, and one frozen":   nodesFail,
 		"a NATS server is killed, then all":  natsFails,
 		"the holder of the topics wakes":     theTopicsHolderWakes,
+		"an older Sluice is upgraded":        anOlderSluiceIsUpgraded,
 		"a change rolls through":             aChangeRollsThrough,
 		"any node serves commands":           anyNodeServesCommands,
 		"the cluster is turned on, with TLS": theClusterIsTurnedOn,

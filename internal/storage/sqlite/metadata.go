@@ -6,7 +6,7 @@ import (
 	"errors"
 )
 
-// Notes gives every note whose name starts with prefix.
+// Notes gives every metadata value whose name starts with prefix.
 func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, error) {
 	// No UTF-8 text holds the byte 0xff, so the range is exactly the prefix.
 	rows, err := s.db.QueryContext(ctx, `SELECT name, value FROM notes WHERE name >= ? AND name < ?`, prefix, prefix+"\xff")

@@ -16,57 +16,57 @@ import (
 // updateTries bounds the retries of UpdateNote when other nodes write the same name.
 const updateTries = 32
 
-// noteCache is this node's copy of the notes. They are a plain stream and not a
-// key-value bucket, which any replica answers for, even one that lags.
-type noteCache struct {
+// metadataCache is this node's copy of the metadata. That is kept in a plain stream,
+// because for a key-value bucket any replica answers, even one that lags.
+type metadataCache struct {
 	mu sync.Mutex
-	// version is the last message read. It changes whenever a note does.
+	// version is the last message read. It changes whenever a value does.
 	version uint64
-	notes   map[string][]byte
+	values  map[string][]byte
 }
 
-// readNotes gives the notes whose names start with prefix, and the version of
+// readMetadata gives the values whose names start with prefix, and the version of
 // all, after it has fetched what is new from the stream's leader.
-func (s *Store) readNotes(ctx context.Context, prefix string) (map[string][]byte, uint64, error) {
+func (s *Store) readMetadata(ctx context.Context, prefix string) (map[string][]byte, uint64, error) {
 	common, err := s.prepare(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
-	book := &s.noteCache
-	book.mu.Lock()
-	defer book.mu.Unlock()
+	cache := &s.metadataCache
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
 	for {
-		stored, err := common.notes.GetMsg(ctx, book.version+1, jetstream.WithGetMsgSubject(s.noteSubject("*")))
+		stored, err := common.metadata.GetMsg(ctx, cache.version+1, jetstream.WithGetMsgSubject(s.valueSubject("*")))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			break
 		} else if err != nil {
 			return nil, 0, s.Explain(err)
 		}
-		name, value := parseNote(stored.Data)
+		name, value := parseValue(stored.Data)
 		if value == nil {
-			delete(book.notes, name)
+			delete(cache.values, name)
 		} else {
-			book.notes[name] = value
+			cache.values[name] = value
 		}
-		book.version = stored.Sequence
+		cache.version = stored.Sequence
 	}
-	notes := maps.Clone(book.notes)
-	maps.DeleteFunc(notes, func(name string, _ []byte) bool { return !strings.HasPrefix(name, prefix) })
-	return notes, book.version, nil
+	values := maps.Clone(cache.values)
+	maps.DeleteFunc(values, func(name string, _ []byte) bool { return !strings.HasPrefix(name, prefix) })
+	return values, cache.version, nil
 }
 
-// NotesVersion changes whenever a value does. Only the stream's leader answers.
-func (s *Store) NotesVersion(ctx context.Context) (uint64, error) {
-	_, version, err := s.readNotes(ctx, "")
+// MetadataVersion changes whenever a value does. Only the stream's leader answers.
+func (s *Store) MetadataVersion(ctx context.Context) (uint64, error) {
+	_, version, err := s.readMetadata(ctx, "")
 	return version, err
 }
 
-func (s *Store) noteSubject(token string) string { return s.subject("notes", "note", token) }
+func (s *Store) valueSubject(token string) string { return s.subject("notes", "note", token) }
 
-// Notes gives every note whose name starts with prefix.
+// Notes gives every metadata value whose name starts with prefix.
 func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, error) {
-	notes, _, err := s.readNotes(ctx, prefix)
-	return notes, err
+	values, _, err := s.readMetadata(ctx, prefix)
+	return values, err
 }
 
 // SetNote durably stores a value; nil removes it.
@@ -74,17 +74,17 @@ func (s *Store) SetNote(ctx context.Context, name string, value []byte) error {
 	if _, err := s.prepare(ctx); err != nil {
 		return err
 	}
-	return s.Explain(s.writeNote(ctx, name, value))
+	return s.Explain(s.writeValue(ctx, name, value))
 }
 
-// writeNote leaves a removed note's name behind, so that other nodes see it go.
-func (s *Store) writeNote(ctx context.Context, name string, value []byte, options ...jetstream.PublishOpt) error {
+// writeValue leaves a removed value's name behind, so that other nodes see it go.
+func (s *Store) writeValue(ctx context.Context, name string, value []byte, options ...jetstream.PublishOpt) error {
 	var present uint64
 	if value != nil {
 		present = 1
 	}
 	data := append(wire.AppendUint(wire.AppendString(nil, name), present), value...)
-	_, err := s.js.Publish(ctx, s.noteSubject(s.token(name)), data, options...)
+	_, err := s.js.Publish(ctx, s.valueSubject(s.token(name)), data, options...)
 	return err
 }
 
@@ -98,10 +98,10 @@ func (s *Store) UpdateNote(ctx context.Context, name string, change func(stored 
 	for range updateTries {
 		var stored []byte
 		var seq uint64
-		last, err := common.notes.GetLastMsgForSubject(ctx, s.noteSubject(s.token(name)))
+		last, err := common.metadata.GetLastMsgForSubject(ctx, s.valueSubject(s.token(name)))
 		if err == nil {
 			seq = last.Sequence
-			_, stored = parseNote(last.Data)
+			_, stored = parseValue(last.Data)
 		} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil, s.Explain(err)
 		}
@@ -109,7 +109,7 @@ func (s *Store) UpdateNote(ctx context.Context, name string, change func(stored 
 		if err != nil || bytes.Equal(value, stored) {
 			return value, err
 		}
-		err = s.writeNote(ctx, name, value, jetstream.WithExpectLastSequencePerSubject(seq))
+		err = s.writeValue(ctx, name, value, jetstream.WithExpectLastSequencePerSubject(seq))
 		if !conflicted(err) {
 			return value, s.Explain(err)
 		}
@@ -127,8 +127,8 @@ func (s *Store) Agree(ctx context.Context, name string, value []byte) ([]byte, e
 	})
 }
 
-// parseNote gives a nil value for one that was removed.
-func parseNote(data []byte) (name string, value []byte) {
+// parseValue gives a nil value for one that was removed.
+func parseValue(data []byte) (name string, value []byte) {
 	r := wire.NewReader(data)
 	name = r.String()
 	if r.Uint() == 0 {
