@@ -61,6 +61,7 @@ type Checker struct {
 	warnings Problems
 	settled  map[Pos]bool // values that could not be read
 	secrets  []string
+	paths    []string
 	escaped  map[string]*Node            // by their text, the scalars to which an escape gave a control character
 	unread   map[string][]unreadTemplate // by their text
 	shapes   map[reflect.Type]shape
@@ -141,8 +142,15 @@ func (k *Checker) finish(list Problems) Problems {
 }
 
 // Path resolves a path from the config against the config file's folder, or
-// after ~/ against the home folder. An empty path stays empty.
+// after ~/ against the home folder. An empty path stays empty. The file is then
+// one that no message may write; see Paths.
 func (k *Checker) Path(rel string) string {
+	path := k.resolve(rel)
+	k.paths = append(k.paths, path)
+	return path
+}
+
+func (k *Checker) resolve(rel string) string {
 	k.checkOneLine(rel)
 	if rel == "" || filepath.IsAbs(rel) {
 		return rel

@@ -21,7 +21,7 @@ type Protected struct {
 }
 
 // Paths lists what Path was asked for so far, and so every file that the config names.
-func (k *Checker) Paths() []string { return k.files }
+func (k *Checker) Paths() []string { return slices.Compact(slices.Sorted(slices.Values(k.paths))) }
 
 // AddFiles protects files, and those that SQLite keeps beside a database. It
 // passes over folders, such as the one that a program runs in.
