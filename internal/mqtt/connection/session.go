@@ -220,16 +220,16 @@ func (s *session) describe(m *member, source *journal.Source) {
 	source.Notice = s.noticeFor(m, source)
 	if i := slices.IndexFunc(m.sub.Filters, shared); i >= 0 && s.in.noSharing {
 		source.Error = fmt.Sprintf(refusalUnshared, m.sub.Filters[i])
-		s.warnOnce(source.Error, "trigger", m.sub.Trigger)
+		s.warnOnce(source.Error, "trigger", m.sub.Label())
 	}
 	if refusal := m.refusals(); refusal != "" {
 		if source.Error = refusal; refusal != m.complaint {
-			s.logger.Warn("not subscribed", "trigger", m.sub.Trigger, "error", refusal)
+			s.logger.Warn("not subscribed", "trigger", m.sub.Label(), "error", refusal)
 		}
 		m.complaint = refusal
 	}
 	if source.Listening && source.GrantedQoS < m.sub.QoS {
-		s.warnOnce("the broker granted a lower QoS than trigger "+m.sub.Trigger+" asks for", "granted_qos", source.GrantedQoS)
+		s.warnOnce("the broker granted a lower QoS than trigger "+m.sub.Label()+" asks for", "granted_qos", source.GrantedQoS)
 	}
 }
 

@@ -18,14 +18,14 @@ func (in *inbound) admit(m *member, late bool) {
 	if m.clientID != s.clientID {
 		if m.clientID != "" && !s.clean {
 			s.logger.Warn("the trigger's client id has changed; the broker keeps the old session and its messages until that expires",
-				"trigger", m.sub.Trigger, "old", m.clientID)
+				"trigger", m.sub.Label(), "old", m.clientID)
 		}
 		m.memory = memory{lost: m.lost}
 	}
 	known := slices.ContainsFunc(s.config.addresses, func(a address) bool { return a.hostPort() == m.broker })
 	if !known && m.broker != "" && !m.clean && !l.connack.SessionPresent {
 		s.logger.Warn("the trigger's broker has changed; the old one keeps the session and its messages until that expires",
-			"trigger", m.sub.Trigger, "old", m.broker)
+			"trigger", m.sub.Label(), "old", m.broker)
 	}
 	switch {
 	case s.clean && known:
@@ -40,7 +40,7 @@ func (in *inbound) admit(m *member, late bool) {
 		if m.memory = (memory{lost: m.lost}); kept {
 			m.lost++
 			s.logger.Warn("the broker has lost the session, so messages published meanwhile are missing; turn on its persistence",
-				"trigger", m.sub.Trigger)
+				"trigger", m.sub.Label())
 		}
 	}
 	m.clientID, m.broker, m.clean = s.clientID, l.address.hostPort(), s.clean

@@ -1,13 +1,17 @@
 package journal
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Subscription is what a trigger asks of a connection or the embedded broker.
 type Subscription struct {
-	// Trigger is the trigger's name.
-	Trigger string
-	Filters []string
-	QoS     byte
+	// Trigger is the trigger's id, which a rename does not change. Name is what users
+	// call it now, if that differs.
+	Trigger, Name string
+	Filters       []string
+	QoS           byte
 	// Retained is "new", "always" or "ignore".
 	Retained string
 	// ClientID, if set, is used in place of the derived one.
@@ -21,6 +25,9 @@ type Subscription struct {
 	// What they remember of it moves to Journal before the session connects.
 	Earlier []*Journal
 }
+
+// Label names the trigger in errors and in the log.
+func (s Subscription) Label() string { return cmp.Or(s.Name, s.Trigger) }
 
 // Source is the state of whatever feeds a journal, as that reports it.
 type Source struct {
