@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -80,29 +81,82 @@ func (c *client) spool(source io.Reader, size int) ([]byte, error) {
 		return nil, err
 	}
 	defer b.large.spooled.Release(int64(size))
-	file, err := b.store.CreateTemp()
-	if err != nil {
-		return nil, cannotSpool(err)
-	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
-	for left := int64(size); left > 0 && err == nil; left -= spoolStep {
-		if full := b.full(); full != nil {
-			return nil, cannotSpool(full)
-		}
-		_, err = io.CopyN(file, source, min(left, spoolStep))
-	}
-	if _, ofFile := errors.AsType[*os.PathError](err); ofFile {
-		return nil, cannotSpool(err)
-	}
+	file, err := b.spoolFile(source, size)
 	if err != nil {
 		return nil, err
 	}
+	defer discard(file)
 	c.packetMemory, err = b.large.pool.Reserve(ctx, copies*int64(size))
 	if err != nil {
 		return nil, err
 	}
 	return readAll(io.NewSectionReader(file, 0, int64(size)), size)
 }
+
+// writeLarge writes w.out and then w.large. If the queues' memory is used up, that
+// payload waits in a temporary file, since its subscriber may never read it.
+func (c *client) writeLarge(w *writer, sent []func()) error {
+	b, s, shared, size := c.broker, c.session, w.next.blob, len(w.large)
+	payload := io.ReaderAt(bytes.NewReader(w.large))
+	b.memory.pin(shared)
+	s.memory += size
+	if b.memory.bytes > brokerMemory && size > roundSize && b.large.spooled.TryAcquire(int64(size)) {
+		defer b.large.spooled.Release(int64(size))
+		b.mu.Unlock()
+		file, err := b.spoolFile(bytes.NewReader(w.large), size)
+		b.mu.Lock()
+		if err == nil {
+			defer func() { b.tasks.Go(func() { discard(file) }) }()
+			b.memory.unpin(shared)
+			payload, shared = file, nil
+		}
+	}
+	w.large, w.next = nil, delivery{}
+	err := c.writeUnlocked(w.out, true, sent)
+	for done := 0; done < size && err == nil; done += len(w.out) {
+		step := min(size-done, 2*writeSize)
+		b.mu.Unlock()
+		w.out = slices.Grow(w.out[:0], step)[:step]
+		_, err = payload.ReadAt(w.out, int64(done))
+		b.mu.Lock()
+		if err != nil {
+			// Part of the packet is written, so nothing else may follow it.
+			b.tasks.Go(c.abort)
+			break
+		}
+		err = c.writeUnlocked(w.out, true, nil)
+	}
+	s.memory -= size
+	if shared != nil {
+		b.memory.unpin(shared)
+	}
+	return err
+}
+
+// spoolFile copies size bytes from source into a temporary file, for discard to remove.
+func (b *Broker) spoolFile(source io.Reader, size int) (*os.File, error) {
+	file, err := b.store.CreateTemp()
+	if err != nil {
+		return nil, cannotSpool(err)
+	}
+	for left := int64(size); left > 0 && err == nil; left -= spoolStep {
+		if full := b.full(); full != nil {
+			err = cannotSpool(full)
+		} else {
+			_, err = io.CopyN(file, source, min(left, spoolStep))
+		}
+	}
+	if err == nil {
+		return file, nil
+	}
+	discard(file)
+	if _, ofFile := errors.AsType[*os.PathError](err); ofFile {
+		return nil, cannotSpool(err)
+	}
+	return nil, err
+}
+
+func discard(file *os.File) { _, _ = file.Close(), os.Remove(file.Name()) }
 
 func cannotSpool(cause error) *mqtt.Error {
 	return refusal(mqtt.QuotaExceeded, "its large packet fits neither limits.memory nor the disk now: %v", cause)

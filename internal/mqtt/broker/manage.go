@@ -21,7 +21,7 @@ type Session struct {
 	Filters   []string  `json:"filters" nullable:"false"`
 	Queued    int64     `json:"queued_bytes" doc:"The size of the messages that wait for it on disk."`
 	Full      bool      `json:"full" doc:"Whether its queue is at the limit."`
-	Dropped   uint64    `json:"dropped" doc:"The oldest messages that it has lost at that limit, since its queue was last empty."`
+	Dropped   uint64    `json:"dropped" doc:"The messages that it has lost at that limit, since its queue was last empty."`
 	Address   string    `json:"address,omitempty" doc:"Where it is connected from."`
 	Keyless   bool      `json:"keyless,omitempty" doc:"It gave a user's name with no password, and has used no device's key."`
 }

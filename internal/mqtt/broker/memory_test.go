@@ -96,3 +96,22 @@ func TestStalledLargePacketsWaitOnDiskAndHoldUpNobody(t *testing.T) {
 		return free
 	})
 }
+
+func TestDeepFiltersAreBoundedAndKeepNoOrdinaryOneOut(t *testing.T) {
+	t.Parallel()
+	b := start(t, "limits: {subscriptions: 5000}")
+	deep, levels := b.connect("deep"), strings.Repeat("a/", 63)
+	packet := mqtt.Subscribe{ID: 1}
+	for n := range 4000 {
+		packet.Subscriptions = append(packet.Subscriptions, mqtt.Subscription{Filter: fmt.Sprint(levels, n)})
+		if len(packet.Subscriptions) == 1000 {
+			deep.write(packet.Append(nil, mqtt.V5))
+			deep.expect(mqtt.SUBACK)
+			packet.Subscriptions = nil
+		}
+	}
+	same(t, "one more", deep.ask(levels+"x", 0), mqtt.QuotaExceeded)
+	other := b.connect("other").subscribe("plant/+/temp", 0)
+	deep.leave()
+	other.subscribe(levels+"x", 0)
+}

@@ -240,6 +240,6 @@ func (b *Broker) lossProblem(s *session) string {
 	if s.owner != nil {
 		state = "is not reading"
 	}
-	return fmt.Sprintf("client %s %s with a full queue, and its %d oldest messages were dropped; bring it back, "+
+	return fmt.Sprintf("client %s %s with a full queue, and %d messages for it were dropped; bring it back, "+
 		"end its session with `sluice session end %d`, or raise broker.limits.queue", s.label, state, s.dropped, s.key)
 }

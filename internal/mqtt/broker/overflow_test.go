@@ -65,7 +65,7 @@ func TestAnAbsentSubscriberLosesItsOldestMessages(t *testing.T) {
 		b.publishNumbers(1, total, qos, random)
 
 		status, session := b.Status(), b.Sessions(0, 1)[0]
-		contains(t, status.Error, fmt.Sprintf(`"gone" is away with a full queue, and its %d oldest`, status.Dropped))
+		contains(t, status.Error, fmt.Sprintf(`"gone" is away with a full queue, and %d messages for it were dropped`, status.Dropped))
 		same(t, "a problem that holds up nobody", status.State || status.Blocking, false)
 		same(t, "dropped", session.Dropped, status.Dropped)
 		if session.Queued > limit*17/16 || session.Queued < limit*7/8 {

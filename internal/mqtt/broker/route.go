@@ -275,6 +275,7 @@ func (rt *router) enqueue(pass *pass, m *message.Message, expires int64, targets
 			}
 			if t.qos == 0 && (b.queueFull(t.session) || b.diskFull(pass) != nil) {
 				b.counts.Dropped++
+				t.session.dropped++
 				continue
 			}
 			pass.durable = true

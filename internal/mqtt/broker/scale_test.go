@@ -175,6 +175,22 @@ func TestLargeStalledPublishers(t *testing.T) {
 	})
 }
 
+func TestLargeMessagesForSubscribersThatDoNotRead(t *testing.T) {
+	s := startProgram(t)
+	payload, pub := strings.Repeat("0123456789", 1<<20), s.connect("pub")
+	var peers []*peer
+	s.measure(func() {
+		for i := range 80 {
+			peers = append(peers, s.connect(fmt.Sprint(i)).subscribe(fmt.Sprint(i), 1))
+			pub.publish(note(fmt.Sprint(i), payload, 1))
+		}
+		for _, p := range peers {
+			same(t, "the payload is whole", string(p.peek().Payload) == payload, true)
+			p.reader = mqtt.Reader{}
+		}
+	})
+}
+
 func TestLargeCountOfIdleClients(t *testing.T) {
 	s := startProgram(t)
 	for i := range 10_000 {

@@ -90,15 +90,12 @@ func (c *client) writeOnce(w *writer) bool {
 		return c.receiving() && c.session.replayDue()
 	}
 	sleep.Wake(c.uncongested)
+	var err error
 	if w.large != nil {
-		b.memory.pin(w.next.blob)
-		defer b.memory.unpin(w.next.blob)
+		err = c.writeLarge(w, sent)
+	} else {
+		err = c.writeUnlocked(w.out, len(w.out) > replies, sent)
 	}
-	err := c.writeUnlocked(w.out, len(w.out) > replies, sent)
-	for ; err == nil && len(w.large) > 0; w.large = w.large[min(len(w.large), 4*writeSize):] {
-		err = c.writeUnlocked(w.large[:min(len(w.large), 4*writeSize)], true, nil)
-	}
-	w.large = nil
 	if err != nil {
 		c.broken()
 	}

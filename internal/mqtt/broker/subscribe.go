@@ -68,7 +68,10 @@ func (c *client) checkSubscription(filter string) *mqtt.Error {
 		return refusal(mqtt.NotAuthorized, "user %s may not subscribe to %s; add it to the user's subscribe", c.who.user, c.broker.shown(filter))
 	case config.hides(filter):
 		return errPrivate()
-	case s.subscriptions[filter] == nil && len(s.subscriptions) >= config.Limits.Subscriptions:
+	case s.subscriptions[filter] != nil:
+	case excessSize(filter) > 0 && c.broker.router.filters.excess >= maxExcess:
+		return refusal(mqtt.QuotaExceeded, "the broker has too many very long or deep filters; use a shorter one")
+	case len(s.subscriptions) >= config.Limits.Subscriptions:
 		return refusal(mqtt.QuotaExceeded, "it has %d subscriptions; use wildcards, or raise broker.limits.subscriptions", len(s.subscriptions))
 	}
 	return nil

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"strings"
 
 	"sluice/internal/mqtt"
 )
@@ -28,6 +29,17 @@ type group struct {
 // filters finds the subscriptions that match a topic.
 type filters struct {
 	tree mqtt.Tree[[]*group]
+	// excess is the sum of the subscriptions' excessSize.
+	excess int
+}
+
+// maxExcess is the memory that unusually long or deep filters may take together.
+const maxExcess = 64 << 20
+
+// excessSize is about the memory that a filter takes beyond an ordinary one's.
+func excessSize(filter string) int {
+	const ordinaryLevels, ordinaryBytes, levelSize = 12, 256, 350
+	return max(strings.Count(filter, "/")+1-ordinaryLevels, 0)*levelSize + max(len(filter)-ordinaryBytes, 0)*2
 }
 
 func (f *filters) find(filter string) (groups []*group, at int, name, rest string) {
@@ -37,6 +49,7 @@ func (f *filters) find(filter string) (groups []*group, at int, name, rest strin
 }
 
 func (f *filters) add(sub *subscription) {
+	f.excess += excessSize(sub.Filter)
 	groups, at, name, rest := f.find(sub.Filter)
 	if at < 0 {
 		at, groups = len(groups), append(groups, &group{name: name})
@@ -47,6 +60,7 @@ func (f *filters) add(sub *subscription) {
 }
 
 func (f *filters) remove(sub *subscription) {
+	f.excess -= excessSize(sub.Filter)
 	groups, at, _, rest := f.find(sub.Filter)
 	g := groups[at]
 	last := len(g.members) - 1
