@@ -98,6 +98,12 @@ func (r *rig) Dead(c *message.Call, err error) {
 }
 
 func (r *rig) boot() {
+	r.restore()
+	r.logic.Advance(r.now, r)
+}
+
+// restore starts again from what was stored, and leaves the clock there.
+func (r *rig) restore() {
 	r.logic = trigger.NewLogic(r.config, r.options)
 	for _, state := range r.states {
 		if err := r.logic.Restore(state); err != nil {
@@ -105,7 +111,6 @@ func (r *rig) boot() {
 		}
 	}
 	r.logic.Start(time.Unix(0, r.now.Wall), r)
-	r.logic.Advance(r.now, r)
 }
 
 func (r *rig) commit() {
@@ -147,14 +152,18 @@ func (r *rig) passOffline(d time.Duration) {
 	r.logic.Advance(r.now, r)
 }
 
+// values gives those of the calls, from the nth on.
+func (r *rig) values(n int) (values []string) {
+	for _, c := range r.calls[n:] {
+		values = append(values, string(c.Value.Data))
+	}
+	return values
+}
+
 // want checks the values of the calls since it was last used.
 func (r *rig) want(values ...string) []message.Call {
 	r.tb.Helper()
-	var got []string
-	for _, c := range r.calls {
-		got = append(got, string(c.Value.Data))
-	}
-	if !slices.Equal(got, values) {
+	if got := r.values(0); !slices.Equal(got, values) {
 		r.tb.Fatalf("got  %q\nwant %q\ndead letters: %q", got, values, r.errors)
 	}
 	calls := r.calls

@@ -99,9 +99,9 @@ func FellBack(time, latest int64) bool { return latest != 0 && time < latest-yea
 
 // Order is the time by which f is ordered among the messages of a key whose latest
 // so far is given. It is the message's own time, unless the sender's clock is
-// evidently wrong.
+// evidently wrong or not set.
 func (f *Frame) Order(latest int64) int64 {
-	if f.Time > f.Arrival || FellBack(f.Time, latest) {
+	if f.Time > f.Arrival || f.Time == 0 || FellBack(f.Time, latest) {
 		return f.Arrival
 	}
 	return f.Time

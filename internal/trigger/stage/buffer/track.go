@@ -209,6 +209,8 @@ func (s *Stage) over(e *entry) {
 		s.finish(e, "clock")
 		return
 	}
+	e.State.stored = false // so that the stopped timer is stored
+	s.table.Touch(e)
 	s.finishBefore(t, t.State.latest)
 	s.awaitLull(t)
 }
