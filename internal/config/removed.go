@@ -12,8 +12,7 @@ import (
 // Stages gives what the store keeps of a trigger so that it can finish its work after
 // it has left the config. That has neither its source nor any variable's value.
 func (d Definition) Stages(rename Renamer) string {
-	n := without(renamed(d.node, rename), "was", "enabled", "run_on", "partitions", "history",
-		"connection", "topic", "qos", "retained", "client_id", "on", "webhook", "schedule")
+	n := without(renamed(d.node, rename), append(setting.KindNames[trigger.Inputs](), "was", "enabled", "run_on", "partitions", "history")...)
 	if n.Get("decode") == nil && (d.node.Get("on") != nil || d.node.Get("schedule") != nil) {
 		n.Fields = append(n.Fields, field("decode", &setting.Node{Kind: setting.Scalar, Text: "json"}))
 	}

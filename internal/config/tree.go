@@ -1,8 +1,6 @@
 package config
 
 import (
-	"net"
-	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -10,6 +8,7 @@ import (
 	"sluice/internal/config/testcase"
 	"sluice/internal/device"
 	"sluice/internal/input/event"
+	"sluice/internal/input/webhook"
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
@@ -32,6 +31,7 @@ type Config struct {
 	Limits  Limits   `yaml:"limits" doc:"Limits on size."`
 
 	Broker      *broker.Config              `yaml:"broker" doc:"The embedded broker, which is then the connection named local."`
+	Webhooks    webhook.Listener            `yaml:"webhooks" doc:"Where the triggers' webhooks listen."`
 	Devices     device.Config               `yaml:"devices" doc:"What is kept of users' sensors and actuators."`
 	Connections setting.Map[Connection]     `yaml:"connections" doc:"The brokers to connect to, by name."`
 	Triggers    setting.Map[trigger.Config] `yaml:"triggers" doc:"What to do with messages and events, by name."`
@@ -88,7 +88,8 @@ func (c *Config) Check(k *setting.Checker) {
 	if c.Node == "" {
 		c.Node, _ = os.Hostname()
 	}
-	c.Console.check(k)
+	k.CheckHTTPListener(c.Console.Place, c.Console.Listen, c.Console.TLS, c.Console.BehindProxy)
+	c.Webhooks.Check(k)
 	if c.Broker != nil {
 		c.Broker.Check(k)
 	}
@@ -139,25 +140,6 @@ func declare[T any](k *setting.Checker, valid *regexp.Regexp, kind string, eleme
 		}
 	}
 	k.Declare(kind, elements.Names()...)
-}
-
-func (c *Console) check(k *setting.Checker) {
-	c.TLS.Check(k)
-	if c.TLS != nil && c.TLS.Cert == "" {
-		k.Errorf(c.At("tls"), "the console needs a certificate; write tls: {cert: FILE, key: FILE}")
-	}
-	host, port, err := net.SplitHostPort(c.Listen)
-	if err == nil {
-		_, err = net.LookupPort("tcp", port)
-	}
-	if err != nil {
-		k.Errorf(c.At("listen"), "%q is not an address; write a host and a port, such as 127.0.0.1:8480", c.Listen)
-		return
-	}
-	address, _ := netip.ParseAddr(host)
-	if host != "localhost" && !address.IsLoopback() && c.TLS == nil && !c.BehindProxy {
-		k.Errorf(c.At("listen"), "on %s sign-ins would cross the network unencrypted; add tls, or behind_proxy: true if a proxy does the TLS", c.Listen)
-	}
 }
 
 // Publishing names the connections that need a session for publishing: those

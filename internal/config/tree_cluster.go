@@ -3,10 +3,8 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
 	"strings"
 
-	"sluice/internal/mqtt"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
 )
@@ -15,15 +13,6 @@ import (
 // each node for itself.
 func (c *Config) Clustered(t *trigger.Config) bool {
 	return c.Cluster != nil && (c.Broker == nil || t.Connection != Local && !onDevicesOnly(t))
-}
-
-// Shared reports whether all of a trigger's filters are shared subscriptions, so
-// that every node may have a session for it.
-func Shared(t *trigger.Config) bool {
-	return len(t.Topic) > 0 && !slices.ContainsFunc(t.Topic, func(filter string) bool {
-		group, _ := mqtt.SplitShare(filter)
-		return group == ""
-	})
 }
 
 func (c *Config) checkCluster(k *setting.Checker) {
@@ -40,7 +29,7 @@ func (c *Config) checkCluster(k *setting.Checker) {
 	eventNode := ""
 	for i := range c.Triggers {
 		t := &c.Triggers[i].Value
-		if t.Partitions > 1 && (!c.Clustered(t) || Shared(t) || len(t.On) > 0) {
+		if traits := t.Input().Traits(); t.Partitions > 1 && (!c.Clustered(t) || traits.Shared || !traits.Session) {
 			k.Errorf(t.At("partitions"), "only a trigger with one session at an outside broker can have partitions; remove them")
 		}
 		c.checkLocalDevices(k, t)
@@ -70,7 +59,7 @@ func (c *Config) hasNodesID(name string, t *trigger.Config) bool {
 	}
 	stem, ends := strings.CutSuffix(name, "_"+c.Node)
 	other, _ := c.Triggers.Get(stem)
-	return name == c.Node || ends && Shared(&other) && other.ClientID == "" && other.Connection == t.Connection
+	return name == c.Node || ends && other.Subscription.Traits().Shared && other.ClientID == "" && other.Connection == t.Connection
 }
 
 // SharedFingerprint digests all that the nodes of a cluster should agree on.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"sluice/internal/config"
+	"sluice/internal/input/webhook"
 	"sluice/internal/service/delivery"
 )
 
@@ -26,6 +27,9 @@ type assembly struct {
 	// targets are the services' by id, and storedTargets what the store had before.
 	targets, storedTargets map[string]targets
 	triggers               map[string]*triggerElement
+	// webhooks is nil unless a trigger has one. It serves routes.
+	webhooks *webhookElement
+	routes   *webhook.Routes
 	// streams are the parts of the triggers that this node runs.
 	streams map[string]*stream
 }
@@ -97,6 +101,9 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 		err = e.buildStreams(ctx, old, next)
 	}
 	if err == nil {
+		err = e.buildWebhooks(ctx, old, next)
+	}
+	if err == nil {
 		err = updateBroker(ctx, old, next)
 	}
 	if err == nil {
@@ -143,6 +150,7 @@ func (e *Engine) swap(old, next *assembly) {
 
 // start starts the elements that are not running yet.
 func (e *Engine) start(a *assembly) {
+	e.startWebhooks(a)
 	for name, p := range a.endpoints {
 		if p.task != nil {
 			continue
@@ -160,6 +168,9 @@ func (e *Engine) start(a *assembly) {
 
 // release closes the elements of a that kept does not have. None is running.
 func (a *assembly) release(kept *assembly) error {
+	if a.webhooks != kept.webhooks {
+		a.webhooks.close()
+	}
 	var errs []error
 	for name, s := range left(a.services, kept.services) {
 		if err := s.Close(); err != nil {

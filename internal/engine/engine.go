@@ -137,6 +137,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	stop(stalls)
 	e.changing.Lock()
 	a := e.current.Load()
+	a.webhooks.close()
 	for deadline := time.Now().Add(lastCalls); a.busy() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}

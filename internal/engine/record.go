@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sluice/internal/config"
+	"sluice/internal/input"
+	"sluice/internal/input/event"
+	"sluice/internal/input/mqtt"
 	"sluice/internal/placement"
 	"sluice/internal/storage/log"
 )
@@ -42,13 +45,8 @@ type record struct {
 	Session session   `json:"session,omitzero"`
 	Left    []session `json:"left,omitempty"`
 
-	// The rest is the subscription that it last ran with. With no connection,
-	// the filters are events.
-	Connection string   `json:"connection,omitempty"`
-	Filters    []string `json:"filters,omitempty"`
-	QoS        byte     `json:"qos"`
-	Retained   string   `json:"retained,omitempty"`
-	ClientID   string   `json:"client_id,omitempty"`
+	// Route is the input that it last ran with.
+	input.Route
 }
 
 // withConnections gives a copy in which rename has replaced each connection.
@@ -73,6 +71,11 @@ func loadRecords(ctx context.Context, from log.Backend) (map[string]record, erro
 		var r record
 		if err := json.Unmarshal(note, &r); err != nil {
 			return nil, fmt.Errorf("reading the note %s: %w", name, err)
+		}
+		if r.Input == "" && r.Connection != "" { // A store of format 1 names no input.
+			r.Input = mqtt.Name
+		} else if r.Input == "" && len(r.Filters) > 0 {
+			r.Input = event.Input
 		}
 		records[strings.TrimPrefix(name, recordPrefix)] = r
 	}

@@ -8,10 +8,14 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"sluice/internal/config"
+	"sluice/internal/input"
+	"sluice/internal/input/event"
+	"sluice/internal/input/mqtt"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/placement"
 	"sluice/internal/service/delivery"
@@ -33,6 +37,9 @@ type stream struct {
 	// replaced is set on a stream with an old session once the present layout's streams
 	// are subscribed. Until then it keeps its subscription, or messages would find none.
 	replaced bool
+	// feed takes the messages that are posted to it. acts means that it calls equipment.
+	feed atomic.Pointer[input.Feed]
+	acts bool
 	// outlets are by connection, and their ledgers by its id. Only a cluster has them.
 	outlets map[string]*connection.Connection
 	ledgers map[string]log.Log
@@ -108,7 +115,8 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 		Name: t.name, Last: s.Drains,
 		Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.Evaluates},
 	}
-	s.fingerprint = fmt.Sprintf("%s %v %#v %v", t.name, t.mode, t.record, s.part)
+	s.acts = a.acts(t)
+	s.fingerprint = fmt.Sprintf("%s %v %#v %v %v", t.name, t.mode, t.record, s.part, s.acts)
 	cfg, c := a.config, t.config
 	if c != nil {
 		s.fingerprint += c.Fingerprint()
@@ -137,11 +145,12 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 }
 
 func (e *Engine) runStream(ctx context.Context, s *stream, services map[string]*delivery.Service) error {
+	helpers := newTasks(ctx)
+	defer stop(s.startInput(helpers)...)
 	if !s.Evaluates {
 		e.cluster.lead(ctx, s)
 		return nil
 	}
-	helpers := newTasks(ctx)
 	var running []*task
 	if s.follower != nil {
 		running = append(running, helpers.start(s.follower.Run))
@@ -188,26 +197,31 @@ func (s *stream) subscription(a *assembly) journal.Subscription {
 	return sub
 }
 
+// origin is what writes a trigger's journal.
+type origin struct{ input, connection string }
+
+func (s *stream) origin() origin { return origin{s.trigger.record.Input, s.trigger.record.Connection} }
+
 // subscribe tells each endpoint of its triggers. A journal has one writer, so a
 // trigger that moves leaves its old endpoint before it joins the new one.
 func (e *Engine) subscribe(old, next *assembly) {
 	moved := map[string]bool{}
 	for name, s := range next.streams {
 		s.runner.SetBacklog(s.plan.Backlog)
-		if was := old.streams[name]; was != nil && was.trigger.record.Connection != s.trigger.record.Connection {
+		if was := old.streams[name]; was != nil && was.origin() != s.origin() {
 			moved[name] = true
 		}
 	}
 	tell := func(except map[string]bool) {
-		by := map[string][]journal.Subscription{}
+		by := map[origin][]journal.Subscription{}
 		for _, name := range slices.Sorted(maps.Keys(next.streams)) {
 			if s := next.streams[name]; s.HasSession() && len(s.trigger.record.Filters) > 0 && !except[name] {
-				by[s.trigger.record.Connection] = append(by[s.trigger.record.Connection], s.subscription(next))
+				by[s.origin()] = append(by[s.origin()], s.subscription(next))
 			}
 		}
-		e.plant.configure(next, by[events])
+		e.plant.configure(next, by[origin{input: event.Input}])
 		for name, p := range next.endpoints {
-			p.Subscribe(by[name])
+			p.Subscribe(by[origin{mqtt.Name, name}])
 		}
 	}
 	if len(moved) > 0 {

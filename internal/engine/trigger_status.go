@@ -19,8 +19,10 @@ type TriggerStatus struct {
 	health.Health
 	Mode       Mode     `json:"mode" enum:"enabled,disabled,suspended,orphaned"`
 	Nodes      []string `json:"nodes" doc:"The nodes that run it."`
-	Connection string   `json:"connection" doc:"Empty for a trigger that runs on events."`
-	Topics     []string `json:"topics" doc:"Its filters, or its events."`
+	Input      string   `json:"input" doc:"Its kind of input: mqtt, event, webhook or schedule."`
+	Connection string   `json:"connection" doc:"Empty unless its input is mqtt."`
+	Address    string   `json:"address,omitempty" doc:"Where this node listens for its webhook."`
+	Topics     []string `json:"topics" doc:"Its filters, its events, or the topic of its messages."`
 	GrantedQoS byte     `json:"granted_qos"`
 	runner.Counts
 	SessionsLost uint64                     `json:"sessions_lost" doc:"How often the broker had forgotten its session, so that messages may be missing."`
@@ -110,6 +112,8 @@ func (e *Engine) unsubscribed(t *triggerElement, streams map[string]streamStatus
 		case !p.Feeds:
 		case s.Source.Error != "":
 			return s.Source.Error
+		case !s.Source.Listening && t.record.Connection == "":
+			return "its input is starting"
 		case !s.Source.Listening:
 			return "it is waiting for connection " + t.record.Connection
 		}
@@ -119,10 +123,10 @@ func (e *Engine) unsubscribed(t *triggerElement, streams map[string]streamStatus
 
 func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[string]streamStatus) TriggerStatus {
 	s := TriggerStatus{
-		Mode: t.mode, Nodes: []string{}, Connection: t.record.Connection, Topics: append([]string{}, t.record.Filters...),
-		Services: map[string]runner.Delivery{},
+		Mode: t.mode, Nodes: []string{}, Input: t.record.Input, Connection: t.record.Connection,
+		Topics: append([]string{}, t.record.Filters...), Services: map[string]runner.Delivery{},
 	}
-	failure, stall := "", health.Of("")
+	failure, inputNotice, stall := "", "", health.Of("")
 	for _, p := range t.parts {
 		if stream, runs := streams[p.Name]; runs {
 			s.add(&stream, a.identities)
@@ -131,7 +135,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 				stall = stream.Stall
 			}
 			if p.Feeds {
-				s.GrantedQoS = stream.Source.GrantedQoS
+				s.GrantedQoS, inputNotice = stream.Source.GrantedQoS, cmp.Or(inputNotice, stream.Source.Notice)
 			}
 		}
 	}
@@ -149,7 +153,10 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 			stall = stall.Or(health.Of(fmt.Sprintf("calls wait for service %s: %s", name, d.Error)).Blocks())
 		}
 	}
-	s.Notice = cmp.Or(s.Notice, a.abandonedNotice(t))
+	s.Notice = cmp.Or(s.Notice, a.abandonedNotice(t), inputNotice)
+	if a.webhooks != nil && t.config != nil && t.config.Input().Traits().Posted {
+		s.Address = a.webhooks.Addr()
+	}
 	s.SessionsLeft = a.sessionsLeft(t)
 
 	s.off = t.mode == Disabled || t.mode != Orphaned && !t.awaited()

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"sluice/internal/config"
+	"sluice/internal/input/event"
 	"sluice/internal/placement"
 	"sluice/internal/trigger"
 )
@@ -18,9 +19,6 @@ const (
 	Suspended Mode = "suspended"
 	Orphaned  Mode = "orphaned"
 )
-
-// events stands for the plant's events where a connection's name would.
-const events = ""
 
 // triggerElement is what a trigger is to do. Its streams do it.
 type triggerElement struct {
@@ -109,13 +107,10 @@ func (t *triggerElement) plan(cfg *config.Config) {
 	if t.mode == Disabled || t.elsewhere != "" && !t.clustered {
 		return
 	}
-	r.Connection, r.Filters, r.QoS, r.Retained, r.ClientID = c.Connection, c.Topic, byte(c.QoS), c.Retained, c.ClientID
-	if len(c.On) > 0 {
-		r.Connection, r.Filters = events, c.On
-	}
+	r.Route = c.Input().Route()
 	t.moveSession(cfg)
 	if t.clustered {
-		now := placement.Layout{Partitions: c.Partitions, Shared: config.Shared(c) && c.RunOn == "", Events: len(c.On) > 0}
+		now := placement.Layout{Partitions: c.Partitions, Shared: c.Input().Traits().Shared && c.RunOn == "", Events: r.Input == event.Input}
 		r.Layouts = placement.Merge(r.Layouts, now)
 	}
 }

@@ -88,7 +88,11 @@ func Eval(cfg *config.Config, name string, in Input) (*Evaluation, error) {
 }
 
 func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input, trying bool) (*Evaluation, error) {
-	m := message.Message{Topic: cmp.Or(in.Topic, sampleTopic(c)), Payload: in.Payload, Props: in.Props, QoS: 2}
+	m := c.Input().Sample(in.Now)
+	m.Topic, m.Props, m.QoS = cmp.Or(in.Topic, m.Topic), in.Props, 2
+	if len(in.Payload) > 0 || m.Payload == nil {
+		m.Payload = in.Payload
+	}
 	if err := mqtt.ValidTopic(m.Topic); err != nil {
 		return nil, err
 	}
@@ -101,7 +105,7 @@ func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input, tryi
 		}
 	}
 	e := &Evaluation{Trigger: name, Topic: m.Topic}
-	if !t.listens("", m.Topic) {
+	if !c.Input().Takes("", &m) {
 		e.Notes = append(e.Notes, fmt.Sprintf("the trigger does not listen to %s, so it would never get this message", m.Topic))
 	}
 	start := time.Unix(0, w.now)
@@ -178,18 +182,6 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 		}
 	}
 	return p.Eval(&scope)
-}
-
-// sampleTopic is a topic that the trigger listens to.
-func sampleTopic(c *trigger.Config) string {
-	switch {
-	case len(c.On) > 0:
-		return strings.Replace(c.On[0], "*", "x", 1)
-	case len(c.Topic) == 0:
-		return "x"
-	}
-	_, filter := mqtt.SplitShare(c.Topic[0])
-	return strings.NewReplacer("+", "x", "#", "x").Replace(filter)
 }
 
 // pin fixes a step of a chain in one of the world's triggers or their services.

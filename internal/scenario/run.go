@@ -9,6 +9,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/config/testcase"
 	"sluice/internal/expression"
+	"sluice/internal/input"
 	"sluice/internal/message"
 	"sluice/internal/phrase"
 	"sluice/internal/plant"
@@ -37,6 +38,9 @@ func runTest(cfg *config.Config, test *testcase.Config) Result {
 	for i := range cfg.Triggers {
 		if t := &cfg.Triggers[i]; t.Value.Enabled {
 			added := w.addTrigger(t.Name, &t.Value)
+			if timer, ok := t.Value.Input().(input.Timer); ok {
+				added.timer, added.due, w.timed = timer, timer.Next(time.Unix(0, w.now)), append(w.timed, added)
+			}
 			if len(t.Value.On) > 0 {
 				w.plant.Listen(t.Value.On, func(m *message.Message) { w.chores = append(w.chores, func() { added.handle(*m) }) })
 			}
@@ -85,7 +89,7 @@ func startOf(cfg *config.Config, test *testcase.Config) time.Time {
 	}
 	p := test.Steps[first].Publish
 	for i := range cfg.Triggers {
-		if t := &cfg.Triggers[i].Value; t.Enabled && subscribes(t, p.Connection, p.Topic) {
+		if t := &cfg.Triggers[i].Value; t.Enabled && t.Input().Takes(p.Connection, new(p.Message())) {
 			start = ownTime(t, p.Message(), start)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/device"
+	"sluice/internal/input"
 	"sluice/internal/input/event"
 	"sluice/internal/message"
-	"sluice/internal/mqtt"
 	"sluice/internal/plant"
 	"sluice/internal/service"
 	"sluice/internal/trigger"
@@ -30,10 +30,10 @@ var errTooMuch = errors.New("there were more than a million calls, publications,
 type world struct {
 	config *config.Config
 	// now is Unix nanoseconds, on all three clocks.
-	now             int64
-	triggers, awake []*running
-	plant           *plant.Simulation
-	devices         device.Simulation
+	now                    int64
+	triggers, awake, timed []*running
+	plant                  *plant.Simulation
+	devices                device.Simulation
 	// trying means that one message is being tried.
 	trying bool
 	pins   map[string]value.Value
@@ -92,6 +92,9 @@ type running struct {
 	config *trigger.Config
 	logic  *trigger.Logic
 	calls  int
+	// timer is set in a test if the input makes its own messages, the next at due.
+	timer input.Timer
+	due   time.Time
 }
 
 func newWorld(cfg *config.Config, start time.Time, room int) *world {
@@ -125,26 +128,13 @@ func (t *running) wake() {
 	w.awake = append(w.awake, t)
 }
 
-// listens reports whether a message on topic reaches the trigger. An empty
-// connection is any.
-func (t *running) listens(connection, topic string) bool {
-	return event.Hears(t.config.On, topic) || subscribes(t.config, connection, topic)
-}
-
-func subscribes(c *trigger.Config, connection, topic string) bool {
-	return (connection == "" || connection == c.Connection) && slices.ContainsFunc(c.Topic, func(filter string) bool {
-		_, filter = mqtt.SplitShare(filter)
-		return mqtt.Match(filter, topic)
-	})
-}
-
 // publish hands m to the triggers, and reports whether any took it.
 func (w *world) publish(connection string, m message.Message) (taken bool) {
 	if w.plant != nil && w.config.Broker != nil && (connection == "" || connection == config.Local) {
 		taken = w.devices.Publish(m.Topic, m.Payload, w.now, w.plant.Emit)
 	}
 	for _, t := range w.triggers {
-		if t.listens(connection, m.Topic) && (!m.Retained || t.config.Retained != "ignore") {
+		if t.timer == nil && t.config.Input().Takes(connection, &m) {
 			t.handle(m)
 			taken = true
 		}
@@ -153,7 +143,7 @@ func (w *world) publish(connection string, m message.Message) (taken bool) {
 }
 
 func (t *running) handle(m message.Message) {
-	m.QoS = min(m.QoS, byte(t.config.QoS))
+	m.QoS = min(m.QoS, t.config.Input().Route().QoS)
 	if limit := int(t.world.config.Limits.Message); len(m.Payload) > limit {
 		m.Size, m.Payload = len(m.Payload), m.Payload[:limit]
 	}
@@ -237,6 +227,12 @@ func (w *world) advance(d time.Duration) error {
 		if w.plant != nil {
 			w.plant.Advance(time.Unix(0, w.now))
 		}
+		for _, t := range w.timed {
+			if due := t.due; !due.IsZero() && due.UnixNano() <= w.now {
+				t.due = t.timer.Next(due)
+				w.chores = append(w.chores, func() { t.handle(t.config.Input().Sample(due)) })
+			}
+		}
 		if err := w.settle(); err != nil || w.now == end {
 			return err
 		}
@@ -248,6 +244,11 @@ func (w *world) next(end int64) int64 {
 	for _, t := range w.awake {
 		if wait, ok := t.logic.Due(w.stamp()); ok && int64(wait) < end-w.now {
 			end = w.now + int64(wait)
+		}
+	}
+	for _, t := range w.timed {
+		if !t.due.IsZero() && t.due.Before(time.Unix(0, end)) {
+			end = t.due.UnixNano()
 		}
 	}
 	if w.plant != nil {

@@ -1,10 +1,7 @@
 package trigger
 
 import (
-	"slices"
-
 	"sluice/internal/format"
-	"sluice/internal/mqtt"
 	"sluice/internal/setting"
 	"sluice/internal/trigger/stage"
 )
@@ -12,11 +9,7 @@ import (
 // Config is one element of `triggers`.
 type Config struct {
 	setting.Place
-	Connection string   `yaml:"connection" doc:"The connection to subscribe on. It may be left out when there is only one."`
-	Topic      []string `yaml:"topic" doc:"The topic filter, or a list of them; +, # and $share/GROUP/ are allowed."`
-	On         []string `yaml:"on" doc:"Events that run the trigger, in place of a topic."`
-	QoS        int      `yaml:"qos" default:"1" min:"0" max:"2" doc:"The quality of service to subscribe with."`
-	Retained   string   `yaml:"retained" default:"new" choice:"new,always,ignore" doc:"When retained messages arrive: when the subscription is new, at each connect, or never."`
+	Inputs `yaml:",inline"`
 
 	format.Decoding `yaml:",inline"`
 
@@ -28,7 +21,6 @@ type Config struct {
 	Was        string  `yaml:"was" doc:"The name that the trigger had before. It keeps the session, backlog, state and dead letters of that name."`
 	Enabled    bool    `yaml:"enabled" default:"true" doc:"A trigger that is not enabled does not run, and may be incomplete."`
 	RunOn      string  `yaml:"run_on" doc:"Run only on the node with this name."`
-	ClientID   string  `yaml:"client_id" doc:"The client id of the trigger's session, in place of the derived one."`
 	Partitions int     `yaml:"partitions" default:"1" min:"1" max:"256" doc:"In a cluster, spread evaluation and calls over this many partitions, by topic."`
 	Backlog    Backlog `yaml:"backlog" doc:"How much may wait on disk, and what happens then."`
 
@@ -44,7 +36,7 @@ type Backlog struct {
 // Check compiles the stages and refuses what cannot work. The names in On are
 // left to the caller.
 func (c *Config) Check(k *setting.Checker) {
-	c.checkSource(k)
+	c.checkInput(k)
 	stage.CheckServices(k, c.Place, "service", c.To)
 	if c.Decimal != "." && c.Decimal != "," {
 		k.Errorf(c.At("decimal"), `decimal must be "." or ","`)
@@ -57,36 +49,13 @@ func (c *Config) Check(k *setting.Checker) {
 
 // Lack says what an incomplete trigger needs before it can run, or is empty.
 func (c *Config) Lack() string {
-	switch {
-	case len(c.Topic) == 0 && len(c.On) == 0:
-		return "listens to nothing; give it a topic"
+	switch traits := c.Input().Traits(); {
+	case traits.Lack != "":
+		return traits.Lack
 	case len(c.Services()) == 0:
 		return "calls nothing; give it a service"
-	case len(c.On) == 0 && c.Connection == "" && !c.Enabled:
+	case traits.Session && c.Connection == "" && !c.Enabled:
 		return "has no connection; name one"
 	}
 	return ""
-}
-
-func (c *Config) checkSource(k *setting.Checker) {
-	if len(c.On) > 0 {
-		for _, key := range []string{"topic", "connection", "qos", "retained", "client_id"} {
-			if c.Has(key) {
-				k.Errorf(c.At(key), "a trigger with `on` runs on events and subscribes to nothing; remove %s, or on", key)
-			}
-		}
-		c.CheckStateless(k, "json")
-		return
-	}
-	c.CheckDecoding(k, "bytes")
-	if c.Enabled || c.Connection != "" || len(k.Names("connection")) == 1 {
-		k.Connection(&c.Connection, c.At("connection"))
-	}
-	for i, filter := range c.Topic {
-		if err := mqtt.ValidFilter(filter); err != nil {
-			k.Errorf(c.AtItem("topic", i), "%v", err)
-		} else if slices.Contains(c.Topic[:i], filter) {
-			k.Errorf(c.AtItem("topic", i), "the filter %s is listed twice; remove one", filter)
-		}
-	}
 }

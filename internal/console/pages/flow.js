@@ -38,15 +38,15 @@ export function flow(signal) {
       [name, t.connection, ...t.topics, ...Object.keys(t.services)].some((text) => text.toLowerCase().includes(filter)));
     if (matching.length > triggersShown) matching.sort(([, a], [, b]) => urgency[toneOf(a)] - urgency[toneOf(b)]);
     const [triggers, turner] = paged(matching);
-    triggers.sort(([, a], [, b]) => Number(a.topics.length === 0) - Number(b.topics.length === 0) || a.connection.localeCompare(b.connection));
+    triggers.sort(([, a], [, b]) => Number(a.topics.length === 0) - Number(b.topics.length === 0) || originOf(a).localeCompare(originOf(b)));
     // Each column is in the order of its triggers, so that few lines cross. What no trigger uses comes last.
     const whole = triggers.length === Object.keys(status.triggers).length;
     const column = (used, all) => [...new Set([...used, ...(whole ? Object.keys(all).slice(0, triggersShown) : [])])];
-    const sources = column(triggers.filter(([, t]) => t.topics.length > 0).map(([, t]) => t.connection), status.connections);
+    const sources = column(triggers.filter(([, t]) => t.topics.length > 0).map(([, t]) => originOf(t)), status.connections);
     const services = column(triggers.flatMap(([, t]) => Object.keys(t.services)), status.services).filter((name) => Object.hasOwn(status.services, name));
     const look = (works, moving) => (!works ? "broken" : moving > 0 ? "moving" : "");
     edges = triggers.filter(([, t]) => t.topics.length > 0).flatMap(([name, t]) => [
-      { from: `connection ${t.connection}`, to: `trigger ${name}`, look: look(toneOf(t) !== "bad", rateOf("received", name)) },
+      { from: `connection ${originOf(t)}`, to: `trigger ${name}`, look: look(toneOf(t) !== "bad", rateOf("received", name)) },
       ...Object.entries(t.services).map(([service, d]) => ({ from: `trigger ${name}`, to: `service ${service}`, look: look(d.state, rateOf("calls", name)) })),
     ]);
     patch(columns,
@@ -70,7 +70,7 @@ export function flow(signal) {
 /** @param {{kind: string, name: string, tone: string, figure?: string, detail: string, route?: string|false, tags?: import("./dom.js").Child, error?: string, href?: string}} b */
 function box({ kind, name, tone, figure, detail, route, tags, error, href }) {
   return h(`${href ? "a" : "div"}.box.${tone}`, { "data-key": `${kind} ${name}`, href, title: error || null },
-    h("span.top", h("strong", name || "events"), h("span.figure", figure)), h("span.bottom", h("span.detail", detail), tags),
+    h("span.top", h("strong", name), h("span.figure", figure)), h("span.bottom", h("span.detail", detail), tags),
     route && h("span.detail.route", route));
 }
 
@@ -80,9 +80,16 @@ const behind = (waiting, perSecond) => waiting > Math.max(1, perSecond);
 /** @param {number} n @param {string} word @param {string} [tone] */
 const tag = (n, word, tone = "") => n > 0 && h(`span.tag.${tone}`, `${brief(n)} ${word}`);
 
+/** The boxes of the inputs that need no connection. */
+const inputs = new Map([["events", "of points, topics and devices"], ["webhooks", "HTTP requests"], ["schedules", "set times"]]);
+
+/** The name of the box that a trigger's messages come from. @param {import("./live.js").Trigger} t */
+const originOf = (t) => t.connection || `${t.input}s`;
+
 /** @param {string} name @param {import("./live.js").Connection|undefined} c */
 function source(name, c) {
-  if (!c) return box({ kind: "connection", name, tone: name ? "idle" : "good", detail: name ? "not in the config" : "of points, topics and devices" });
+  const input = inputs.get(name);
+  if (!c) return box({ kind: "connection", name, tone: input ? "good" : "idle", detail: input ?? "not in the config" });
   if (c.notice && !c.sessions) return box({ kind: "connection", name, tone: "idle", figure: "unused", detail: c.url, error: c.notice });
   const figure = !c.state ? "down" : c.broker ? plural(c.broker.connections, "client") : "connected";
   return box({ kind: "connection", name, tone: c.state ? "good" : "bad", figure, detail: c.url, error: c.error || c.notice });
@@ -92,7 +99,7 @@ function source(name, c) {
 function trigger(name, t) {
   return box({
     kind: "trigger", name, tone: toneOf(t), detail: t.topics.join(", ") || "not subscribed", error: t.error, href: `#/overview/${name}`,
-    route: t.topics.length > 0 && `${t.connection || "events"} → ${Object.keys(t.services).join(", ")}`,
+    route: t.topics.length > 0 && `${originOf(t)} → ${Object.keys(t.services).join(", ")}`,
     figure: t.mode !== "enabled" ? t.mode : t.state ? rate(rateOf("received", name)) : "down",
     tags: [behind(t.backlog, rateOf("received", name)) && tag(t.backlog, "backlog"), tag(t.buffered, "buffered"), tag(t.dead, "dead", "warn")],
   });

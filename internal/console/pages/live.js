@@ -5,11 +5,11 @@ import { get, poll } from "./api.js";
 /** @typedef {{state: boolean, error: string}} Health */
 /** @typedef {Health & {calls: number, delivered: number, pending: number, dead: number, age_seconds: number}} Delivery */
 /**
- * @typedef {Health & {mode: "enabled"|"disabled"|"suspended"|"orphaned", connection: string, topics: string[], nodes: string[], granted_qos: number, received: number,
+ * @typedef {Health & {mode: "enabled"|"disabled"|"suspended"|"orphaned", input: string, connection: string, topics: string[], nodes: string[], granted_qos: number, received: number,
  *   backlog: number, filtered: number, buffered: number, discarded: number, dead: number, calls: number, disk_bytes: number,
  *   sessions_lost: number, notice?: string, missing?: {name: string, count: number}[], services: Record<string, Delivery>}} Trigger
  */
-/** @typedef {Health & {url: string, notice?: string, broker?: {connections: number}}} Connection */
+/** @typedef {Health & {url: string, sessions: number, notice?: string, broker?: {connections: number}}} Connection */
 /** @typedef {Health & {kind: string, notice?: string, delivered: number, pending: number}} Service */
 /** @typedef {Health & {value: unknown, quality: "good"|"stale"|"bad", unit: string, update_time?: string, change_time?: string, settable: boolean}} Point */
 /** @typedef {Health & {topic: string, published: number, last_published?: string}} Topic */

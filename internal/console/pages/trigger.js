@@ -62,7 +62,7 @@ function summary(name, { triggers, services, cluster }) {
       card("Messages a second", h("div.body", chart(series, { from: Math.max(to - historyLength, Math.min(to - 60000, series[0].points[0]?.[0] ?? to)), to, zero: true }))),
       h("div.stack",
         card("Source", h("div.body", facts([
-          [t.connection || t.topics.length === 0 ? "Topics" : "Events", h("div.chips", t.topics.map((topic) => h("code", topic)), t.topics.length === 0 && "none yet")],
+          [t.input === "event" ? "Events" : "Topics", h("div.chips", t.topics.map((topic) => h("code", topic)), t.topics.length === 0 && "none yet")],
           ["Connection", t.connection && `${t.connection}, QoS ${t.granted_qos}`], ["Nodes", cluster && t.nodes.join(", ")], ["On disk", bytes(t.disk_bytes)],
         ]))),
         Object.keys(t.services).length > 0 && table(["Service.fill", "Delivered.number", "Waiting.number", "Dead.number"], Object.entries(t.services).map(([service, d]) => ({
