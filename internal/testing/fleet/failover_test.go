@@ -2,6 +2,8 @@ package fleet_test
 
 import (
 	"context"
+	"flag"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +15,8 @@ import (
 	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
 )
+
+var outages = flag.Int("outages", 0, "how many more times all NATS servers are killed")
 
 // busy starts a cluster with every layout, under load and with open buffers.
 func (f *fleet) busy() *load {
@@ -90,11 +94,17 @@ func natsFails(f *fleet) {
 	l.amid(func() { f.nats.Kill(victim) })
 	f.Logf("all flowed again after %v", l.flows().Round(time.Millisecond))
 
-	l.amid(func() {
+	killAll := func() {
 		for i := range f.nats.URLs {
 			f.nats.Kill(i)
 		}
-	})
+	}
+	restartAll := func() {
+		for i := range f.nats.URLs {
+			f.nats.Restart(i)
+		}
+	}
+	l.amid(killAll)
 	for name, node := range f.nodes {
 		f.await(name, "the reason", func(s *engine.Status) bool {
 			return strings.Contains(s.Cluster.Error, "NATS cannot be reached") && strings.Contains(s.Triggers["whole"].Error, "NATS")
@@ -105,10 +115,14 @@ func natsFails(f *fleet) {
 	}
 	f.nodes["c"].Stop()
 	f.nodes["c"].Start()
-	for i := range f.nats.URLs {
-		f.nats.Restart(i)
-	}
+	restartAll()
 	f.settle()
+	for range *outages {
+		l.amid(killAll)
+		time.Sleep(rand.N(6 * time.Second)) // The nodes give up their work after 3 s.
+		restartAll()
+		l.flows()
+	}
 	l.closePairs()
 	l.finish("c")
 	l.inOrder()

@@ -2,7 +2,10 @@ package fleet_test
 
 import (
 	"flag"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 
 	"sluice/internal/engine"
 	"sluice/internal/testing/natstest"
@@ -12,7 +15,7 @@ import (
 var older = flag.String("older", "", "a sluice binary with an older format, whose cluster this one is to take over")
 
 // withState has a dedupe key, a watch, a call that waits and a dead letter, once it
-// has had the messages 1, 2 and x. Its service writes to a table that is made later.
+// has had the messages 1, 2 and x. Its service is down at first.
 const withState = `
   kept: {topic: kept, qos: 2, decode: integer, dedupe: {by: value, within: 1h}, watch: {of: value > 1},
     map: {n: 'value ? 2 : 1'}, service: later}
@@ -23,9 +26,16 @@ func anOlderSluiceIsUpgraded(f *fleet) {
 		f.Skip("it needs -older")
 	}
 	f.nats, f.access = natstest.Start(f, 1), ", replicas: 1"
+	var up atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !up.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	f.Cleanup(server.Close)
 	asOlder := []string{"sh", "-c", `shift; exec "$0" "$@"`, *older}
 	for _, name := range []string{"a", "b"} {
-		later := "services:\n  later: {sql: {url: '" + f.db.URL + "', table: " + f.table + "_later}, retry: {max_delay: 1s}}\n"
+		later := "services:\n  later: {http: {url: '" + server.URL + "'}, retry: {max_delay: 1s}}\n"
 		config := strings.Replace(f.config(name, everyLayout(2)+withState), "services:\n", later, 1)
 		f.nodes[name] = testbed.NewSluice(f, config)
 		f.nodes[name].Start(asOlder...)
@@ -61,7 +71,7 @@ func anOlderSluiceIsUpgraded(f *fleet) {
 
 	// The remembered key drops 1, and the remembered state drops 3.
 	publish("1", "3", "0")
-	f.query("CREATE TABLE $table_later (n bigint)")
+	up.Store(true)
 	calls := before.Triggers["kept"].Calls + 1
 	f.await("a", "the calls of before and after", func(s *engine.Status) bool {
 		kept := s.Triggers["kept"]
