@@ -60,7 +60,7 @@ func (c *clusterSide) agreeOnIdentities(ctx context.Context, cfg *config.Config)
 	if err != nil {
 		return nil, err
 	}
-	_, err = c.UpdateNote(ctx, identitiesNote, func(stored []byte) ([]byte, error) {
+	_, err = c.UpdateMetadata(ctx, identitiesKey, func(stored []byte) ([]byte, error) {
 		if stored == nil {
 			stored = own.stored
 		}
@@ -99,7 +99,7 @@ func (c *clusterSide) agreeOnClientID(ctx context.Context, connection string) er
 	if err != nil {
 		return err
 	}
-	agreed, err := c.Agree(ctx, clientIDNote(connection), []byte(own))
+	agreed, err := c.Agree(ctx, clientIDKey(connection), []byte(own))
 	if err != nil || string(agreed) == own {
 		return err
 	}
@@ -119,5 +119,5 @@ func (e *Engine) giveUpClientID(ctx context.Context, connection, own string, agr
 	if err != nil {
 		return err
 	}
-	return e.store.SetNote(ctx, clientIDNote(connection), agreed)
+	return e.store.SetMetadata(ctx, clientIDKey(connection), agreed)
 }

@@ -107,7 +107,7 @@ func (e *Engine) forget(ctx context.Context, t *triggerElement) error {
 			return err
 		}
 		// The record goes last, so that after a crash here the orphan shows again.
-		if err := backend.SetNote(ctx, recordPrefix+t.id, nil); err != nil {
+		if err := backend.SetMetadata(ctx, recordPrefix+t.id, nil); err != nil {
 			return err
 		}
 	}

@@ -76,17 +76,17 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 	return nil
 }
 
-func clientIDNote(connection string) string { return "connection/" + connection + "/client_id" }
+func clientIDKey(connection string) string { return "connection/" + connection + "/client_id" }
 
 // clientID gives the default client id of the connection with an id. It is made once.
 func (e *Engine) clientID(ctx context.Context, connectionID string) (string, error) {
-	note := clientIDNote(connectionID)
-	notes, err := e.store.Notes(ctx, note)
-	if id, ok := notes[note]; ok || err != nil {
+	key := clientIDKey(connectionID)
+	values, err := e.store.Metadata(ctx, key)
+	if id, ok := values[key]; ok || err != nil {
 		return string(id), err
 	}
 	id := connection.NewClientID()
-	return id, e.store.SetNote(ctx, note, []byte(id))
+	return id, e.store.SetMetadata(ctx, key, []byte(id))
 }
 
 // updateBroker gives an embedded broker that is kept its new config.

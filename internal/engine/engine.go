@@ -59,7 +59,7 @@ type Engine struct {
 	cluster *clusterSide
 	plant   *plantSide
 	devices *device.Registry
-	room    room
+	space   space
 	memory  memory.Budget
 	stalls  stalls
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// targetsPrefix starts the name of each service's targets among the notes. Its id follows.
+	// targetsPrefix starts the name of each service's targets in the metadata. Its id follows.
 	targetsPrefix = "targets/"
 	// A former target is dropped at a start that finds no call waiting for its service.
 	// These bound it where that never happens.
@@ -53,12 +53,12 @@ func (t target) statePrefix(id string) string {
 
 // loadTargets gives the stored targets by their services' ids.
 func (e *Engine) loadTargets(ctx context.Context) (map[string]targets, error) {
-	notes, err := e.store.Notes(ctx, targetsPrefix)
-	all := make(map[string]targets, len(notes))
-	for name, note := range notes {
+	values, err := e.store.Metadata(ctx, targetsPrefix)
+	all := make(map[string]targets, len(values))
+	for name, data := range values {
 		var t targets
-		if err := json.Unmarshal(note, &t); err != nil {
-			return nil, fmt.Errorf("reading the note %s: %w", name, err)
+		if err := json.Unmarshal(data, &t); err != nil {
+			return nil, fmt.Errorf("reading the stored value %s: %w", name, err)
 		}
 		all[strings.TrimPrefix(name, targetsPrefix)] = t
 	}
@@ -114,9 +114,9 @@ func (e *Engine) saveTargets(ctx context.Context, a *assembly, starting bool) er
 		if reflect.DeepEqual(t, stored) {
 			continue
 		}
-		note, err := json.Marshal(t)
+		data, err := json.Marshal(t)
 		if err == nil {
-			err = e.store.SetNote(ctx, targetsPrefix+id, note)
+			err = e.store.SetMetadata(ctx, targetsPrefix+id, data)
 		}
 		for _, old := range append(slices.Clone(stored.Former), stored.Present) {
 			same := func(kept target) bool { return kept.Edition == old.Edition }

@@ -13,9 +13,9 @@ import (
 	"sluice/internal/storage/log"
 )
 
-// identitiesNote names the stored identities. They are one value, so that several
+// identitiesKey names the stored identities. They are one value, so that several
 // renames, such as a swap, commit together or not at all.
-const identitiesNote = "identities"
+const identitiesKey = "identities"
 
 // identities ties the names of connections, services and triggers to their ids. All
 // that is stored or sent (logs, dead letters, cursors, leases, client ids) goes by
@@ -25,7 +25,7 @@ type identities struct {
 	// sections has each section's identities by id, and ids has their ids by name.
 	sections map[string]map[string]identity
 	ids      map[string]map[string]string
-	// stored is the note that they were read from.
+	// stored is the value that they were read from.
 	stored []byte
 }
 
@@ -127,21 +127,21 @@ func (all *identities) set(section string, byID map[string]identity) {
 }
 
 func loadIdentities(ctx context.Context, from log.Backend) (*identities, error) {
-	notes, err := from.Notes(ctx, identitiesNote)
+	values, err := from.Metadata(ctx, identitiesKey)
 	if err != nil {
 		return nil, err
 	}
-	return parseIdentities(notes[identitiesNote])
+	return parseIdentities(values[identitiesKey])
 }
 
-func parseIdentities(note []byte) (*identities, error) {
-	all := &identities{sections: map[string]map[string]identity{}, ids: map[string]map[string]string{}, stored: note}
-	if note == nil {
+func parseIdentities(data []byte) (*identities, error) {
+	all := &identities{sections: map[string]map[string]identity{}, ids: map[string]map[string]string{}, stored: data}
+	if data == nil {
 		return all, nil
 	}
 	var sections map[string]map[string]identity
 	if err := json.Unmarshal(all.stored, &sections); err != nil {
-		return nil, fmt.Errorf("reading the note %s: %w", identitiesNote, err)
+		return nil, fmt.Errorf("reading the stored value %s: %w", identitiesKey, err)
 	}
 	for section, byID := range sections {
 		all.set(section, byID)
@@ -151,11 +151,11 @@ func parseIdentities(note []byte) (*identities, error) {
 
 // save stores the identities, unless to has them already in before.
 func (all *identities) save(ctx context.Context, to log.Backend, before *identities) error {
-	note, err := json.Marshal(all.sections)
-	if err != nil || bytes.Equal(note, before.stored) {
+	data, err := json.Marshal(all.sections)
+	if err != nil || bytes.Equal(data, before.stored) {
 		return err
 	}
-	return to.SetNote(ctx, identitiesNote, note)
+	return to.SetMetadata(ctx, identitiesKey, data)
 }
 
 // logChanges tells of the renames since before, and of the triggers that have left.

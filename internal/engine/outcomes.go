@@ -41,7 +41,7 @@ func (e *Engine) announce(ctx context.Context, all []message.Message, l log.Log,
 	batches := e.current.Load().batchesFor(all)
 	for j := range batches {
 		// At a stop the events go in over the limit, or their calls would be repeated.
-		_ = j.Room(ctx)
+		_ = j.WaitForSpace(ctx)
 	}
 	records := journal.SealTogether(batches)
 	err := e.store.Commit(ctx, func(tx *sqlite.Tx) error {

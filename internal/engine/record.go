@@ -18,7 +18,7 @@ import (
 	"sluice/internal/storage/log"
 )
 
-// recordPrefix starts the name of each trigger's record among the notes. Its id follows.
+// recordPrefix starts the name of each trigger's record in the metadata. Its id follows.
 const recordPrefix = "triggers/"
 
 // record is what is remembered of a trigger, so that its mode survives a
@@ -62,15 +62,15 @@ func (r record) withConnections(rename config.Renamer) record {
 
 // loadRecords gives the records by their triggers' ids.
 func loadRecords(ctx context.Context, from log.Backend) (map[string]record, error) {
-	notes, err := from.Notes(ctx, recordPrefix)
+	values, err := from.Metadata(ctx, recordPrefix)
 	if err != nil {
 		return nil, err
 	}
-	records := make(map[string]record, len(notes))
-	for name, note := range notes {
+	records := make(map[string]record, len(values))
+	for name, data := range values {
 		var r record
-		if err := json.Unmarshal(note, &r); err != nil {
-			return nil, fmt.Errorf("reading the note %s: %w", name, err)
+		if err := json.Unmarshal(data, &r); err != nil {
+			return nil, fmt.Errorf("reading the stored value %s: %w", name, err)
 		}
 		if r.Input == "" && r.Connection != "" { // A store of format 1 names no input.
 			r.Input = mqtt.Name
@@ -117,7 +117,7 @@ func (e *Engine) changeRecord(ctx context.Context, t *triggerElement, r record) 
 // saveRecord stores r, which was made from was. Another node may have stored a layout
 // meanwhile, whose logs would never be drained if the entry were overwritten.
 func saveRecord(ctx context.Context, to log.Backend, id string, was, r record) error {
-	_, err := to.UpdateNote(ctx, recordPrefix+id, func(data []byte) ([]byte, error) {
+	_, err := to.UpdateMetadata(ctx, recordPrefix+id, func(data []byte) ([]byte, error) {
 		var stored record
 		if data != nil {
 			if err := json.Unmarshal(data, &stored); err != nil {

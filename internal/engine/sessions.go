@@ -32,7 +32,7 @@ func (s session) persistent() placement.Session {
 	return placement.Session{Connection: s.Connection, ClientID: s.ClientID}
 }
 
-// moveSession notes the session that the config gives the trigger, and remembers
+// moveSession records the session that the config gives the trigger, and remembers
 // the one before, in which the broker goes on queueing messages.
 func (t *triggerElement) moveSession(cfg *config.Config) {
 	r := &t.record

@@ -287,7 +287,7 @@ func (f *Feed) write(ctx context.Context, spare *message.Batch) *message.Batch {
 	}
 	var err error
 	if f.commit != nil && !f.admitted {
-		err = unlocked(func() error { return f.journal.Room(ctx) })
+		err = unlocked(func() error { return f.journal.WaitForSpace(ctx) })
 	}
 	for lent := f.lent; lent != nil && err == nil; lent = f.lent {
 		err = unlocked(func() error { return lent.Wait(ctx) })

@@ -107,7 +107,7 @@ func (c *Config) Run(ctx context.Context, j *journal.Journal) {
 		case next.After(now):
 			sleep.For(ctx, min(next.Sub(now), schedule.Glance))
 			continue
-		case j.Room(ctx) != nil:
+		case j.WaitForSpace(ctx) != nil:
 			return
 		default:
 			due, missed := c.latest(last, time.Now())

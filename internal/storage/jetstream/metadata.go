@@ -13,7 +13,7 @@ import (
 	"sluice/internal/wire"
 )
 
-// updateTries bounds the retries of UpdateNote when other nodes write the same name.
+// updateTries bounds the retries of UpdateMetadata when other nodes write the same name.
 const updateTries = 32
 
 // metadataCache is this node's copy of the metadata. That is kept in a plain stream,
@@ -63,14 +63,14 @@ func (s *Store) MetadataVersion(ctx context.Context) (uint64, error) {
 
 func (s *Store) valueSubject(token string) string { return s.subject("notes", "note", token) }
 
-// Notes gives every metadata value whose name starts with prefix.
-func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, error) {
+// Metadata gives every metadata value whose name starts with prefix.
+func (s *Store) Metadata(ctx context.Context, prefix string) (map[string][]byte, error) {
 	values, _, err := s.readMetadata(ctx, prefix)
 	return values, err
 }
 
-// SetNote durably stores a value; nil removes it.
-func (s *Store) SetNote(ctx context.Context, name string, value []byte) error {
+// SetMetadata durably stores a value; nil removes it.
+func (s *Store) SetMetadata(ctx context.Context, name string, value []byte) error {
 	if _, err := s.prepare(ctx); err != nil {
 		return err
 	}
@@ -88,9 +88,9 @@ func (s *Store) writeValue(ctx context.Context, name string, value []byte, optio
 	return err
 }
 
-// UpdateNote replaces a value with what change makes of it, and gives the result.
+// UpdateMetadata replaces a value with what change makes of it, and gives the result.
 // If another node writes in between, change is called again with that node's value.
-func (s *Store) UpdateNote(ctx context.Context, name string, change func(stored []byte) ([]byte, error)) ([]byte, error) {
+func (s *Store) UpdateMetadata(ctx context.Context, name string, change func(stored []byte) ([]byte, error)) ([]byte, error) {
 	common, err := s.prepare(ctx)
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (s *Store) UpdateNote(ctx context.Context, name string, change func(stored 
 
 // Agree stores value unless the name has one, and gives the one that is stored.
 func (s *Store) Agree(ctx context.Context, name string, value []byte) ([]byte, error) {
-	return s.UpdateNote(ctx, name, func(stored []byte) ([]byte, error) {
+	return s.UpdateMetadata(ctx, name, func(stored []byte) ([]byte, error) {
 		if stored != nil {
 			return stored, nil
 		}

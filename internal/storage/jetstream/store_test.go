@@ -313,8 +313,8 @@ func TestConcurrentUpdatesOfOneValueAreAllKept(t *testing.T) {
 	cfg := lone(t)
 	a, b := connect(t, cfg, "a"), connect(t, cfg, "b")
 	openLog(t, a)
-	interrupt := sync.OnceFunc(func() { check(t, b.SetNote(t.Context(), "n", []byte("b"))) })
-	got, err := a.UpdateNote(t.Context(), "n", func(stored []byte) ([]byte, error) {
+	interrupt := sync.OnceFunc(func() { check(t, b.SetMetadata(t.Context(), "n", []byte("b"))) })
+	got, err := a.UpdateMetadata(t.Context(), "n", func(stored []byte) ([]byte, error) {
 		interrupt()
 		return append(slices.Clone(stored), 'a'), nil
 	})

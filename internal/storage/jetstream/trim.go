@@ -93,9 +93,9 @@ func (s *Store) Drop(ctx context.Context, prefix string) error {
 	if err != nil {
 		return s.Explain(err)
 	}
-	values, err := s.Notes(ctx, prefix)
+	values, err := s.Metadata(ctx, prefix)
 	for name := range values {
-		err = errors.Join(err, s.SetNote(ctx, name, nil))
+		err = errors.Join(err, s.SetMetadata(ctx, name, nil))
 	}
 	return err
 }

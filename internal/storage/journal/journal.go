@@ -39,7 +39,7 @@ type Journal struct {
 	session []byte
 	source  Source
 	failure error
-	// waiting counts the callers that are waiting in Room.
+	// waiting counts the callers that are waiting in WaitForSpace.
 	waiting int
 }
 
@@ -82,8 +82,8 @@ func (j *Journal) Full() error {
 	return err
 }
 
-// Room waits until the journal takes messages.
-func (j *Journal) Room(ctx context.Context) error {
+// WaitForSpace waits until the journal takes messages.
+func (j *Journal) WaitForSpace(ctx context.Context) error {
 	if j.Full() == nil {
 		return nil
 	}
@@ -114,14 +114,14 @@ func (j *Journal) wait(change int) {
 // must not be acknowledged.
 func (j *Journal) Append(ctx context.Context, b *message.Batch) error {
 	if b.Len() > 0 {
-		if err := j.Room(ctx); err != nil {
+		if err := j.WaitForSpace(ctx); err != nil {
 			return err
 		}
 	}
 	return j.Write(ctx, b)
 }
 
-// Write is Append for a source that has waited for Room itself.
+// Write is Append for a source that has waited for WaitForSpace itself.
 func (j *Journal) Write(ctx context.Context, b *message.Batch) error {
 	entry, done := j.Seal(b)
 	err := log.Insist(ctx, j.log, entry, j.setFailure)

@@ -124,11 +124,11 @@ type Backend interface {
 	// Tally is cheap enough to call for every batch.
 	Tally(trigger string) Tally
 
-	// Notes gives every metadata value whose name starts with prefix.
-	Notes(ctx context.Context, prefix string) (map[string][]byte, error)
-	// SetNote durably stores a small value that seldom changes; nil removes it.
-	SetNote(ctx context.Context, name string, value []byte) error
-	// UpdateNote atomically replaces a value, which is nil if there is none, with what
+	// Metadata gives every metadata value whose name starts with prefix.
+	Metadata(ctx context.Context, prefix string) (map[string][]byte, error)
+	// SetMetadata durably stores a small value that seldom changes; nil removes it.
+	SetMetadata(ctx context.Context, name string, value []byte) error
+	// UpdateMetadata atomically replaces a value, which is nil if there is none, with what
 	// change makes of it, and gives the result. change may be called more than once.
-	UpdateNote(ctx context.Context, name string, change func(stored []byte) ([]byte, error)) ([]byte, error)
+	UpdateMetadata(ctx context.Context, name string, change func(stored []byte) ([]byte, error)) ([]byte, error)
 }

@@ -74,12 +74,12 @@ func inspect(ctx context.Context, path string) (int, error) {
 
 func (s *Store) loadID(ctx context.Context) error {
 	const name = "store/id"
-	notes, err := s.Notes(ctx, "store/")
-	if s.id, s.edition = string(notes[name]), string(notes[editionName]); err != nil || s.id != "" {
+	values, err := s.Metadata(ctx, "store/")
+	if s.id, s.edition = string(values[name]), string(values[editionName]); err != nil || s.id != "" {
 		return err
 	}
 	s.id = strings.ToLower(rand.Text()[:10])
-	return s.SetNote(ctx, name, []byte(s.id))
+	return s.SetMetadata(ctx, name, []byte(s.id))
 }
 
 // code is the primary result code of an error from SQLite, or 0.

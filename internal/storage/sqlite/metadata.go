@@ -6,34 +6,34 @@ import (
 	"errors"
 )
 
-// Notes gives every metadata value whose name starts with prefix.
-func (s *Store) Notes(ctx context.Context, prefix string) (map[string][]byte, error) {
+// Metadata gives every metadata value whose name starts with prefix.
+func (s *Store) Metadata(ctx context.Context, prefix string) (map[string][]byte, error) {
 	// No UTF-8 text holds the byte 0xff, so the range is exactly the prefix.
 	rows, err := s.db.QueryContext(ctx, `SELECT name, value FROM notes WHERE name >= ? AND name < ?`, prefix, prefix+"\xff")
 	if err != nil {
 		return nil, s.explain(err)
 	}
 	defer rows.Close()
-	notes := map[string][]byte{}
+	values := map[string][]byte{}
 	for rows.Next() {
 		var name string
 		var value []byte
 		if err := rows.Scan(&name, &value); err != nil {
 			return nil, err
 		}
-		notes[name] = value
+		values[name] = value
 	}
-	return notes, s.explain(rows.Err())
+	return values, s.explain(rows.Err())
 }
 
-// SetNote durably stores a value; nil removes it.
-func (s *Store) SetNote(ctx context.Context, name string, value []byte) error {
-	_, err := s.UpdateNote(ctx, name, func([]byte) ([]byte, error) { return value, nil })
+// SetMetadata durably stores a value; nil removes it.
+func (s *Store) SetMetadata(ctx context.Context, name string, value []byte) error {
+	_, err := s.UpdateMetadata(ctx, name, func([]byte) ([]byte, error) { return value, nil })
 	return err
 }
 
-// UpdateNote replaces a value with what change makes of it, and gives the result.
-func (s *Store) UpdateNote(ctx context.Context, name string, change func([]byte) ([]byte, error)) ([]byte, error) {
+// UpdateMetadata replaces a value with what change makes of it, and gives the result.
+func (s *Store) UpdateMetadata(ctx context.Context, name string, change func([]byte) ([]byte, error)) ([]byte, error) {
 	var value []byte
 	err := s.Commit(ctx, func(tx *Tx) error {
 		var stored []byte

@@ -65,7 +65,7 @@ func TestAStoreThatIsRefusedAfterACrashKeepsItsLog(t *testing.T) {
 	check(t, l.Append(t.Context(), entry))
 	check(t, s.Close())
 	s, _ = open(t, dir)
-	check(t, s.SetNote(t.Context(), "in the log", []byte("alone")))
+	check(t, s.SetMetadata(t.Context(), "in the log", []byte("alone")))
 	files := map[string][]byte{}
 	for _, name := range []string{sqlite.File, sqlite.File + "-wal"} {
 		data, err := os.ReadFile(filepath.Join(dir, name))

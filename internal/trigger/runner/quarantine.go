@@ -54,7 +54,7 @@ func markerName(stream string) string { return Prefix(stream) + "evaluating" }
 
 // loadJSON leaves into as it is if nothing is stored under name.
 func (r *Runner) loadJSON(ctx context.Context, name string, into any) error {
-	values, err := r.Backend.Notes(ctx, name)
+	values, err := r.Backend.Metadata(ctx, name)
 	if err != nil || values[name] == nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (r *Runner) loadJSON(ctx context.Context, name string, into any) error {
 func (r *Runner) storeJSON(ctx context.Context, name string, value any) {
 	data, err := json.Marshal(value)
 	if err == nil {
-		_ = r.Backend.SetNote(ctx, name, data)
+		_ = r.Backend.SetMetadata(ctx, name, data)
 	}
 }
 

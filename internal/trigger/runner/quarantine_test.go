@@ -28,7 +28,7 @@ func (r *rig) onlyLetter() log.Letter {
 func (r *rig) crashAt(keys, payload string) {
 	r.Helper()
 	marker := func() string {
-		values, err := r.store.Notes(r.Context(), runner.Prefix("hot")+"evaluating")
+		values, err := r.store.Metadata(r.Context(), runner.Prefix("hot")+"evaluating")
 		check(r.T, err)
 		return string(values[runner.Prefix("hot")+"evaluating"])
 	}

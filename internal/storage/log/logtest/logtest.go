@@ -21,7 +21,7 @@ func Run(t *testing.T, fresh func(t *testing.T) (open func() log.Backend)) {
 		"a reader is woken by an append":                  wakes,
 		"logs written at once keep their own order":       concurrent,
 		"dead letters commit with their entry":            letters,
-		"notes and drop go by prefix":                     notes,
+		"metadata and drop go by prefix":                  metadata,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -192,20 +192,20 @@ func letters(t *testing.T, open func() log.Backend) {
 	}
 }
 
-func notes(t *testing.T, open func() log.Backend) {
+func metadata(t *testing.T, open func() log.Backend) {
 	ctx, backend := t.Context(), open()
 	for _, name := range []string{"trigger/a_b/x", "trigger/a_b/y", "trigger/a_bc/x", "trigger/aXb/x"} {
-		check(t, backend.SetNote(ctx, name, []byte(name)))
+		check(t, backend.SetMetadata(ctx, name, []byte(name)))
 		check(t, must(backend.Log(ctx, name))(t).Append(ctx, log.Entry{Data: []byte(name)}))
 	}
-	check(t, backend.SetNote(ctx, "trigger/a_b/y", nil))
-	if got := must(backend.Notes(ctx, "trigger/a_b/"))(t); len(got) != 1 || string(got["trigger/a_b/x"]) != "trigger/a_b/x" {
-		t.Errorf("notes are %q", got)
+	check(t, backend.SetMetadata(ctx, "trigger/a_b/y", nil))
+	if got := must(backend.Metadata(ctx, "trigger/a_b/"))(t); len(got) != 1 || string(got["trigger/a_b/x"]) != "trigger/a_b/x" {
+		t.Errorf("values are %q", got)
 	}
 	check(t, backend.Drop(ctx, "trigger/a_b/"))
 	for range 2 {
-		if got := must(backend.Notes(ctx, "trigger/"))(t); len(got) != 2 {
-			t.Errorf("after the drop the notes are %q", got)
+		if got := must(backend.Metadata(ctx, "trigger/"))(t); len(got) != 2 {
+			t.Errorf("after the drop the values are %q", got)
 		}
 		for name, next := range map[string]uint64{"trigger/a_b/x": 1, "trigger/a_bc/x": 2, "trigger/aXb/x": 2} {
 			if e := must(backend.Log(ctx, name))(t).Extent(); e.Next != next {

@@ -11,26 +11,26 @@ import (
 )
 
 const (
-	// reserve is the free disk that backlogs leave alone, so that there is room
+	// reserve is the free disk that backlogs leave alone, so that there is space
 	// to commit the draining and purging that shrink them.
 	reserve = 16 << 20
-	// roomFresh is how long one sum of all backlogs serves.
-	roomFresh = 20 * time.Millisecond
+	// spaceFresh is how long one sum of all backlogs serves.
+	spaceFresh = 20 * time.Millisecond
 )
 
-// room is the disk that backlogs may still take, as last measured.
-type room struct {
+// space is the disk that backlogs may still take, as last measured.
+type space struct {
 	mu       sync.Mutex
 	measured time.Time
 	bytes    int64
 	limit    string
 }
 
-func (e *Engine) roomLeft() (bytes int64, limit string) {
-	r := &e.room
+func (e *Engine) freeSpace() (bytes int64, limit string) {
+	r := &e.space
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if a := e.current.Load(); a.config != nil && time.Since(r.measured) > roomFresh {
+	if a := e.current.Load(); a.config != nil && time.Since(r.measured) > spaceFresh {
 		r.bytes, r.limit = int64(a.config.Limits.Disk)-e.used(a), "limits.disk"
 		if free, err := e.freeDisk(); err == nil && free < r.bytes {
 			r.bytes, r.limit = free, "the free space on the data directory's disk"
@@ -66,7 +66,7 @@ func (e *Engine) used(a *assembly) int64 {
 
 // diskFull says why the embedded broker may queue no more, or is nil.
 func (e *Engine) diskFull() error {
-	if bytes, limit := e.roomLeft(); bytes <= 0 {
+	if bytes, limit := e.freeSpace(); bytes <= 0 {
 		return fmt.Errorf("the store is full, by %s; drain or purge the largest backlog, or raise the limit", limit)
 	}
 	return nil
