@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/mqtt"
 	"sluice/internal/service"
 	commandservice "sluice/internal/service/command"
@@ -40,6 +41,7 @@ type ServiceKinds struct {
 type Service struct {
 	setting.Place
 	Kinds    ServiceKinds    `yaml:",inline"`
+	Encoding format.Encoding `yaml:",inline"`
 	Delivery delivery.Config `yaml:",inline"`
 	Reply    string          `yaml:"reply" doc:"A topic filter. The response of http or exec, or an error, goes to the message's response topic if that matches."`
 	Was      string          `yaml:"was" doc:"The name that the service had before. It keeps the waiting calls and dead letters of that name."`
@@ -73,6 +75,7 @@ func (s *Service) check(k *setting.Checker) {
 			s.KindName(), other.Name)
 	}
 	s.Kind().Check(k)
+	s.checkEncoding(k)
 	s.Delivery.Check(k, &s.Place, s.Traits())
 	if s.Reply == "" {
 		return
@@ -81,6 +84,17 @@ func (s *Service) check(k *setting.Checker) {
 		k.Errorf(s.At("reply"), "%v", err)
 	}
 	s.checkReplies(k, s.At("reply"), "reply")
+}
+
+func (s *Service) checkEncoding(k *setting.Checker) {
+	s.Encoding.CheckEncoding(k)
+	switch kind, encodes := s.Kind().(service.Encodes); {
+	case !s.Encoding.Encode.Given():
+	case encodes:
+		kind.EncodeWith(k, &s.Encoding)
+	default:
+		k.Errorf(s.At("encode"), "a %s service sends no payload; remove encode, or use the function encode() in an expression", s.KindName())
+	}
 }
 
 // checkReplies refuses what, which stands at pos, if the service's calls have no response.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"sluice/internal/format/cbor"
 	"sluice/internal/format/codec"
 	"sluice/internal/message"
 	"sluice/internal/setting"
@@ -93,6 +94,11 @@ func (d *Decoding) NewDecoder(comma bool) *Decoder {
 // NewDecoder makes a decoder for the kind of that name, with no options.
 func NewDecoder(name string) *Decoder {
 	return (&Decoding{Decode: Named(name)}).NewDecoder(false)
+}
+
+// ParseCBOR reads one CBOR item. Text points into data.
+func ParseCBOR(data []byte) (value.Value, error) {
+	return new(cbor.Format).NewDecoder(codec.Options{}).Decode(&codec.Input{Payload: data})
 }
 
 // State is what the trigger must store for this decoder, or nil if it has none.

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"sluice/internal/format/codec"
-	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )
@@ -79,7 +78,6 @@ type Encoder struct {
 	settings *Encoding
 	kind     codec.Encoder
 	deflater deflater
-	datums   value.Decoder
 }
 
 // NewEncoder makes an encoder for checked settings, or gives nil if they have no `encode`.
@@ -104,15 +102,6 @@ func (e *Encoder) Append(dst []byte, v value.Value) ([]byte, error) {
 		return dst, fmt.Errorf("encode: %s: %w", e.settings.Encode.name, err)
 	}
 	return out, nil
-}
-
-// AppendDatum is Append for the value of a call.
-func (e *Encoder) AppendDatum(dst []byte, d message.Datum) ([]byte, error) {
-	v, err := e.datums.Datum(d)
-	if err != nil {
-		return dst, err
-	}
-	return e.Append(dst, v)
 }
 
 func (e *Encoder) compress(dst, payload []byte) ([]byte, error) {

@@ -37,7 +37,11 @@ func (w *world) expectCall(e *testcase.Expect) error {
 	}
 	d := calls[0]
 	w.calls[e.Service] = calls[1:]
-	report := comparePayload(e.Payload, d.call.Body())
+	payload := d.call.Body()
+	if at := slices.IndexFunc(d.Filled, func(f service.Filled) bool { return f.Key == service.PayloadKey }); at >= 0 {
+		payload = []byte(d.Filled[at].Whole)
+	}
+	report := comparePayload(e.Payload, payload)
 	if e.Value != nil {
 		report += compare("value", expression.Literal(e.Value), d.value)
 	}

@@ -17,7 +17,7 @@ type Format struct{}
 
 // Traits describes the format.
 func (*Format) Traits() codec.Traits {
-	return codec.Traits{Typed: true, ContentType: "application/cbor"}
+	return codec.Traits{AnyValue: true, Typed: true, ContentType: "application/cbor"}
 }
 
 // NewDecoder gives a decoder that lets the library check that a payload is well

@@ -59,6 +59,8 @@ type Traits struct {
 	Lines bool
 	// Headed means that the lines follow a header, so payloads cannot be joined.
 	Headed bool
+	// AnyValue means that the format holds lists and objects of any shape.
+	AnyValue bool
 	// Typed means that the format has bytes, times and floats of its own, which a
 	// value would lose on its way through JSON.
 	Typed bool

@@ -1,10 +1,13 @@
 package csv_test
 
 import (
+	"bytes"
+	standard "encoding/csv"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
+	"sluice/internal/format/csv"
 	"sluice/internal/format/formattest"
 	"sluice/internal/value"
 )
@@ -71,4 +74,20 @@ func TestRoundTrip(t *testing.T) {
 	})
 	formattest.RoundTrips(t, "csv", tables)
 	formattest.RoundTrips(t, `{csv: {separator: ";", decimal: ","}}`, tables)
+}
+
+func FuzzCellsReadBack(f *testing.F) {
+	f.Add("a\"b", "=1\n,")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		line := (&csv.Dialect{Separator: ","}).AppendRow(nil, []value.Value{value.String(a), value.String(b)}, true)
+		got, err := standard.NewReader(bytes.NewReader(line)).Read()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, want := range []string{a, b} {
+			if strings.HasPrefix(got[i], "=") || csv.Unguarded(got[i]) != strings.ReplaceAll(want, "\r\n", "\n") {
+				t.Errorf("%q reads as %q, want %q", line, got[i], want)
+			}
+		}
+	})
 }

@@ -23,10 +23,13 @@ type encoder struct {
 	tags  []value.Field
 	// written counts the fields of the line that is being written.
 	written int
+	// multiline has the start and end, in the output, of each string with a line break or a tab.
+	multiline [][2]int
 }
 
 func (e *encoder) Append(dst []byte, v value.Value) ([]byte, error) {
 	e.lines.SetBuffer(dst)
+	e.multiline = e.multiline[:0]
 	defer e.lines.SetBuffer(nil)
 	for point := range codec.Lines(v) {
 		if err := e.line(point); err != nil {
@@ -36,7 +39,23 @@ func (e *encoder) Append(dst []byte, v value.Value) ([]byte, error) {
 			return dst, fmt.Errorf("%.200w; a name or tag cannot be empty, hold a line break or end in a backslash", err)
 		}
 	}
-	return e.lines.Bytes(), nil
+	return e.withRealBreaks(e.lines.Bytes()), nil
+}
+
+var realBreaks = strings.NewReplacer(`\\`, `\\`, `\n`, "\n", `\r`, "\r", `\t`, "\t")
+
+// withRealBreaks undoes the library's \n, \r and \t in strings. InfluxDB 1 would store
+// each as two characters, and takes the character itself between the quotes.
+func (e *encoder) withRealBreaks(lines []byte) []byte {
+	if len(e.multiline) == 0 {
+		return lines
+	}
+	out, done := lines[:0], 0 // The text only shrinks, so it is rewritten in place.
+	for _, at := range e.multiline {
+		text := realBreaks.Replace(string(lines[at[0]:at[1]]))
+		out, done = append(append(out, lines[done:at[0]]...), text...), at[1]
+	}
+	return append(out, lines[done:]...)
 }
 
 func (e *encoder) line(point value.Value) (err error) {
@@ -132,6 +151,9 @@ func (e *encoder) scalar(name string, v value.Value) error {
 	}
 	e.written++
 	e.lines.AddField(name, field)
+	if end := len(e.lines.Bytes()); strings.ContainsAny(v.Str(), "\n\r\t") {
+		e.multiline = append(e.multiline, [2]int{end - len(field.AppendBytes(nil)), end})
+	}
 	return nil
 }
 

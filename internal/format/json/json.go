@@ -17,7 +17,7 @@ type Format struct{}
 
 // Traits describes the format.
 func (*Format) Traits() codec.Traits {
-	return codec.Traits{Text: true, ContentType: "application/json"}
+	return codec.Traits{AnyValue: true, Text: true, ContentType: "application/json"}
 }
 
 // NewDecoder gives a decoder.

@@ -25,7 +25,7 @@ type Format struct{}
 
 // Traits describes the format.
 func (*Format) Traits() codec.Traits {
-	return codec.Traits{Typed: true, ContentType: "application/vnd.msgpack"}
+	return codec.Traits{AnyValue: true, Typed: true, ContentType: "application/vnd.msgpack"}
 }
 
 // NewDecoder gives a decoder.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/mqtt"
 	"sluice/internal/schedule"
 	"sluice/internal/setting"
@@ -17,16 +18,17 @@ import (
 // Config is one topic.
 type Config struct {
 	setting.Place
-	Connection  string          `yaml:"connection" doc:"The connection to publish on. It may be left out when there is only one."`
-	Topic       string          `yaml:"topic" required:"true" doc:"The MQTT topic."`
-	QoS         int             `yaml:"qos" default:"1" min:"0" max:"2" doc:"The quality of service."`
-	Retain      bool            `yaml:"retain" doc:"Whether the broker keeps the last message for new subscribers. It needs an expiry, or a lifetime on the connection."`
-	Expiry      time.Duration   `yaml:"expiry" min:"1s" doc:"How long the broker keeps a message (MQTT 5)."`
-	Payload     *setting.Node   `yaml:"payload" doc:"An expression, a chain or a mapping. Text and bytes go out as they are, anything else as JSON."`
-	Text        string          `yaml:"text" doc:"A template, in place of payload. With neither, the message is empty."`
-	Schedule    schedule.Config `yaml:",inline"`
-	MinInterval time.Duration   `yaml:"min_interval" doc:"The least time between two publications. The latest value still goes out."`
-	OnConnect   *bool           `yaml:"on_connect" doc:"Whether to publish whenever the connection comes up. That is the default for a topic that anything schedules."`
+	Connection      string        `yaml:"connection" doc:"The connection to publish on. It may be left out when there is only one."`
+	Topic           string        `yaml:"topic" required:"true" doc:"The MQTT topic."`
+	QoS             int           `yaml:"qos" default:"1" min:"0" max:"2" doc:"The quality of service."`
+	Retain          bool          `yaml:"retain" doc:"Whether the broker keeps the last message for new subscribers. It needs an expiry, or a lifetime on the connection."`
+	Expiry          time.Duration `yaml:"expiry" min:"1s" doc:"How long the broker keeps a message (MQTT 5)."`
+	Payload         *setting.Node `yaml:"payload" doc:"An expression, a chain or a mapping. Text and bytes go out as they are, anything else as JSON."`
+	Text            string        `yaml:"text" doc:"A template, in place of payload. With neither, the message is empty."`
+	format.Encoding `yaml:",inline"`
+	Schedule        schedule.Config `yaml:",inline"`
+	MinInterval     time.Duration   `yaml:"min_interval" doc:"The least time between two publications. The latest value still goes out."`
+	OnConnect       *bool           `yaml:"on_connect" doc:"Whether to publish whenever the connection comes up. That is the default for a topic that anything schedules."`
 
 	payload   *expression.Program
 	text      *expression.Template
@@ -90,7 +92,10 @@ func (c *Config) check(k *setting.Checker, name string, inPipeline bool) {
 	checkPath(k, c.Topic, c.At("topic"))
 	c.Schedule.Check(k, c.Place)
 	c.payload = expression.Compile(c.Payload, expression.Options{}, k)
+	c.CheckEncoding(k)
 	switch {
+	case c.Encode.Given() && !c.Has("payload"):
+		k.Errorf(c.At("encode"), "encode applies to the value of payload; add payload, or remove encode")
 	case c.Has("text") && c.Has("payload"):
 		k.Errorf(c.At("text"), "payload and text both say what to publish; keep one")
 	case c.Has("text"):

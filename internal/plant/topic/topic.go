@@ -110,6 +110,11 @@ func (t *Topic) queue() (err error) {
 	t.pause.Stop()
 	payloads := b.payloads
 	switch {
+	case c.payload != nil && c.Encode.Given():
+		var v value.Value
+		if v, err = c.payload.Eval(scope); err == nil {
+			payloads, err = c.Append(payloads, v)
+		}
 	case c.payload != nil:
 		payloads, _, err = c.payload.AppendDatum(payloads, scope)
 	case c.text != nil:

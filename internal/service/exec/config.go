@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
@@ -18,6 +19,7 @@ import (
 // Config is the `exec` key of a service.
 type Config struct {
 	setting.Place
+	service.Body
 	Command    []string                    `yaml:"command" required:"true" doc:"The program and its arguments, with no shell. The arguments are templates."`
 	Dir        string                      `yaml:"dir" doc:"The folder to run in. By default, that of the config file."`
 	Env        setting.Map[setting.Secret] `yaml:"env" doc:"Environment variables to add to Sluice's own."`
@@ -108,7 +110,7 @@ func (c *Config) Templates() service.Templates {
 }
 
 // Placeholders lists the expressions in the templates.
-func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
+func (c *Config) Placeholders() []*expression.Program { return c.PlaceholdersWith(c.Templates()) }
 
 // Traits gives each call a time-out of its own. One process takes one call at a time.
 func (c *Config) Traits() service.Traits {
@@ -131,9 +133,17 @@ func (c *Config) findFiles() {
 	c.mayRead = slices.Compact(slices.Sorted(slices.Values(c.mayRead)))
 }
 
+// EncodeWith implements service.Encodes.
+func (c *Config) EncodeWith(k *setting.Checker, e *format.Encoding) {
+	c.Body.EncodeWith(k, e)
+	if c.Persistent {
+		k.Errorf(e.Element.At("encode"), "a persistent program reads a JSON line for each call; remove encode, or persistent")
+	}
+}
+
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
-	return service.Describe(c.Templates(), call, nil)
+	return c.Describe(c.Templates(), call, nil)
 }
 
 // Open implements service.Kind.

@@ -133,7 +133,11 @@ func (s *oneShot) run(ctx context.Context, call *message.Call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.Stdin = bytes.NewReader(call.Body())
+	payload, err := s.config.Payload(call)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Stdin = bytes.NewReader(payload)
 	if s.reply != nil {
 		cmd.Stdout = stdout
 	}

@@ -5,11 +5,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
-	"unicode/utf8"
 
 	"sluice/internal/expression"
+	"sluice/internal/format/csv"
 	"sluice/internal/message"
 	"sluice/internal/service"
 	"sluice/internal/setting"
@@ -18,13 +17,13 @@ import (
 // Config is the `file` key of a service.
 type Config struct {
 	setting.Place
-	Path      string   `yaml:"path" required:"true" doc:"The file to append to, a template. Missing folders are made."`
-	Format    string   `yaml:"format" default:"jsonl" choice:"jsonl,csv,raw" doc:"How a call is written."`
-	Columns   []string `yaml:"columns" doc:"For csv: the fields to write. By default, those of the first row."`
-	Separator string   `yaml:"separator" default:"," doc:"For csv: the character between cells."`
-	Delimiter string   `yaml:"delimiter" doc:"For raw: the text after each call. By default, a line feed."`
-	MaxOpen   int      `yaml:"max_open" default:"1024" min:"1" max:"65536" doc:"The most files that a templated path keeps open."`
-	Rotate    *Rotate  `yaml:"rotate" doc:"Renames the file and starts a new one, by size or on the clock."`
+	service.Body
+	Path        string `yaml:"path" required:"true" doc:"The file to append to, a template. Missing folders are made."`
+	Format      string `yaml:"format" default:"jsonl" choice:"jsonl,csv,raw" doc:"How a call is written."`
+	csv.Dialect `yaml:",inline"`
+	Delimiter   string  `yaml:"delimiter" doc:"For raw: the text after each call. By default, a line feed."`
+	MaxOpen     int     `yaml:"max_open" default:"1024" min:"1" max:"65536" doc:"The most files that a templated path keeps open."`
+	Rotate      *Rotate `yaml:"rotate" doc:"Renames the file and starts a new one, by size or on the clock."`
 
 	path *expression.Template
 	// base is the folder that a relative path starts at.
@@ -55,19 +54,12 @@ func (c *Config) Check(k *setting.Checker) {
 	if c.Has("path") && (c.Path == "" || c.Path[len(c.Path)-1] == '/') {
 		k.Errorf(c.At("path"), "path names no file; write one such as out.jsonl")
 	}
-	for _, only := range [][2]string{{"columns", "csv"}, {"separator", "csv"}, {"delimiter", "raw"}} {
+	for _, only := range [][2]string{{"columns", "csv"}, {"separator", "csv"}, {"decimal", "csv"}, {"bom", "csv"}, {"delimiter", "raw"}} {
 		if c.Has(only[0]) && c.Format != only[1] {
 			k.Errorf(c.At(only[0]), "%s has no effect on %s; remove it, or set format: %s", only[0], c.Format, only[1])
 		}
 	}
-	if r, size := utf8.DecodeRuneInString(c.Separator); size != len(c.Separator) || r == utf8.RuneError || r == 0 || r == '"' || r == '\r' || r == '\n' {
-		k.Errorf(c.At("separator"), `separator must be one character other than a quote or a line end, such as ";" or "\t"`)
-	}
-	for i, name := range c.Columns {
-		if slices.Index(c.Columns, name) < i {
-			k.Errorf(c.At("columns"), "column %q is listed twice; remove one", name)
-		}
-	}
+	c.CheckDialect(k, c.Place)
 	if r := c.Rotate; r != nil {
 		if r.Size <= 0 && r.Every <= 0 {
 			k.Errorf(c.At("rotate"), "rotate does not say when; add size: 100MB or every: 1d")
@@ -84,7 +76,7 @@ func (c *Config) Templates() service.Templates {
 }
 
 // Placeholders lists the expressions in the templates.
-func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
+func (c *Config) Placeholders() []*expression.Program { return c.PlaceholdersWith(c.Templates()) }
 
 // Traits says that the service keeps a cursor, and puts the streams in order itself.
 func (c *Config) Traits() service.Traits {
@@ -101,7 +93,7 @@ func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	if err == nil && c.fixed == "" {
 		_, err = c.vet(c.resolve(string(name)), c.protected)
 	}
-	return service.Describe(c.Templates(), call, err)
+	return c.Describe(c.Templates(), call, err)
 }
 
 // Open implements service.Kind.
@@ -130,7 +122,7 @@ func (c *Config) resolve(path string) string {
 
 // delimiter is what ends each record.
 func (c *Config) delimiter() []byte {
-	if c.Has("delimiter") {
+	if c.Has("delimiter") || c.binary() {
 		return []byte(c.Delimiter)
 	}
 	return []byte{'\n'}

@@ -8,11 +8,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	table "sluice/internal/format/csv"
 	"sluice/internal/message"
 	"sluice/internal/service"
-	"sluice/internal/value"
 )
 
 // maxHeader is how much of a csv file is read to find its header.
@@ -25,7 +24,12 @@ func (s *Service) appendRecord(dst []byte, o *output, call *message.Call) ([]byt
 	case "csv":
 		dst, err = s.appendRow(dst, o, call)
 	case "raw":
-		dst = append(dst, call.Body()...)
+		var payload []byte
+		payload, err = s.config.Payload(call)
+		if e := s.config.Encoding(); e != nil && e.Encode.Traits().Lines && !s.config.binary() {
+			payload = bytes.TrimSuffix(payload, []byte{'\n'}) // The delimiter ends the last line.
+		}
+		dst = append(dst, payload...)
 	default:
 		dst, err = service.AppendJSON(dst, call.Value)
 	}
@@ -60,51 +64,7 @@ func (s *Service) appendRow(dst []byte, o *output, call *message.Call) ([]byte, 
 		}
 		s.cells[i] = f.Value
 	}
-	return appendCells(dst, s.cells, s.config.Separator), nil
-}
-
-func appendCells(dst []byte, cells []value.Value, separator string) []byte {
-	line := len(dst)
-	for i, v := range cells {
-		if i > 0 {
-			dst = append(dst, separator...)
-		}
-		start := len(dst)
-		switch kind := v.Kind(); {
-		case kind == value.KindNull:
-			continue
-		case kind == value.KindBytes && (!utf8.Valid(v.Bytes()) || bytes.IndexByte(v.Bytes(), 0) >= 0):
-			dst = append(dst, bytes.Trim(v.AppendJSON(nil), `"`)...)
-		default:
-			dst = v.AppendText(dst)
-		}
-		if !v.IsNumber() && isFormula(dst[start:]) {
-			dst = slices.Insert(dst, start, '\'')
-		}
-		// A spreadsheet may split at any of these, whichever the separator is.
-		if text := dst[start:]; bytes.ContainsAny(text, "\"\r\n,;\t") || bytes.Contains(text, []byte(separator)) {
-			text = bytes.ReplaceAll(text, []byte(`"`), []byte(`""`))
-			dst = append(append(append(dst[:start], '"'), text...), '"')
-		}
-	}
-	if len(dst) == line {
-		return append(dst, `""`...) // readers skip an empty line
-	}
-	return dst
-}
-
-// isFormula reports whether a spreadsheet might run text. A signed number is safe.
-func isFormula(text []byte) bool {
-	if text = bytes.TrimLeft(text, " "); len(text) == 0 {
-		return false
-	}
-	switch text[0] {
-	case '=', '@', '\t', '\r', '\n':
-		return true
-	case '+', '-':
-		return len(bytes.Trim(text[1:], "0123456789.")) > 0
-	}
-	return false
+	return s.config.AppendRow(dst, s.cells, true), nil
 }
 
 // settleHeader reads the header of o, or else gives it one: the configured
@@ -114,11 +74,7 @@ func (s *Service) settleHeader(o *output, first *message.Call) error {
 	if err != nil {
 		return err
 	}
-	cells := make([]value.Value, len(names))
-	for i, name := range names {
-		cells[i] = value.String(name)
-	}
-	line := append(appendCells(nil, cells, s.config.Separator), '\n')
+	line := append(s.config.AppendHeader(nil, names, true), '\n')
 	head := make([]byte, min(o.size, maxHeader))
 	if len(head) > 0 {
 		if _, err := s.disk.ReadAt(o.path, head, 0); err != nil && !errors.Is(err, io.EOF) {
@@ -126,6 +82,9 @@ func (s *Service) settleHeader(o *output, first *message.Call) error {
 		}
 	}
 	rest := pastDamage(head)
+	if mark := s.config.Mark(); len(head) < len(mark) && strings.HasPrefix(mark, string(head)) { // a new file, or a torn mark
+		line = append([]byte(mark), line...)
+	}
 	var size int64
 	if len(rest) < len(line) && bytes.HasPrefix(line, rest) { // none yet, or a torn one
 		if len(rest) == 0 && o.torn {
@@ -182,12 +141,10 @@ func pastDamage(head []byte) []byte {
 // parseHeader gives the names in the first row of text, and the size of that row.
 func (s *Service) parseHeader(text []byte) (names []string, size int64, err error) {
 	r := csv.NewReader(bytes.NewReader(text))
-	r.Comma, _ = utf8.DecodeRuneInString(s.config.Separator)
+	r.Comma = s.config.Comma()
 	names, err = r.Read()
 	for i, name := range names {
-		if plain, guarded := strings.CutPrefix(name, "'"); guarded && isFormula([]byte(plain)) {
-			names[i] = plain
-		}
+		names[i] = table.Unguarded(name)
 	}
 	return names, r.InputOffset(), err
 }

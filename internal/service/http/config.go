@@ -19,6 +19,7 @@ import (
 // Config is the `http` key of a service.
 type Config struct {
 	setting.Place
+	service.Body
 	URL      string              `yaml:"url" required:"true" doc:"Where to send each call, a template. Expressions may stand in the path and the query."`
 	Method   string              `yaml:"method" default:"POST" choice:"POST,PUT,PATCH,DELETE,GET" doc:"The request's method. GET sends no body."`
 	Headers  setting.Map[string] `yaml:"headers" doc:"Headers to send. The values are templates."`
@@ -28,7 +29,7 @@ type Config struct {
 	OAuth2   *oauth.Config       `yaml:"oauth2" doc:"Gets the bearer token with OAuth2 client credentials."`
 	Success  []int               `yaml:"success" min:"200" max:"599" doc:"Statuses that count as delivered, besides 2xx."`
 	TLS      *setting.TLS        `yaml:"tls" doc:"Authorities to trust and a client certificate, for https."`
-	Batch    int                 `yaml:"batch" min:"0" max:"100000" doc:"Sends up to this many waiting calls in one request, as a JSON array."`
+	Batch    int                 `yaml:"batch" min:"0" max:"100000" doc:"Sends up to this many waiting calls in one request, as a JSON array, or as the lines or list of encode."`
 
 	url       *expression.Template
 	templated bool
@@ -155,7 +156,7 @@ func (c *Config) Templates() service.Templates {
 }
 
 // Placeholders lists the expressions in the templates.
-func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
+func (c *Config) Placeholders() []*expression.Program { return c.PlaceholdersWith(c.Templates()) }
 
 // Traits gives each request a Deliver, and so a time-out, of its own.
 func (c *Config) Traits() service.Traits {
@@ -165,7 +166,7 @@ func (c *Config) Traits() service.Traits {
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	_, _, err := c.request([]message.Call{*call})
-	return service.Describe(c.Templates(), call, err)
+	return c.Describe(c.Templates(), call, err)
 }
 
 // Open implements service.Kind.

@@ -67,7 +67,10 @@ func (c *Config) request(calls []message.Call) (request, int, error) {
 		// A batch that was halved holds other calls, and must have another key.
 		key = fmt.Appendf(key, "-%d-%d", calls[n-1].ID.N, n)
 	} else if c.Method != http.MethodGet {
-		r.body, contentType = call.Body(), typeOf(call)
+		if r.body, err = c.Payload(call); err != nil {
+			return r, 0, err
+		}
+		contentType = typeOf(call)
 	}
 	values := []string{string(key), contentType}
 	r.header["Idempotency-Key"] = values[:1]
@@ -129,6 +132,9 @@ var errControl = message.Rejection(errors.New("a filled-in url or header holds a
 
 // gather makes an array of the calls from the front that share the first's URL and headers.
 func (c *Config) gather(calls []message.Call, first []byte) (body []byte, n int, err error) {
+	if c.Encoding() != nil {
+		return c.gatherEncoded(calls, first)
+	}
 	calls = calls[:min(len(calls), c.Batch)]
 	body = append(make([]byte, 0, min(len(calls)*(len(calls[0].Value.Data)+8), maxBatchBody)), '[')
 	var filled []byte

@@ -21,6 +21,7 @@ import (
 // Config is the `kafka` key of a service.
 type Config struct {
 	setting.Place
+	service.Body
 	Brokers     []string            `yaml:"brokers" required:"true" doc:"The host:port of one or more brokers of the cluster."`
 	Topic       string              `yaml:"topic" required:"true" doc:"The Kafka topic, a template."`
 	Key         string              `yaml:"key" doc:"The record's key, a template. By default, the MQTT topic or the buffer's key; \"\" for none."`
@@ -96,7 +97,7 @@ func (c *Config) Templates() service.Templates {
 }
 
 // Placeholders lists the expressions in the templates.
-func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
+func (c *Config) Placeholders() []*expression.Program { return c.PlaceholdersWith(c.Templates()) }
 
 // Traits says that calls are pipelined.
 func (c *Config) Traits() service.Traits { return service.Traits{Batch: maxCalls, Ordered: true} }
@@ -104,7 +105,7 @@ func (c *Config) Traits() service.Traits { return service.Traits{Batch: maxCalls
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	err := c.fill(new(kgo.Record), call)
-	return service.Describe(c.Templates(), call, err)
+	return c.Describe(c.Templates(), call, err)
 }
 
 // Open implements service.Kind.

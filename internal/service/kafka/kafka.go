@@ -162,8 +162,12 @@ func (s *Service) send(ctx context.Context, records []*record) {
 
 // fill makes the record for call.
 func (c *Config) fill(r *kgo.Record, call *message.Call) (err error) {
+	if r.Value, err = c.Payload(call); err != nil {
+		return err
+	}
+	r.Timestamp = time.Unix(0, call.Time)
 	// A nil value would be a tombstone, which deletes its key from a compacted topic.
-	if r.Value, r.Timestamp = call.Body(), time.Unix(0, call.Time); r.Value == nil {
+	if r.Value == nil {
 		r.Value = []byte{}
 	}
 	if r.Topic = c.fixedTopic; r.Topic == "" {

@@ -16,6 +16,7 @@ import (
 // Config is the `mqtt` key of a service.
 type Config struct {
 	setting.Place
+	service.Body
 	Connection string        `yaml:"connection" doc:"The connection to publish through; it may be left out when there is only one."`
 	Topic      string        `yaml:"topic" doc:"The topic, a template. By default, the message's own."`
 	QoS        int           `yaml:"qos" default:"1" min:"0" max:"2" doc:"0 waits for no answer, 1 is at least once, and 2 exactly once."`
@@ -91,7 +92,7 @@ func (c *Config) Templates() (templates service.Templates) {
 }
 
 // Placeholders lists the expressions in the templates.
-func (c *Config) Placeholders() []*expression.Program { return service.Placeholders(c.Templates()) }
+func (c *Config) Placeholders() []*expression.Program { return c.PlaceholdersWith(c.Templates()) }
 
 // Traits says that calls are pipelined.
 func (c *Config) Traits() service.Traits {
@@ -106,7 +107,7 @@ func (c *Config) Traits() service.Traits {
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	err := new(draft).fill(new(message.Publication), c, call, call.Time)
-	return service.Describe(c.Templates(), call, err)
+	return c.Describe(c.Templates(), call, err)
 }
 
 // Open implements service.Kind.

@@ -56,7 +56,7 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 	now := time.Now().UnixNano()
 	for i := range calls {
 		call := &calls[i]
-		p := message.Publication{Topic: call.Message.Topic, Payload: call.Body(), QoS: byte(s.config.QoS), Retain: s.config.Retain}
+		p := message.Publication{Topic: call.Message.Topic, QoS: byte(s.config.QoS), Retain: s.config.Retain}
 		if stream != "" {
 			p.Call = message.CallID{Stream: stream, Run: call.ID.Run, N: call.ID.N}
 		}
@@ -90,8 +90,11 @@ func (s *Service) Recall(ctx context.Context, calls []message.Call) (service.Str
 	return service.Against(at, calls), err
 }
 
-// fill gives p its topic and properties.
+// fill gives p its payload, topic and properties.
 func (d *draft) fill(p *message.Publication, c *Config, call *message.Call, now int64) (err error) {
+	if p.Payload, err = c.Payload(call); err != nil {
+		return err
+	}
 	if c.topic != nil {
 		start := len(d.text)
 		if d.text, err = c.topic.Fill(d.text, call); err != nil {
@@ -101,7 +104,7 @@ func (d *draft) fill(p *message.Publication, c *Config, call *message.Call, now 
 	}
 	start, props := len(d.text), mqtt.Properties(d.text)
 	var own mqtt.Properties
-	if call.Unchanged {
+	if call.Unchanged && c.Encoding() == nil {
 		own = call.Message.Props
 	}
 	if len(own) > 0 {
