@@ -165,5 +165,9 @@ func (c *Config) Open(ctx context.Context, env service.Environment) (service.Ser
 	if err != nil {
 		return nil, err
 	}
-	return New(c, env.ID, runs), nil
+	s := New(c, env.ID, runs)
+	if c.Local() {
+		return fileService{s}, nil
+	}
+	return s, nil
 }

@@ -156,6 +156,12 @@ func (s *Service) front(calls []message.Call) []message.Call {
 func (s *Service) transact(ctx context.Context, calls []message.Call) (bad int, err error) {
 	last := calls[len(calls)-1].ID
 	c := cursor{s.name, last.Stream, int64(last.Run)}
+	if err := s.connect(ctx); err != nil {
+		return unknown, err
+	}
+	if old, has := s.runs.add(ctx, c); has {
+		_ = s.db.recycle(ctx, old, c.run) // If this fails, one row stays behind.
+	}
 	had, err := s.begin(ctx, c)
 	if err != nil {
 		return unknown, err
@@ -184,15 +190,12 @@ func (s *Service) transact(ctx context.Context, calls []message.Call) (bad int, 
 	return bad, err
 }
 
-// begin connects and starts a transaction. A kept connection may have ended while it
-// was idle, or its file may have been moved, so a new one gets a second try.
+// begin starts a transaction. The connection may have ended while it was idle, or its
+// file may have been moved, so a new one gets a second try.
 func (s *Service) begin(ctx context.Context, c cursor) (uint64, error) {
 	for kept := s.db != nil; ; kept = false {
 		if err := s.connect(ctx); err != nil {
 			return 0, err
-		}
-		if old, has := s.runs.add(ctx, c); has {
-			_ = s.db.recycle(ctx, old, c.run) // If this fails, one row stays behind.
 		}
 		n, err := s.db.begin(ctx, c)
 		if err == nil || !kept || ctx.Err() != nil || errors.Is(err, errMovedAndBusy) {

@@ -28,6 +28,9 @@ const (
 	// checkpointNow does as much of that as it can without waiting for readers.
 	checkpointNow = `PRAGMA busy_timeout = 0; ` + checkpoint + `; PRAGMA busy_timeout = 5000`
 
+	// backlogRows is the size from which a transaction does not get a checkpoint of its own.
+	backlogRows = 1024
+
 	// argsPerSQLiteInsert is about how many values one INSERT takes.
 	argsPerSQLiteInsert = 96
 )
@@ -41,6 +44,8 @@ type sqliteDB struct {
 	config *Config
 	path   string
 	opened fs.FileInfo
+	// began is where the cursor stood at the start of the transaction.
+	began uint64
 }
 
 func openSQLite(ctx context.Context, c *Config) (connection, error) {
@@ -111,8 +116,8 @@ func (db *sqliteDB) begin(ctx context.Context, c cursor) (n uint64, err error) {
 	if err := db.run(ctx, "BEGIN IMMEDIATE"); err != nil {
 		return 0, err
 	}
-	err = db.conn.QueryRowContext(ctx, lockCursor, c.service, c.stream, c.run).Scan(&n)
-	return n, explainSQLite(err)
+	err = db.conn.QueryRowContext(ctx, lockCursor, c.service, c.stream, c.run).Scan(&db.began)
+	return db.began, explainSQLite(err)
 }
 
 func (db *sqliteDB) describe(ctx context.Context) (*table, error) {
@@ -220,8 +225,24 @@ func (db *sqliteDB) commit(ctx context.Context, c cursor, n uint64) error {
 	} else if err != nil {
 		return explainSQLite(err)
 	}
-	// What is reported as delivered is then in the database's own file, which a user may move or copy.
+	if n-db.began >= backlogRows {
+		return nil // Sync follows within a moment, and covers several such transactions.
+	}
 	return db.run(ctx, checkpointNow)
+}
+
+// fileService is the service for a SQLite file.
+type fileService struct{ *Service }
+
+// Sync implements service.Syncer. A call counts as delivered only once it is in the
+// database's own file, which a user may move or copy without its WAL.
+func (s fileService) Sync(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if db, open := s.db.(*sqliteDB); open {
+		return db.run(ctx, checkpointNow)
+	}
+	return nil
 }
 
 func (db *sqliteDB) recycle(ctx context.Context, old cursor, run int64) error {
@@ -231,6 +252,9 @@ func (db *sqliteDB) recycle(ctx context.Context, old cursor, run int64) error {
 func (db *sqliteDB) close() (err error) {
 	if db.moved() {
 		err = db.finishMoved(context.Background())
+	} else {
+		// SQLite does this itself only if no other program has the file open. It fails within a transaction.
+		_ = db.run(context.Background(), checkpointNow)
 	}
 	return errors.Join(err, db.driverConn.close())
 }

@@ -3,6 +3,7 @@ package sql
 import (
 	"database/sql"
 	"os"
+	"slices"
 	"testing"
 
 	"sluice/internal/message"
@@ -31,16 +32,18 @@ func removedFileIsMadeAgain(t *testing.T, b bed) {
 
 func movedFileHasEveryDeliveredRow(t *testing.T, b bed) {
 	s, stream := b.open(`table: r`)
-	servicetest.Deliver(t, s, stream.Calls(t, "1", "2"))
+	servicetest.Deliver(t, s, stream.Calls(t, slices.Repeat([]string{"1"}, backlogRows)...))
+	must(t, fileService{s}.Sync(t.Context()))
 	// A copy is what a move to another disk leaves, or a move that a kill follows.
 	content, err := os.ReadFile(s.config.Database.File())
 	must(t, err)
 	copied := s.config.Database.File() + ".copy"
 	must(t, os.WriteFile(copied, content, 0o600))
-	sqliteBedAt(t, copied).expect(`SELECT value FROM r`, "1\n2")
+	sqliteBedAt(t, copied).expect(`SELECT count(*) FROM r`, "1024")
+	servicetest.Deliver(t, s, stream.Calls(t, slices.Repeat([]string{"2"}, backlogRows)...))
 	moved := move(t, s)
 	servicetest.Deliver(t, s, stream.Calls(t, "3"))
-	moved.expect(`SELECT value FROM r`, "1\n2")
+	moved.expect(`SELECT count(*) FROM r`, "2048")
 	b.expect(`SELECT value FROM r`, "3")
 }
 
