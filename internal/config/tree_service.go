@@ -9,6 +9,7 @@ import (
 	"sluice/internal/service"
 	commandservice "sluice/internal/service/command"
 	"sluice/internal/service/delivery"
+	emailservice "sluice/internal/service/email"
 	execservice "sluice/internal/service/exec"
 	fileservice "sluice/internal/service/file"
 	"sluice/internal/service/function"
@@ -29,9 +30,10 @@ type ServiceKinds struct {
 	Log     *logservice.Config     `yaml:"log" doc:"Print a line for each call."`
 	HTTP    *httpservice.Config    `yaml:"http" doc:"Send an HTTP request."`
 	Exec    *execservice.Config    `yaml:"exec" doc:"Run a program."`
-	SQL     *sqlservice.Config     `yaml:"sql" doc:"Write to SQLite or PostgreSQL, exactly once."`
+	SQL     *sqlservice.Config     `yaml:"sql" doc:"Write to SQLite, PostgreSQL or MySQL, exactly once."`
 	MQTT    *mqttservice.Config    `yaml:"mqtt" doc:"Publish to a broker."`
 	Kafka   *kafkaservice.Config   `yaml:"kafka" doc:"Produce to Kafka."`
+	Email   *emailservice.Config   `yaml:"email" doc:"Send an e-mail."`
 	Point   *pointservice.Config   `yaml:"point" doc:"Set data points."`
 	Command *commandservice.Config `yaml:"command" doc:"Send commands to an actuator."`
 	Go      *function.Config       `yaml:"go" doc:"Call the Go function that the embedding program registered under this service's name."`
