@@ -12,7 +12,7 @@ import (
 // Stages gives what the store keeps of a trigger so that it can finish its work after
 // it has left the config. That has neither its source nor any variable's value.
 func (d Definition) Stages(rename Renamer) string {
-	n := without(renamed(d.node, rename), append(setting.KindNames[trigger.Inputs](), "was", "enabled", "run_on", "partitions", "history")...)
+	n := without(renamed(d.node, rename), append(setting.KindNames[trigger.Inputs](), "was", "enabled", "partitions", "history")...)
 	if n.Get("decode") == nil && (d.node.Get("on") != nil || d.node.Get("schedule") != nil) {
 		n.Fields = append(n.Fields, field("decode", &setting.Node{Kind: setting.Scalar, Text: "json"}))
 	}
@@ -26,6 +26,8 @@ type Removed struct {
 	Config  *Config
 	Trigger *trigger.Config
 	Err     error
+	// RunOn is its run_on, whether or not it compiles.
+	RunOn string
 }
 
 // Removed compiles stored triggers, by name, against the points, tables and so on
@@ -35,19 +37,19 @@ func (c *Config) Removed(stages map[string]string, rename Renamer) map[string]Re
 	// A checker reports only so many problems, so the rest are tried again until none fails.
 	for stages = maps.Clone(stages); len(stages) > 0; {
 		extended, failures := c.withTriggers(stages, rename)
-		for name, err := range failures {
-			all[name] = Removed{Err: err}
-			delete(stages, name)
-		}
-		if len(failures) > 0 {
-			continue
-		}
 		for i, entry := range extended.Triggers {
+			t := &extended.Triggers[i].Value
 			if _, added := stages[entry.Name]; added {
-				all[entry.Name] = Removed{Config: extended, Trigger: &extended.Triggers[i].Value}
+				all[entry.Name] = Removed{Config: extended, Trigger: t, RunOn: t.RunOn}
 			}
 		}
-		break
+		if len(failures) == 0 {
+			break
+		}
+		for name, err := range failures {
+			all[name] = Removed{Err: err, RunOn: all[name].RunOn}
+			delete(stages, name)
+		}
 	}
 	return all
 }
@@ -74,7 +76,7 @@ func (c *Config) withTriggers(stages map[string]string, rename Renamer) (*Config
 		n.Fields = append(n.Fields, field("enabled", &setting.Node{Kind: setting.Scalar, Text: "false"}))
 		triggers.Fields = append(triggers.Fields, field(name, n))
 	}
-	root = without(root, Triggers, Services, "tests")
+	root = without(root, Triggers, Services, "tests", "cluster")
 	root.Fields = append(root.Fields, field(Triggers, triggers), field(Services, services))
 	extended := new(Config)
 	setting.Decode(root, extended, k)

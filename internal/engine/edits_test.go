@@ -87,7 +87,7 @@ func TestSwappedNamesKeepTheirOwnWork(t *testing.T) {
 		return local + fmt.Sprintf(`
 triggers:
   %[1]s: {topic: one, decode: integer, buffer: {size: 2, forward: sum}, service: %[1]s, %[3]s}
-  %[2]s: {topic: two, decode: integer, buffer: {size: 2, forward: sum}, service: %[2]s, %[4]s}
+  %[2]s: {topic: two, decode: integer, stages: [{buffer: {size: 2, forward: sum}}, {send: {to: %[2]s}}], %[4]s}
 services:
   %[1]s: {file: {path: dir/one}, `+quickly+`, %[3]s}
   %[2]s: {file: {path: dir/two}, `+quickly+`, %[4]s}`, a, b, wasA, wasB)
@@ -150,14 +150,22 @@ func TestARemovedTriggerFinishesItsWork(t *testing.T) {
 	})
 }
 
-func TestARemovedTriggerFinishesItsWorkInACluster(t *testing.T) {
+func TestARemovedTriggerFinishesItsWorkOnItsOwnNode(t *testing.T) {
 	f := newFleet(t)
-	a := f.join("a", "sums: {topic: a/+, qos: 2, decode: integer, buffer: {size: 3, forward: sum}, service: out}")
-	a.spread("sums", 1)
-	a.publish("plant", "a/1", "1", "2")
-	a.await("sums", "the buffer", func(t engine.TriggerStatus) bool { return t.Buffered == 2 })
-	a.reload(f.config("a", ""))
-	a.expect("3")
+	config := func(node, triggers string) string {
+		return strings.Replace(f.config(node, triggers), "services: {", "services: {archive: {file: {path: sums}}, ", 1)
+	}
+	const sums = "sums: {topic: a/+, qos: 2, run_on: b, decode: integer, buffer: {size: 3, forward: sum}, service: archive}"
+	a, b := newSite(t, f.broker.URL), newSite(t, f.broker.URL)
+	b.start(config("b", sums))
+	b.spread("sums", 1)
+	b.publish("plant", "a/1", "1", "2")
+	b.await("sums", "the buffer", func(t engine.TriggerStatus) bool { return t.Buffered == 2 })
+	b.stop()
+	a.start(config("a", ""))
+	testbed.Eventually(t, "the other node to take what it can", func() bool { return len(a.Status().Cluster.Nodes["a"].Holds) > 0 })
+	b.start(config("b", ""))
+	b.expectLines("sums", "3")
 }
 
 func TestWhatARemovedTriggerCannotFinishIsReplayedToAnother(t *testing.T) {

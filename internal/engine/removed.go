@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"sluice/internal/config"
 )
@@ -25,9 +26,14 @@ func (a *assembly) compileRemoved(old *assembly) {
 		}
 	}
 	for name, removed := range a.config.Removed(stages, a.identities.name) {
-		a.triggers[name].removed = &removed
+		t := a.triggers[name]
+		t.removed = &removed
 		if removed.Err != nil {
-			a.triggers[name].removed = a.unfinishable(name, removed.Err)
+			t.removed = a.unfinishable(name, removed.Err)
+		}
+		if t.clustered && removed.RunOn != "" && !strings.EqualFold(removed.RunOn, a.config.Node) {
+			// Its services may write to that node's files.
+			t.removed, t.elsewhere = nil, removed.RunOn
 		}
 	}
 }

@@ -174,7 +174,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 // whyNotRunning says how the trigger's mode or its node keeps it from running, or is empty.
 func (t *triggerElement) whyNotRunning(node string) string {
 	switch {
-	case t.mode == Orphaned && t.record.Removed && t.removed == nil:
+	case t.mode == Orphaned && t.record.Removed && t.removed == nil && t.elsewhere == "":
 		return "it has left the config while it was not running, and its session and data are kept; put it back, " +
 			"let it finish with sluice trigger resume " + t.name + ", or end them with sluice trigger forget " + t.name
 	case t.mode == Orphaned:

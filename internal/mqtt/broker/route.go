@@ -229,7 +229,7 @@ func (rt *router) checkLimits(pass *pass, p *publication, targets []target) erro
 		switch t := &targets[i]; {
 		case t.trigger != nil:
 			if err := t.trigger.full(rt.passes); err != nil {
-				return mustWait{fmt.Errorf("trigger %s takes no messages: %w", t.trigger.Trigger, err)}
+				return mustWait{fmt.Errorf("trigger %s takes no messages: %w", t.trigger.Label(), err)}
 			}
 		case t.qos == 0:
 		case b.holdsPublishers(t.session):
