@@ -90,11 +90,13 @@ func (c *Config) withTriggers(stages map[string]string, rename Renamer) (*Config
 	return extended, failures
 }
 
-// NoStages gives a trigger that has no source, no stages and no services.
+// NoStages gives a trigger that has no source and no stages. It calls a service that no
+// config can have, since a trigger with none would drop the results of stored buffers.
 func NoStages() *trigger.Config {
 	k, t := setting.NewChecker(""), new(trigger.Config)
 	setting.Decode(mapping(field("enabled", &setting.Node{Kind: setting.Scalar, Text: "false"})), t, k)
 	t.Check(k)
+	t.To = []string{"-"}
 	return t
 }
 

@@ -142,6 +142,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 	for _, backend := range e.nodes.backends() {
 		s.Dead += uint64(backend.Tally(t.id).Count)
 	}
+	maps.DeleteFunc(s.Services, func(_ string, d runner.Delivery) bool { return t.config == nil && d.Calls == 0 })
 	for _, name := range slices.Sorted(maps.Keys(s.Services)) {
 		if d := s.Services[name]; d.Pending == 0 && t.config != nil && !slices.Contains(t.config.Services(), name) {
 			delete(s.Services, name)
