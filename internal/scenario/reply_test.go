@@ -13,13 +13,17 @@ func TestRepliesDeathsAndWildcardsReachTriggers(t *testing.T) {
 	report := scenario.Run(load(t, `
 broker: {}
 points: {a: {}, b: {}}
+topics: {ping: {topic: hop/ping, payload: "1", every: 1h, on_connect: false}}
 services:
   erp: {http: {url: "http://127.0.0.1:1/"}}
   stream: {kafka: {brokers: ["127.0.0.1:1"], topic: "{{ text }}"}}
   screen: {log: {}}
+  next: {mqtt: {topic: "hop/{{ text }}"}}
 triggers:
   orders: {topic: orders, decode: json, service: erp}
   records: {topic: records, service: stream}
+  first: {topic: first, service: next}
+  second: {topic: hop/+, map: "[topic, text]", service: screen}
   lots: {on: services.erp.replied, map: "[value.call.n, value.reply]", service: screen}
   pager: {on: triggers.*.dead, map: "[value.name, value.service]", service: screen}
   all: {on: [points.*.changed, points.a.changed, devices.*.m1.changed], map: value.name, service: screen}
@@ -46,6 +50,12 @@ tests:
       - expect: {service: screen, value: b}
       - expect: {service: screen, value: probe}
       - expect_none: screen
+  - name: what Sluice publishes reaches its own triggers
+    steps:
+      - publish: {topic: first, payload: x}
+      - expect: {service: screen, value: [hop/x, x]}
+      - advance: 1h
+      - expect: {service: screen, value: [hop/ping, "1"]}
   - name: FAILS
     steps: [{reply: {service: erp}}, {expect_none: screen}]
 `))

@@ -33,6 +33,9 @@ func runTest(cfg *config.Config, test *testcase.Config) Result {
 	w.plant = plant.Simulate(&cfg.Plant, time.Unix(0, w.now), func(topic string, p message.Publication) {
 		w.work++
 		w.publications[topic] = append(w.publications[topic], bytes.Clone(p.Payload))
+		if t, named := cfg.Plant.Topics.Get(topic); named {
+			w.loopBack(t.Connection, &p)
+		}
 	})
 	w.plant.UseModules(&w.devices)
 	for i := range cfg.Triggers {

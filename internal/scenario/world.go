@@ -133,6 +133,11 @@ func (w *world) publish(connection string, m message.Message) (taken bool) {
 	if w.plant != nil && w.config.Broker != nil && (connection == "" || connection == config.Local) {
 		taken = w.devices.Publish(m.Topic, m.Payload, w.now, w.plant.Emit)
 	}
+	return w.offer(connection, m) || taken
+}
+
+// offer hands m to the triggers whose input takes it, and reports whether there was one.
+func (w *world) offer(connection string, m message.Message) (taken bool) {
 	for _, t := range w.triggers {
 		if t.timer == nil && t.config.Input().Takes(connection, &m) {
 			t.handle(m)
@@ -173,6 +178,9 @@ func (t *running) Call(c *message.Call, services []string) {
 		w.calls[name] = append(w.calls[name], kept)
 		if len(w.unanswered[name]) < w.steps {
 			w.unanswered[name] = append(w.unanswered[name], d)
+		}
+		if d.Publication != nil && w.plant != nil {
+			w.loopBack(service.Traits().Publishes.Connection, d.Publication)
 		}
 		if len(d.Points) > 0 && w.plant != nil {
 			w.chores = append(w.chores, func() {

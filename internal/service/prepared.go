@@ -17,6 +17,8 @@ type Prepared struct {
 	Filled []Filled
 	// Points are the values that the call sets.
 	Points []point.Assignment
+	// Publication is what the call publishes on the connection of Traits.Publishes, or nil.
+	Publication *message.Publication
 }
 
 // Filled is what one of a service's templates gave.

@@ -106,8 +106,10 @@ func (c *Config) Traits() service.Traits {
 
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
-	err := new(draft).fill(new(message.Publication), c, call, call.Time)
-	return c.Describe(c.Templates(), call, err)
+	p := c.publication(call)
+	prepared, err := c.Describe(c.Templates(), call, new(draft).fill(&p, c, call, call.Time))
+	prepared.Publication = &p
+	return prepared, err
 }
 
 // Open implements service.Kind.

@@ -56,7 +56,7 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 	now := time.Now().UnixNano()
 	for i := range calls {
 		call := &calls[i]
-		p := message.Publication{Topic: call.Message.Topic, QoS: byte(s.config.QoS), Retain: s.config.Retain}
+		p := s.config.publication(call)
 		if stream != "" {
 			p.Call = message.CallID{Stream: stream, Run: call.ID.Run, N: call.ID.N}
 		}
@@ -88,6 +88,11 @@ func (s *Service) Recall(ctx context.Context, calls []message.Call) (service.Str
 	at, err := s.publisher.Cursor(ctx, s.stream(calls[0].ID))
 	at.Stream = calls[0].ID.Stream
 	return service.Against(at, calls), err
+}
+
+// publication starts the one for call, which fill then completes.
+func (c *Config) publication(call *message.Call) message.Publication {
+	return message.Publication{Topic: call.Message.Topic, QoS: byte(c.QoS), Retain: c.Retain}
 }
 
 // fill gives p its payload, topic and properties.
