@@ -34,3 +34,22 @@ func TestABoardMustUseAKeyInTime(t *testing.T) {
 	b := startWithDevices(t, "limits: {key_time: 1ms}")
 	same(t, "reason", b.connect("", as("ana", "")).closed(), mqtt.NotAuthorized)
 }
+
+func TestAnIdleClientIsWokenOrTimedOut(t *testing.T) {
+	t.Parallel()
+	b := start(t, "")
+	silent := b.connect("silent", func(c *mqtt.Connect) { c.KeepAlive = 1 })
+	sub := b.connect("sub").subscribe("will", 0)
+	gone := b.connect("gone", will("will", "gone", 0))
+	gone.ping()
+	must(t, gone.conn.Close())
+	sub.receive("gone")
+
+	// A packet's first byte comes together with a ping.
+	packet := (&mqtt.Publish{Message: note("will", "split", 0)}).Append(nil, mqtt.V5)
+	sub.write(append(mqtt.AppendPing(nil, mqtt.PINGREQ), packet[0]))
+	sub.expect(mqtt.PINGRESP)
+	sub.write(packet[1:])
+	sub.receive("split")
+	same(t, "reason", silent.closed(), mqtt.KeepAliveTimeout)
+}

@@ -70,6 +70,7 @@ type Broker struct {
 
 	current     atomic.Pointer[Config]
 	listeners   listeners
+	poller      poller
 	passwords   passwords
 	large       largePackets
 	committer   committer
@@ -147,6 +148,12 @@ func (b *Broker) Run(ctx context.Context) error {
 		b.mu.Unlock()
 		return errStopped
 	}
+	if err := b.poller.open(); err != nil {
+		b.stop()
+		b.mu.Unlock()
+		return fmt.Errorf("broker: %w; check the limit on open files", err)
+	}
+	b.tasks.Go(func() { b.poller.run(&b.mu) })
 	b.begun = true
 	b.triggers.start()
 	b.enforce()
@@ -165,6 +172,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	b.stop()
 	last := b.rounds.saveAll()
 	b.mu.Unlock()
+	b.poller.close()
 	timeout := time.AfterFunc(stopTime, stopCommits)
 	defer timeout.Stop()
 	<-last.done

@@ -28,8 +28,8 @@ const (
 	recheck = 50 * time.Millisecond
 )
 
-// client is one connection. Its goroutine reads; another writes, and exists only
-// while there is something to write. The broker's lock guards what they share.
+// client is one connection. One goroutine reads, unless the client is parked. Another
+// writes, while there is something to write. The broker's lock guards what they share.
 type client struct {
 	broker *Broker
 	link
@@ -81,6 +81,8 @@ type client struct {
 	// uncongested is signalled when congestion may have eased.
 	uncongested chan struct{}
 
+	parking
+
 	closing bool
 	// left is closed with closing, and flushed after the last write.
 	left, flushed chan struct{}
@@ -100,7 +102,7 @@ func (b *Broker) newClient(l link) *client {
 	return c
 }
 
-// serve runs the connection to its end.
+// serve runs the connection until it ends or is parked.
 func (c *client) serve() {
 	b := c.broker
 	b.mu.Lock()
@@ -112,14 +114,31 @@ func (c *client) serve() {
 	b.clients[c] = struct{}{}
 	b.tasks.Add(1)
 	b.mu.Unlock()
-	defer b.tasks.Done()
 
 	err := c.connect()
-	if err == nil {
-		c.packetMemory.Release()
-		err = c.receive()
-	}
 	c.packetMemory.Release()
+	if err != nil {
+		c.finish(err)
+		return
+	}
+	b.mu.Lock()
+	parked := c.park()
+	b.mu.Unlock()
+	if !parked {
+		c.read()
+	}
+}
+
+func (c *client) read() {
+	if err := c.receive(); !errors.Is(err, errParked) {
+		c.finish(err)
+	}
+}
+
+// finish closes the connection once reading has ended with err.
+func (c *client) finish(err error) {
+	b := c.broker
+	defer b.tasks.Done()
 	b.mu.Lock()
 	c.close(c.explain(err))
 	b.mu.Unlock()
@@ -183,13 +202,17 @@ func (c *client) explain(err error) *mqtt.Error {
 	case timeout && c.session != nil && c.keepalive == 0:
 		return refusal(mqtt.UnspecifiedError, "it sent part of a packet, and then nothing for broker.limits.stall_time")
 	case timeout && c.session != nil:
-		return refusal(mqtt.KeepAliveTimeout, "it sent nothing for one and a half times its keep-alive of %v", c.keepalive)
+		return c.keepaliveTimeout()
 	case timeout:
 		return refusal(mqtt.UnspecifiedError, "it sent no CONNECT within broker.limits.connect_time")
 	case c.session == nil && c.listener.secure && c.listener.transport == overTCP && !errors.Is(err, io.EOF) && (!network || isAlert(err)):
 		return refusal(mqtt.UnspecifiedError, "the TLS handshake failed: %v", err)
 	}
 	return nil
+}
+
+func (c *client) keepaliveTimeout() *mqtt.Error {
+	return refusal(mqtt.KeepAliveTimeout, "it sent nothing for one and a half times its keep-alive of %v", c.keepalive)
 }
 
 func isAlert(err error) bool {
@@ -215,6 +238,7 @@ func (c *client) close(cause *mqtt.Error) {
 	})
 	c.dropHeld()
 	c.stopKeyTimer()
+	c.unpark()
 	if cause != nil && cause.Reason != mqtt.ServerShuttingDown {
 		b.warn("the broker closed a connection", "client", c.label, "address", c.host, "error", cause)
 	}

@@ -122,6 +122,7 @@ func (c *client) writeLarge(w *writer, sent []func()) error {
 		if err != nil {
 			// Part of the packet is written, so nothing else may follow it.
 			b.tasks.Go(c.abort)
+			c.close(nil)
 			break
 		}
 		err = c.writeUnlocked(w.out, true, nil)

@@ -18,8 +18,8 @@ const (
 	maxBusy   = 256
 )
 
-// receive handles packets until the connection ends. All that one read brings is
-// one pass, under one hold of the lock.
+// receive handles packets until the connection ends or is parked. All that one read
+// brings is one pass, under one hold of the lock.
 func (c *client) receive() error {
 	b := c.broker
 	var p publication
@@ -33,9 +33,10 @@ func (c *client) receive() error {
 		}
 		b.mu.Lock()
 		c.begin()
-		size := 0
+		size, idle := 0, true
 		for err == nil && !c.closing {
 			size += 2 + len(frame.Body)
+			idle = idle && (frame.Type == mqtt.PINGREQ || frame.Type == mqtt.SUBSCRIBE)
 			if err = c.handle(frame, &p); err != nil || c.reader.Drained() {
 				break
 			}
@@ -47,9 +48,13 @@ func (c *client) receive() error {
 		c.end()
 		over := err != nil || c.closing
 		c.setBusy(size >= busyBatch && !over)
-		b.mu.Unlock()
 		c.packetMemory.Release()
+		parked := idle && !over && c.park()
+		b.mu.Unlock()
 		p = publication{}
+		if parked {
+			return errParked
+		}
 		if over {
 			return err
 		}

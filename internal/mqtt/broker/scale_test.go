@@ -193,8 +193,17 @@ func TestLargeMessagesForSubscribersThatDoNotRead(t *testing.T) {
 
 func TestLargeCountOfIdleClients(t *testing.T) {
 	s := startProgram(t)
-	for i := range 10_000 {
-		s.connect(fmt.Sprint("client-", i), v311).subscribe(fmt.Sprint("cmd/", i), 1)
+	peers := make([]*peer, 10_000)
+	for i := range peers {
+		peers[i] = s.connect(fmt.Sprint("idle", i), v311, func(c *mqtt.Connect) { c.KeepAlive = 600 })
+		peers[i].subscribe(fmt.Sprint("cmd/d", i), 1)
 	}
-	t.Logf("%d MiB", s.mebibytes("VmRSS"))
+	for _, p := range peers {
+		p.ping()
+	}
+	used := s.mebibytes("VmHWM")
+	t.Logf("%d MiB", used)
+	if used > 80 {
+		t.Error("that is above 80 MiB")
+	}
 }
