@@ -59,6 +59,10 @@ func (m samples) status(s engine.Status) {
 	for name, service := range inOrder(s.Services) {
 		m.with("service", name).gauge("service_up", "1 if the service works.", one(service.State))
 	}
+	for name, table := range inOrder(s.Tables) {
+		m.with("table", name).gauge("table_up", "1 if the table's last refresh worked.", one(table.State))
+		m.with("table", name).gauge("table_rows", "The table's rows.", float64(table.Rows))
+	}
 
 	// There can be many thousands of these, so they are summed.
 	qualities := map[string]float64{"good": 0, "stale": 0, "bad": 0}

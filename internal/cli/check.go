@@ -22,6 +22,9 @@ func (a *app) checkCommand() *cobra.Command {
 				a.config = args[0]
 			}
 			cfg, err := a.load()
+			if err == nil {
+				err = cfg.ReadTables(cmd.Context())
+			}
 			problems, _ := errors.AsType[setting.Problems](err)
 			if err == nil {
 				problems = cfg.Warnings

@@ -19,6 +19,7 @@ import (
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
+	"sluice/internal/trigger/table"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -72,6 +73,7 @@ func printStatus(w io.Writer, s *engine.Status) error {
 			}
 			return []any{state(c.State, "down"), c.URL, cmp.Or(c.Error, c.Notice)}
 		}),
+		section(w, "TABLE STATE ROWS WHY", s.Tables, func(t table.Status) []any { return []any{state(t.State, "failing"), t.Rows, t.Error} }),
 		section(w, "TRIGGER STATE RECEIVED BACKLOG FILTERED BUFFERED CALLS DEAD WHY", s.Triggers, func(t engine.TriggerStatus) []any {
 			word := string(t.Mode)
 			if t.Mode == engine.Enabled {

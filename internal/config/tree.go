@@ -16,6 +16,7 @@ import (
 	"sluice/internal/setting"
 	"sluice/internal/storage/jetstream"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/table"
 )
 
 // Local is the name of the embedded broker as a connection.
@@ -36,6 +37,7 @@ type Config struct {
 	Connections setting.Map[Connection]     `yaml:"connections" doc:"The brokers to connect to, by name."`
 	Triggers    setting.Map[trigger.Config] `yaml:"triggers" doc:"What to do with messages and events, by name."`
 	Services    setting.Map[Service]        `yaml:"services" doc:"What triggers call, by name."`
+	Tables      setting.Map[table.Config]   `yaml:"tables" doc:"Rows from a file or a database that triggers look up, by name."`
 	Plant       plant.Config                `yaml:",inline"`
 	Cluster     *jetstream.Config           `yaml:"cluster" doc:"Share the work with other nodes, through NATS JetStream."`
 	Tests       []testcase.Config           `yaml:"tests" doc:"Cases for sluice test."`
@@ -96,6 +98,9 @@ func (c *Config) Check(k *setting.Checker) {
 	for i := range c.Connections {
 		c.Connections[i].Value.Check(k)
 	}
+	for i := range c.Tables {
+		c.Tables[i].Value.Check(k)
+	}
 	for i := range c.Services {
 		c.Services[i].Value.check(k)
 	}
@@ -128,6 +133,7 @@ func (c *Config) declare(k *setting.Checker) {
 	declare(k, valid, "connection", c.Connections)
 	declare(k, valid, "trigger", c.Triggers)
 	declare(k, valid, "service", c.Services)
+	declare(k, valid, "table", c.Tables)
 	declare(k, valid, "point", c.Plant.Points)
 	declare(k, valid, "topic", c.Plant.Topics)
 	declare(k, valid, "pipeline", c.Plant.Pipelines)

@@ -30,6 +30,7 @@ type assembly struct {
 	// webhooks is nil unless a trigger has one. It serves routes.
 	webhooks *webhookElement
 	routes   *webhook.Routes
+	tables   map[string]*tableElement
 	// streams are the parts of the triggers that this node runs.
 	streams map[string]*stream
 }
@@ -96,6 +97,7 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 		err = e.buildEndpoints(ctx, old, next)
 	}
 	if err == nil {
+		e.buildTables(old, next)
 		e.buildTriggers(next, records)
 		next.compileRemoved(old)
 		err = e.buildStreams(ctx, old, next)
@@ -135,6 +137,7 @@ func (e *Engine) remember(ctx context.Context, old, a *assembly, stored *identit
 
 func (e *Engine) swap(old, next *assembly) {
 	stop(tasksOf(left(old.streams, next.streams))...)
+	stop(tasksOf(left(old.tables, next.tables))...)
 	stop(tasksOf(left(old.endpoints, next.endpoints))...)
 	if err := old.release(next); err != nil {
 		e.logger.Warn("an element of the old config did not close cleanly", "error", err)
@@ -150,6 +153,7 @@ func (e *Engine) swap(old, next *assembly) {
 
 // start starts the elements that are not running yet.
 func (e *Engine) start(a *assembly) {
+	e.startTables(a)
 	e.startWebhooks(a)
 	for name, p := range a.endpoints {
 		if p.task != nil {

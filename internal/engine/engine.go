@@ -143,6 +143,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	// Deliveries may need the plant and the connections to finish a call.
 	stop(tasksOf(a.streams)...)
+	stop(tasksOf(a.tables)...)
 	stop(plant)
 	stop(tasksOf(a.endpoints)...)
 	stop(devices)

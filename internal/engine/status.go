@@ -8,6 +8,7 @@ import (
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
+	"sluice/internal/trigger/table"
 )
 
 // Status is every element, its state and why.
@@ -20,6 +21,7 @@ type Status struct {
 	Connections map[string]ConnectionStatus `json:"connections"`
 	Triggers    map[string]TriggerStatus    `json:"triggers"`
 	Services    map[string]ServiceStatus    `json:"services"`
+	Tables      map[string]table.Status     `json:"tables"`
 	plant.Status
 }
 
@@ -70,6 +72,7 @@ func (e *Engine) Status() Status {
 	a := e.current.Load()
 	s := e.flowStatus(a)
 	s.Config, s.Status = e.configStatus(a), e.plant.status()
+	s.Tables = a.tableStatuses()
 	s.Problems = s.problems()
 	return s
 }
@@ -132,6 +135,7 @@ func (s *Status) problems() []health.Problem {
 		problemsOf("connection", s.Connections),
 		problemsOf("trigger", s.Triggers),
 		problemsOf("service", s.Services),
+		problemsOf("table", s.Tables),
 		problemsOf("point", s.Points),
 		problemsOf("topic", s.Topics),
 		problemsOf("pipeline", s.Pipelines),

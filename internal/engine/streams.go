@@ -133,6 +133,9 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 	}
 	s.plan.Config, s.plan.ServiceIDs = c, a.serviceIDs
 	s.plan.Logic = trigger.LogicOptions{Services: cfg.Callees(c), Points: e.plant.points()}
+	var tables string
+	s.plan.Tables, tables = a.tablesOf(cfg, c)
+	s.fingerprint += tables
 	s.services = map[string]*serviceElement{}
 	for _, name := range c.Services() {
 		s.services[name] = a.services[name]

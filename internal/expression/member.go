@@ -44,21 +44,22 @@ func (c *compiler) global(n ast.Node) string {
 
 func (c *compiler) member(n *ast.MemberNode) term {
 	root, names := path(n)
-	if len(names) == 0 {
+	c.nodes += len(names)
+	base, names, inTable := c.tableRow(root, names)
+	if len(names) == 0 && !inTable {
 		return c.index(n)
 	}
-	c.nodes += len(names)
-	var base term
-	switch c.global(root) {
-	case "points":
+	switch name := c.global(root); {
+	case inTable:
+	case name == "points":
 		base, names = c.point(names)
-	case "devices":
+	case name == "devices":
 		base, names = c.module(names)
-	case "topics":
+	case name == "topics":
 		base, names = c.topic(names)
-	case "state":
+	case name == "state":
 		base, names = c.stateVariable(root, names)
-	case "parent":
+	case name == "parent":
 		before := len(c.parentPaths)
 		if base = c.compile(root); len(c.parentPaths) > before {
 			for _, name := range names {

@@ -72,6 +72,7 @@ type facts struct {
 	slots                    int
 	variables, points, steps []string
 	modules                  []Module
+	tables                   []string
 	readsPoint               map[string]bool // indexes points, of which there may be thousands
 	parentPaths              [][]string
 }

@@ -37,6 +37,8 @@ type Scope struct {
 	Points Points
 	// Topics answers for `topics.`. If it is nil, all are null.
 	Topics Topics
+	// Tables answers for `tables.`. If it is nil, all rows are null.
+	Tables Tables
 	// Pins replaces the chain steps that it names.
 	Pins map[string]value.Value
 	// Trace, if set, is told the value of each chain step.

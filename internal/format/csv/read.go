@@ -19,6 +19,8 @@ type decoder struct {
 	builders value.Scratch[codec.Builder]
 	source   strings.Reader
 	buffered bufio.Reader
+	// take, if set, gets each row in place of the list.
+	take func(row value.Value) error
 }
 
 // table is the reading of one payload.
@@ -164,6 +166,10 @@ func (t *table) row(cells []string) error {
 		case i < len(t.names):
 			t.unnamed++
 		}
+	}
+	if t.take != nil {
+		defer t.Reset()
+		return t.take(t.Object(0))
 	}
 	t.Items = append(t.Items, t.Object(0))
 	if t.Full() || t.unnamed > value.MaxItems {

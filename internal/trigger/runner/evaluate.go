@@ -123,6 +123,10 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 	}()
 	defer e.releaseMemory()
 	defer e.recoverInto(&err)
+	e.plan.Tables.Await(ctx, e.fail)
+	if ctx.Err() != nil {
+		return nil
+	}
 	e.start()
 	e.fail(nil)
 	nap := time.NewTimer(0)

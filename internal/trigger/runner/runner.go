@@ -25,6 +25,7 @@ import (
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/outbox"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/table"
 )
 
 // restartPause is the wait after the store could not be read.
@@ -59,6 +60,8 @@ type Plan struct {
 	Config *trigger.Config
 	// Logic needs neither Stream nor Run.
 	Logic trigger.LogicOptions
+	// Tables are those that the trigger reads. It evaluates nothing until each has rows.
+	Tables table.Set
 	// Name is the trigger's present name.
 	Name string
 	// Services has every service by its id, since calls may still wait for one that
@@ -250,7 +253,7 @@ func (r *Runner) newEvaluation(ctx context.Context, plan *Plan) (*evaluation, er
 	if plan.Config != nil {
 		services = plan.ids(plan.Config.Services()...)
 		options := plan.Logic
-		options.Stream, options.Run = r.Stream, newRun()
+		options.Stream, options.Run, options.Tables = r.Stream, newRun(), plan.Tables
 		logic := trigger.NewLogic(plan.Config, options)
 		if err := r.restore(ctx, logic); err != nil {
 			return nil, err

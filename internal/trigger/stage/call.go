@@ -88,7 +88,7 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 		}
 		r = chain.NewCaller([]string{p.service})
 	}
-	if len(r.services) == 0 {
+	if len(r.services) == 0 && chain.sends {
 		return
 	}
 	c, services, before := chain.prepare(f), r.services, f.Value
@@ -105,7 +105,7 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 	if null {
 		services = r.ignoringNull
 	}
-	if len(services) > 0 {
+	if !null || len(services) > 0 {
 		c.Unchanged = mapping == nil && !f.Reshaped
 		if r.acts && f.replay == nil {
 			c.Age = time.Duration(max(c.Time-f.Caused, 0))

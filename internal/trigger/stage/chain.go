@@ -36,6 +36,8 @@ type Options struct {
 	Services map[string]Service
 	// Points answers for `topics.` too, if it is an expression.Topics.
 	Points expression.Points
+	// Tables answers for `tables.`.
+	Tables expression.Tables
 	// Pins replaces the steps of expression chains that it names. The caller may change
 	// it between messages.
 	Pins map[string]value.Value
@@ -74,6 +76,8 @@ type Chain struct {
 	envs   []*Env
 	final  *Caller
 	frames []*Frame
+	// sends means that a stage calls services, so a message may end with no call.
+	sends bool
 
 	calls uint64
 	// call and scratch are reused from one call to the next.
@@ -93,7 +97,7 @@ func NewChain(stages []Checked, services []string, decimalComma bool, o Options)
 		caller := c.NewCaller(s.Traits.Services)
 		e := &Env{Chain: c, Checked: s, index: i, next: next, nullIgnored: next.nullIgnored && caller.refusingNull == nil}
 		e.reads = readsOf(slices.Concat(s.Traits.Programs, caller.placeholders)).and(next.reads)
-		e.readsLater = next.readsLater
+		e.readsLater, c.sends = next.readsLater, c.sends || len(s.Traits.Services) > 0
 		if s.Traits.Holds {
 			e.readsLater = next.reads
 		}
@@ -119,7 +123,7 @@ func (c *Chain) Stages() []*Env { return c.envs[:len(c.envs)-1] }
 func (c *Chain) NewFrame() *Frame {
 	f := &Frame{}
 	topics, _ := c.Points.(expression.Topics)
-	f.Scope = expression.Scope{DecimalComma: c.decimalComma, Points: c.Points, Topics: topics, Pins: c.Pins, Missing: &c.Missing}
+	f.Scope = expression.Scope{DecimalComma: c.decimalComma, Points: c.Points, Topics: topics, Tables: c.Tables, Pins: c.Pins, Missing: &c.Missing}
 	if c.Trace != nil {
 		f.Trace = func(step string, v value.Value, pinned bool) {
 			c.Trace(Step{Stage: f.Reached(), Name: step, Value: new(v.Clone()), Pinned: pinned})

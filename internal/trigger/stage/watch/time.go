@@ -19,6 +19,10 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 	if !c.timed {
 		return s.env.Now.Steady, true, nil
 	}
+	if o.empty() && f.Time == f.Arrival {
+		// With neither a state nor a time of its own, it must not make the key's readings late.
+		return w.latest, true, nil
+	}
 	at = f.Order(w.latest)
 	if w.latest != 0 && at < w.latest {
 		if !s.harmless(w, o, at) {
@@ -41,7 +45,7 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 // harmless reports whether a message that is out of order would have changed nothing.
 func (s *Stage) harmless(w *watched, o *observation, at int64) bool {
 	switch {
-	case o.state.IsNull() && !o.notRaised && !o.notCleared:
+	case o.empty():
 		return true
 	case len(w.next) > 0 && at >= w.began:
 		return !o.denies(w.next)

@@ -74,6 +74,8 @@ type observation struct {
 	notRaised, notCleared bool
 }
 
+func (o *observation) empty() bool { return o.state.IsNull() && !o.notRaised && !o.notCleared }
+
 // denies reports whether o ends a stretch of the state that is in stored form.
 func (o *observation) denies(stored []byte) bool {
 	if len(stored) == 0 {
@@ -133,12 +135,13 @@ func (s *Stage) Handle(f *stage.Frame) {
 	s.key = key.AppendKey(s.key[:0])
 	e := s.table.Get(s.key)
 	if e == nil {
-		if o.state.IsNull() && s.config.Silent == 0 {
+		if s.config.Silent == 0 && (o.empty() || o.state.IsNull() && !s.config.timed) {
 			s.env.Filter(f, "no change")
 			return
 		}
 		e = s.table.Add(string(s.key))
 		e.State.key = key.Append(nil)
+		s.heard.Set(e, &e.State.heard, s.env.Now.Listening)
 	}
 	at, inOrder, err := s.advance(e, f, &o)
 	if !inOrder {
