@@ -41,6 +41,16 @@ func TestChecksThatSpanElements(t *testing.T) {
 		"a connection named local":    {config: "broker: {}\nconnections: {local: {url: 'mqtt://h'}}", err: "embedded broker"},
 		"a name with a hyphen":        {config: "services: {my-log: {log: {}}}", err: "letters, digits and _"},
 
+		"two inputs":              {config: screen + "triggers: {t: {schedule: {every: 1m}, topic: a, service: s}}", err: "remove topic, or schedule"},
+		"an empty schedule":       {config: screen + "triggers: {t: {schedule: {}, service: s}}", err: "one of every and cron"},
+		"a webhook with no token": {config: screen + "triggers: {t: {webhook: {path: /a}, service: s}}", err: "token is missing"},
+		"a URL as a webhook path": {config: screen + "triggers: {t: {webhook: {path: 'http://h/a', token: x}, service: s}}", err: "not a plain path"},
+		"webhooks in clear":       {config: "webhooks: {listen: ':8490'}", err: "behind_proxy"},
+		"one webhook path twice": {
+			config: screen + "triggers: {t: {webhook: {path: /a, token: x}, service: s}, u: {webhook: {path: /a, token: y}, service: s}}",
+			err:    "another trigger takes /a",
+		},
+
 		"no kind":               {config: "services: {s: {timeout: 1s}}", err: "one of file, log, http"},
 		"two kinds":             {config: "services: {s: {log: {}, file: {path: x}}}", err: "already file"},
 		"one file twice":        {config: "services: {s: {file: {path: x}}, r: {file: {path: ./x}}}", err: "same file"},

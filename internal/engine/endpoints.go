@@ -55,7 +55,10 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 		name, c := entry.Name, &cfg.Connections[i].Value
 		id := next.identities.id(config.Connections, name)
 		p := &endpointElement{config: c}
-		options := connection.Options{Name: name, MessageLimit: int(cfg.Limits.Message), Logger: e.logger, Contested: cfg.Cluster != nil, Edition: e.store.Edition()}
+		options := connection.Options{
+			Name: name, Memory: &e.memory.Network, MessageLimit: int(cfg.Limits.Message), Logger: e.logger,
+			Contested: cfg.Cluster != nil, Edition: e.store.Edition(),
+		}
 		var err error
 		if options.ClientID, err = e.clientID(ctx, id); err != nil {
 			return fmt.Errorf("connection %s: %w", name, err)

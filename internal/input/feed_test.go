@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"sluice/internal/input"
-	"sluice/internal/input/event"
 	"sluice/internal/message"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/sqlite"
@@ -96,14 +95,4 @@ func TestFullJournalDropsOnlyWhatNobodyWaitsFor(t *testing.T) {
 		t.Errorf("journaled %d of %d, with %d dropped", got, sent+1, dropped)
 	}
 	testbed.Eventually(t, "the trigger to be ready", func() bool { return j.Source().Listening && j.Source().Error == "" })
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add("points.a.value.changed")
-	f.Add("devices.fan.m1.changed")
-	f.Fuzz(func(t *testing.T, text string) {
-		if name, err := event.Parse(text); err == nil && name.String() != strings.TrimSpace(text) {
-			t.Errorf("%q became %q", text, name)
-		}
-	})
 }

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 
+	"sluice/internal/memory"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/storage/journal"
@@ -34,6 +35,8 @@ type Options struct {
 	ClientID string
 	// MessageLimit is limits.message, or 0 for none.
 	MessageLimit int
+	// Memory is where large messages reserve their memory. With nil there is no limit.
+	Memory *memory.Pool
 	// Log keeps the QoS 2 state of publishing. Without one, that state lasts only
 	// as long as the process.
 	Log log.Log
@@ -155,6 +158,7 @@ func (c *Connection) newSession(clientID string, clean bool) *session {
 	s := &session{
 		dialer:    dialer{config: c.config, clientID: clientID, clean: clean, payloadLimit: c.options.MessageLimit},
 		logger:    c.logger(clientID),
+		pool:      c.options.Memory,
 		onChange:  func(bool) {},
 		contested: c.options.Contested,
 		problem:   errStarting,
@@ -291,7 +295,7 @@ func (c *Connection) retire(s *session) {
 func (c *Connection) Forget(ctx context.Context, sub journal.Subscription) error {
 	c.changing.Lock()
 	c.apply(slices.DeleteFunc(slices.Clone(c.subs), func(other journal.Subscription) bool { return other.Trigger == sub.Trigger }))
-	var stored memory
+	var stored sessionRecord
 	if sub.Journal != nil {
 		stored = recall(sub.Journal.Session())
 	}
@@ -314,7 +318,7 @@ func (c *Connection) Forget(ctx context.Context, sub journal.Subscription) error
 	return sub.Journal.Append(ctx, &message.Batch{})
 }
 
-func (s *session) forget(ctx context.Context, m *memory) error {
+func (s *session) forget(ctx context.Context, m *sessionRecord) error {
 	s.mu.Lock()
 	s.leave(m)
 	s.refresh()

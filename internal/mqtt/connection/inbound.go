@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/internal/memory"
 	"sluice/internal/mqtt"
 	"sluice/internal/sleep"
 )
@@ -33,6 +34,10 @@ type inbound struct {
 	replies []byte
 	// size is the bytes of the filling batches.
 	size int
+	// reading is the memory of the packet that the reader has, and reserved that of the
+	// filling batches.
+	reading  memory.Reservation
+	reserved reservations
 	// committing is set from taking the batches until their replies have left.
 	committing bool
 	// work wakes the committer, and drained the reader once the batches are taken.
@@ -78,6 +83,7 @@ func newInbound(s *session, l *link) *inbound {
 // read runs until the link fails.
 func (in *inbound) read() error {
 	frames := &in.link.frames
+	frames.Large = in.readLarge
 	for {
 		f, err := frames.Next()
 		in.s.mu.Lock()
@@ -87,13 +93,16 @@ func (in *inbound) read() error {
 			}
 			f, err = frames.Next()
 		}
+		in.reserved.take(&in.reading)
+		large := len(in.reserved) > 0
+		in.publish = mqtt.Publish{} // It would keep a large packet in memory.
 		pending := in.size + len(in.replies)
 		in.s.out.nudge()
 		in.s.mu.Unlock()
 		if err != nil {
 			return err
 		}
-		if pending > 0 {
+		if pending > 0 || large {
 			sleep.Wake(in.work)
 		}
 		if pending >= batchLimit {
@@ -117,6 +126,9 @@ func (in *inbound) awaitCommit() {
 			return
 		}
 		in.s.mu.Lock()
+		if in.s.full() {
+			in.reserved.release()
+		}
 		in.skipping = in.skipping || in.s.out.waiting() && in.s.full()
 		free := len(in.replies) < batchLimit && (in.skipping || in.size+len(in.replies) < batchLimit)
 		in.s.mu.Unlock()
@@ -276,7 +288,7 @@ func (in *inbound) claimUnmatched(m *member) (c claim) {
 }
 
 // commitAll commits whatever is waiting until finish closes, and then once more.
-// After an error the members' memory is ahead of their journals for good, so
+// After an error the members' session records are ahead of their journals for good, so
 // nothing further may be committed on this link.
 func (in *inbound) commitAll(ctx context.Context, finish <-chan struct{}) error {
 	for {
@@ -310,7 +322,12 @@ func (in *inbound) commit(ctx context.Context) error {
 		}
 	}
 	in.sending, in.replies = in.replies, reuse(in.sending)
-	in.size, in.committing = 0, true
+	reserved := in.reserved
+	defer reserved.release()
+	if len(reserved) > 0 && s.full() {
+		reserved.release()
+	}
+	in.size, in.committing, in.reserved = 0, true, nil
 	s.mu.Unlock()
 	sleep.Wake(in.drained)
 

@@ -25,12 +25,12 @@ type member struct {
 	sub journal.Subscription
 	to  receiver
 
-	// memory runs ahead of the journal by what is not yet committed, so it is
+	// sessionRecord runs ahead of the journal by what is not yet committed, so it is
 	// read from there again for each link.
-	memory
+	sessionRecord
 	// The reader adds to filling while the committer writes sealed.
 	filling, sealed message.Batch
-	// touched means that memory or filling may hold something to commit.
+	// touched means that sessionRecord or filling may hold something to commit.
 	touched bool
 	// fresh forces a link's first commit, even of nothing. If another node has the
 	// journal by now, that is how this one learns of it, before it replies.
@@ -43,8 +43,8 @@ type member struct {
 	heard bool
 }
 
-// memory is what a trigger's journal keeps about its session, in every record.
-type memory struct {
+// sessionRecord is what a trigger's journal keeps about its session, in every record.
+type sessionRecord struct {
 	// clientID and broker name the session. They are empty before the first.
 	clientID, broker string
 	// clean means that it ended with its link, and so cannot have been lost.
@@ -58,10 +58,10 @@ type memory struct {
 	stale []string
 }
 
-const memoryFormat = 1
+const recordFormat = 1
 
-func (m *memory) append(dst []byte) []byte {
-	dst = append(dst, memoryFormat, flags(false, m.clean))
+func (m *sessionRecord) append(dst []byte) []byte {
+	dst = append(dst, recordFormat, flags(false, m.clean))
 	dst = wire.AppendString(wire.AppendString(dst, m.clientID), m.broker)
 	dst = appendRoutes(m.taken.ids.Append(wire.AppendUint(dst, m.lost)), m.routes)
 	dst = wire.AppendUint(dst, uint64(len(m.former)))
@@ -77,10 +77,10 @@ func (m *memory) append(dst []byte) []byte {
 
 // recall reads what append wrote. Anything else was left by another kind of
 // source, before the trigger was edited, and says nothing of this session.
-func recall(stored []byte) (m memory) {
+func recall(stored []byte) (m sessionRecord) {
 	r := wire.NewReader(stored)
-	if r.Byte() != memoryFormat {
-		return memory{}
+	if r.Byte() != recordFormat {
+		return sessionRecord{}
 	}
 	set := r.Byte()
 	m.clean = set&2 != 0
@@ -99,7 +99,7 @@ func recall(stored []byte) (m memory) {
 		m.taken.doubtAll()
 	}
 	if r.Err() != nil {
-		return memory{}
+		return sessionRecord{}
 	}
 	return m
 }
@@ -144,7 +144,7 @@ func readRoutes(r *wire.Reader) []route {
 }
 
 // subscriptions lists all that the broker may hold for the trigger.
-func (m *memory) subscriptions() []string {
+func (m *sessionRecord) subscriptions() []string {
 	all := slices.Clone(m.stale)
 	for _, r := range m.routes {
 		all = include(all, r.via)

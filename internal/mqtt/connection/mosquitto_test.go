@@ -133,7 +133,7 @@ func TestRetained(t *testing.T) {
 		}{{"new", "", 1}, {"new", "clean_session: true", 1}, {"new", "single_session: true", 1}, {"always", "", 5}, {"ignore", "", 0}} {
 			t.Run(row.retained+" "+row.more, func(t *testing.T) {
 				b, m := newBed(t), testbed.StartMosquitto(t)
-				m.Pub("-t", "a/old", "-q", "1", "-r", "-m", "old")
+				m.Pub("-t", "a/old", "-q", "2", "-r", "-m", "old")
 				feed, cut := b.feeder(m), newCutter(t, m.Addr, 0)
 				var hot journal.Subscription
 				stop := func() {}

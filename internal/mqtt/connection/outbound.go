@@ -339,6 +339,9 @@ func (o *outbound) attach(l *link) {
 // It returns the fault of a publication that is to blame for the link's end.
 func (o *outbound) detach(why, problem error) (fault error) {
 	fault = o.blame(why, problem)
+	if provoked(why) {
+		o.releaseUnanswered()
+	}
 	for _, r := range o.orders {
 		o.keepUnreported(r)
 		sleep.Wake(r.ended)
@@ -352,6 +355,6 @@ func (o *outbound) detach(why, problem error) (fault error) {
 	}
 	o.link, o.orders, o.resends, o.releases, o.afterSend = nil, nil, nil, nil, nil
 	o.inFlight, o.inFlight2, o.published = 0, 0, false
-	o.unknownIDs = unknownIDs{possible: o.unknownIDs.possible, freed: o.unknownIDs.freed}
+	o.unknownIDs.wanted, o.unknownIDs.asked = false, mqtt.IDSet{}
 	return fault
 }

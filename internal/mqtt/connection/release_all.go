@@ -9,6 +9,9 @@ import (
 // broker may drop what it has to send beyond about a thousand packets.
 const releaseRound = 512
 
+// unansweredLimit is the count of unknownIDs.unanswered at which releasing is given up.
+const unansweredLimit = 3
+
 // unknownIDs frees the QoS 2 packet ids that the broker holds and the publish state does not
 // know of, as after the store was lost or restored. The broker would take new
 // publications under them for repeats (MQTT-4.3.3-10), and counts them toward its
@@ -23,6 +26,10 @@ type unknownIDs struct {
 	// The ids up to freed are done, and asked has those of the present round.
 	freed int
 	asked mqtt.IDSet
+	// unanswered counts the hang-ups and ping intervals during a round. It matters only
+	// until answers is set by the first PUBCOMP.
+	unanswered int
+	answers    bool
 }
 
 // mustWait reports whether QoS 2 must wait.
@@ -53,10 +60,27 @@ func (o *outbound) unknownIDFreed(id uint16) bool {
 	if !o.unknownIDs.asked.Remove(id) {
 		return false
 	}
+	o.unknownIDs.answers = true
 	if o.unknownIDs.asked.Len() == 0 {
 		o.endRound()
 	}
 	return true
+}
+
+// releaseUnanswered gives up on a broker that hangs up on a PUBREL or ignores it.
+// Such a broker has no QoS 2, as RabbitMQ has none, and so holds no ids. MQTT 5
+// would have announced that.
+func (o *outbound) releaseUnanswered() {
+	s := &o.unknownIDs
+	if s.answers || s.asked.Len() == 0 || o.link.version == mqtt.V5 {
+		return
+	}
+	s.unanswered++
+	if s.unanswered == unansweredLimit {
+		*s = unknownIDs{}
+		o.lowersQoS2()
+		sleep.Wake(o.wake)
+	}
 }
 
 func (o *outbound) endRound() {

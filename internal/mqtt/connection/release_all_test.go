@@ -106,3 +106,24 @@ func TestFlightsStayWithAClientIDThatNodesShare(t *testing.T) {
 	}
 	v.hangUp()
 }
+
+func TestABrokerWithoutQoS2IsNotAskedToReleaseIDsForEver(t *testing.T) {
+	b, p := newBed(t), newPeer(t)
+	c, _ := b.run(p.url+"\nversion: 3.1.1", Options{Publishes: true})
+	pubs := calls("a", 2, "x")
+	for range unansweredLimit {
+		v := p.welcome(true)
+		b.up(c)
+		report := b.publishing(c, pubs)
+		v.expect(mqtt.PUBREL)
+		v.hangUp()
+		testbed.Receive(t, "Publish", report)
+	}
+	v := p.welcome(true)
+	b.up(c)
+	report := b.publishing(c, pubs)
+	v.send(ack(mqtt.PUBACK, v.publication("x").ID))
+	delivered(t, testbed.Receive(t, "Publish", report), 1)
+	says(t, c.Status().Notice, "may arrive twice")
+	v.hangUp()
+}

@@ -38,7 +38,7 @@ func TestEachTriggerTakesOneCopy(t *testing.T) {
 			for i := range m.routes {
 				m.routes[i].held, requests[m.routes[i].request] = true, true
 			}
-			m.memory = recall(m.append(nil))
+			m.sessionRecord = recall(m.append(nil))
 		}
 		for _, topic := range rapid.SliceOfN(path("a", "b", "c"), 10, 10).Draw(t, "topics") {
 			for _, m := range members {
@@ -57,7 +57,7 @@ func TestEachTriggerTakesOneCopy(t *testing.T) {
 }
 
 func FuzzRecall(f *testing.F) {
-	m := memory{clientID: "edge", routes: []route{newRoute("a/b", request{via: "a/+", id: 9})}, stale: []string{"c"}}
+	m := sessionRecord{clientID: "edge", routes: []route{newRoute("a/b", request{via: "a/+", id: 9})}, stale: []string{"c"}}
 	m.taken.ids.Add(7)
 	f.Add(m.append(nil))
 	f.Fuzz(func(t *testing.T, stored []byte) {

@@ -145,6 +145,7 @@ func (s *session) detach(in *inbound, why error, brief bool) (expected bool, err
 	}
 	s.in, s.problem = nil, explainLoss(why, in.link.address, s.clientID, end)
 	s.silence = in.silence
+	in.reserved.release()
 	if fault := s.out.detach(why, s.problem); fault != nil {
 		s.problem, expected = errors.New(fault.Error()), true // To all others it is an outage.
 	}
@@ -222,6 +223,7 @@ func (in *inbound) tick(interval time.Duration, held bool) error {
 	if held || s.full() {
 		return nil
 	}
+	s.out.releaseUnanswered()
 	for id, f := range s.out.window.All() {
 		if !f.Value.sent && f.Value.lasts() {
 			continue

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"sluice/internal/memory"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/sleep"
@@ -30,6 +31,7 @@ const (
 type session struct {
 	dialer
 	logger *slog.Logger
+	pool   *memory.Pool
 	// several is set if triggers share the session, even while there is just one.
 	several  bool
 	onChange func(up bool)
@@ -141,7 +143,7 @@ func (s *session) beforeConnect(ctx context.Context) (undo func() error, err err
 	s.mu.Lock()
 	members := slices.Clone(s.members)
 	for _, m := range members {
-		m.memory = recall(m.to.Session())
+		m.sessionRecord = recall(m.to.Session())
 	}
 	s.out.dirty = s.out.dirty || s.contested
 	s.mu.Unlock()
@@ -325,20 +327,20 @@ func (s *session) setMembers(subs []journal.Subscription) {
 			before = slices.Delete(before, at, at+1)
 			continue
 		}
-		s.members[i] = &member{sub: sub, to: sub.Journal, memory: recall(sub.Journal.Session())}
+		s.members[i] = &member{sub: sub, to: sub.Journal, sessionRecord: recall(sub.Journal.Session())}
 		if s.in != nil {
 			s.in.admit(s.members[i], true)
 		}
 	}
 	for _, m := range before {
-		s.leave(&m.memory)
+		s.leave(&m.sessionRecord)
 		m.to.SetSource(journal.Source{SessionsLost: m.lost})
 	}
 	s.refresh()
 }
 
 // leave has the session end the subscriptions of a trigger that is gone.
-func (s *session) leave(m *memory) {
+func (s *session) leave(m *sessionRecord) {
 	if m.clientID == s.clientID {
 		for _, via := range m.subscriptions() {
 			s.leaving = include(s.leaving, via)

@@ -10,7 +10,7 @@ import (
 	"sluice/internal/sleep"
 )
 
-// admit brings a member's memory into line with what the CONNACK said. A member
+// admit brings a member's session record into line with what the CONNACK said. A member
 // that comes late has missed that, and cannot trust what it remembers.
 func (in *inbound) admit(m *member, late bool) {
 	s, l := in.s, in.link
@@ -20,7 +20,7 @@ func (in *inbound) admit(m *member, late bool) {
 			s.logger.Warn("the trigger's client id has changed; the broker keeps the old session and its messages until that expires",
 				"trigger", m.sub.Label(), "old", m.clientID)
 		}
-		m.memory = memory{lost: m.lost}
+		m.sessionRecord = sessionRecord{lost: m.lost}
 	}
 	known := slices.ContainsFunc(s.config.addresses, func(a address) bool { return a.hostPort() == m.broker })
 	if !known && m.broker != "" && !m.clean && !l.connack.SessionPresent {
@@ -37,7 +37,7 @@ func (in *inbound) admit(m *member, late bool) {
 		m.resubscribe()
 	case !l.connack.SessionPresent:
 		kept := known && !m.clean
-		if m.memory = (memory{lost: m.lost}); kept {
+		if m.sessionRecord = (sessionRecord{lost: m.lost}); kept {
 			m.lost++
 			s.logger.Warn("the broker has lost the session, so messages published meanwhile are missing; turn on its persistence",
 				"trigger", m.sub.Label())
