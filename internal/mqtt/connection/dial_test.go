@@ -56,7 +56,7 @@ func TestConfigMistakes(t *testing.T) {
 		"{url: 'mqtt://host', tls: {}}":                "not encrypted",
 		"{url: 'mqtt://host', password: hunter2}":      "add username",
 		"{url: 'mqtt://h', username: a, password: b, password_file: c}": "keep one",
-		`{url: 'mqtt://host', client_id: "a\x01"}`:                      "U+0001",
+		"url: mqtt://host\nclient_id: |\n  a\n":                         "U+000A",
 	} {
 		if _, err := check(t.TempDir(), yaml); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", yaml, err, want)
