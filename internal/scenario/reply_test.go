@@ -18,12 +18,14 @@ services:
   erp: {http: {url: "http://127.0.0.1:1/"}}
   stream: {kafka: {brokers: ["127.0.0.1:1"], topic: "{{ text }}"}}
   screen: {log: {}}
+  same: {mqtt: {}}
   next: {mqtt: {topic: "hop/{{ text }}"}}
 triggers:
   orders: {topic: orders, decode: json, service: erp}
   records: {topic: records, service: stream}
   first: {topic: first, service: next}
   second: {topic: hop/+, map: "[topic, text]", service: screen}
+  forward: {on: points.a.changed, service: same}
   lots: {on: services.erp.replied, map: "[value.call.n, value.reply]", service: screen}
   pager: {on: triggers.*.dead, map: "[value.name, value.service]", service: screen}
   all: {on: [points.*.changed, points.a.changed, devices.*.m1.changed], map: value.name, service: screen}

@@ -28,7 +28,9 @@ func (*Events) Traits() input.Traits { return input.Traits{Format: "json"} }
 func (e *Events) Route() input.Route { return input.Route{Input: Input, Filters: e.On, QoS: 1} }
 
 // Takes implements input.Kind.
-func (e *Events) Takes(_ string, m *message.Message) bool { return Hears(e.On, m.Topic) }
+func (e *Events) Takes(connection string, m *message.Message) bool {
+	return connection == "" && Hears(e.On, m.Topic)
+}
 
 // Sample implements input.Kind.
 func (e *Events) Sample(time.Time) message.Message {
