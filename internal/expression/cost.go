@@ -17,7 +17,7 @@ const (
 	stepsPerItem        = 4
 	bytesPerStep        = 4
 	stepsPerPayloadByte = 8
-	// maxDepth leaves room to wrap the deepest payload.
+	// maxDepth lets an expression put the deepest payload inside lists and objects of its own.
 	maxDepth = 2 * value.MaxDepth
 )
 

@@ -12,7 +12,8 @@ import (
 // The hints in this file are for what people write by habit from other tools.
 
 // dottedPath is a variable and its fields, whatever characters their names have.
-var dottedPath = regexp.MustCompile(`\b(value|parent|message|props|points|devices|topics|tables|state)((?:\.[\pL\d_@#$][\pL\d_@#$°]*(?:[-:][\pL\d_]+)*)+)`)
+var dottedPath = regexp.MustCompile(`\b(value|parent|message|props|points|devices|topics|tables|state)` +
+	`((?:\.[\pL\d_@#$][\pL\d_@#$°]*(?:[-:][\pL\d_]+)*)+)`)
 
 // bracketed writes a path around an offset in text as it can be read, such as
 // value["DS18B20-1"].Temperature. It is empty if no path there needs brackets.
@@ -59,11 +60,13 @@ func (c *compiler) checkHyphen(n *ast.BinaryNode, failed bool) {
 
 // ownTemplate is a placeholder that reads one of Sluice's variables. Other braces
 // may be meant for the receiver, as Home Assistant's are.
-var ownTemplate = regexp.MustCompile(`\{\{\s*(?:(?:points|devices|topics|tables|value|message)\.\w+[^(\w]|levels\[|(?:topic|key)\s*\}\})`)
+var ownTemplate = regexp.MustCompile(`\{\{\s*` +
+	`(?:(?:points|devices|topics|tables|value|message)\.\w+[^(\w]|levels\[|(?:topic|key)\s*\}\})`)
 
 // checkString warns of a template inside a string, where nothing fills it in.
 func (c *compiler) checkString(n *ast.StringNode) {
 	if ownTemplate.MatchString(n.Value) {
-		c.k.Warnf(c.position(n.Location().From), `{{ }} is not filled in inside an expression's string; join the parts, as in "is " + string(value.t)`)
+		c.k.Warnf(c.position(n.Location().From),
+			`{{ }} is not filled in inside an expression's string; join the parts, as in "is " + string(value.t)`)
 	}
 }

@@ -36,7 +36,7 @@ func compressed(payload []byte) error {
 
 // inflater decompresses payloads of one kind of compression, and reuses its memory.
 type inflater struct {
-	small  bytes.Buffer
+	output bytes.Buffer
 	source bytes.Reader
 	gzip   gzip.Reader
 	zlib   io.ReadCloser
@@ -46,19 +46,20 @@ type inflater struct {
 // inflate gives at most limit bytes, which hold until it is next called.
 func (f *inflater) inflate(name string, payload []byte, limit int) ([]byte, error) {
 	f.source.Reset(payload)
-	f.small.Reset()
+	f.output.Reset()
 	reader, err := f.open(name, limit)
 	if err == nil {
-		_, err = f.small.ReadFrom(io.LimitReader(reader, int64(limit)+1))
+		_, err = f.output.ReadFrom(io.LimitReader(reader, int64(limit)+1))
 	}
-	out, rest := f.small.Bytes(), f.source.Len()
+	out, rest := f.output.Bytes(), f.source.Len()
 	f.source.Reset(nil)
 	if len(out) > value.LargePayload {
-		f.small, f.zstd = bytes.Buffer{}, nil
+		f.output, f.zstd = bytes.Buffer{}, nil
 	}
 	switch actual := compressionOf(payload); {
 	case len(out) > limit || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded):
-		return nil, fmt.Errorf("the payload is larger than limits.message (%d bytes) when decompressed; raise the limit, or send less", limit)
+		return nil, fmt.Errorf("the payload is larger than limits.message (%d bytes) when decompressed; "+
+			"raise the limit, or send less", limit)
 	case err == nil && rest > 0:
 		return nil, fmt.Errorf("the payload has %d more bytes after its %s data; check the sender and compression", rest, name)
 	case err == nil:
@@ -83,7 +84,8 @@ func (f *inflater) open(name string, limit int) (_ io.Reader, err error) {
 		return f.zlib, f.zlib.(zlib.Resetter).Reset(&f.source, nil)
 	case f.zstd == nil:
 		// RFC 8878 asks every decoder to take a window of 8 MiB. With a concurrency of 1 no goroutine starts.
-		f.zstd, err = zstd.NewReader(&f.source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(max(limit, 8<<20))))
+		memory := zstd.WithDecoderMaxMemory(uint64(max(limit, 8<<20)))
+		f.zstd, err = zstd.NewReader(&f.source, zstd.WithDecoderConcurrency(1), memory)
 		return f.zstd, err
 	}
 	return f.zstd, f.zstd.Reset(&f.source)

@@ -158,6 +158,14 @@ func (d *Decoder) convert(payload []byte) (_ []byte, err error) {
 	return *text, err
 }
 
+// Text gives a payload that has been decoded before as UTF-8, in memory of its own.
+func (d *Decoding) Text(payload []byte) ([]byte, error) {
+	if len(payload) == 0 {
+		return nil, nil
+	}
+	return (&Decoder{settings: d}).convert(payload)
+}
+
 // explain names the setting that is missing, if the payload shows which it is.
 func (d *Decoder) explain(payload []byte, err error) error {
 	if missing := compressed(payload); missing != nil && d.settings.Compression == "" {

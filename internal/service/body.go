@@ -29,7 +29,8 @@ type Body struct {
 func (b *Body) EncodeWith(k *setting.Checker, e *format.Encoding) {
 	b.encoding = e
 	if e.Encode.Traits().Typed {
-		b.typed = expression.CompileText(`encode(value, "cbor")`, e.Element.At("encode"), expression.Options{Vars: expression.ServiceVars}, k)
+		o := expression.Options{Vars: expression.ServiceVars}
+		b.typed = expression.CompileText(`encode(value, "cbor")`, e.Element.At("encode"), o, k)
 	}
 }
 

@@ -53,18 +53,18 @@ type Checker struct {
 	// MessageLimit is limits.message, at which decompression stops.
 	MessageLimit int
 
-	dir      string
-	files    []string // those that ReadFile was asked for
-	names    map[string][]string
-	declared map[[2]string]bool
-	errors   Problems
-	warnings Problems
-	settled  map[Pos]bool // values that could not be read
-	secrets  []string
-	paths    []string
-	escaped  map[string]*Node            // by their text, the scalars to which an escape gave a control character
-	unread   map[string][]unreadTemplate // by their text
-	shapes   map[reflect.Type]shape
+	dir        string
+	files      []string // those that ReadFile was asked for
+	names      map[string][]string
+	declared   map[[2]string]bool
+	errors     Problems
+	warnings   Problems
+	unreadable map[Pos]bool // values that could not be read
+	secrets    []string
+	paths      []string
+	escaped    map[string]*Node            // by their text, the scalars to which an escape gave a control character
+	unread     map[string][]unreadTemplate // by their text
+	shapes     map[reflect.Type]shape
 	// What the files so far have used of maxMarks and maxGrowth.
 	marks, growth int
 }
@@ -77,7 +77,7 @@ func NewChecker(dir string) *Checker {
 		dir:          dir,
 		names:        map[string][]string{},
 		declared:     map[[2]string]bool{},
-		settled:      map[Pos]bool{},
+		unreadable:   map[Pos]bool{},
 		escaped:      map[string]*Node{},
 		unread:       map[string][]unreadTemplate{},
 		shapes:       map[reflect.Type]shape{},
@@ -98,7 +98,7 @@ func (k *Checker) Warnf(pos Pos, format string, args ...any) {
 
 func (k *Checker) report(list *Problems, p Problem) {
 	switch {
-	case k.settled[p.Pos] || len(*list) > maxProblems || slices.Contains(*list, p):
+	case k.unreadable[p.Pos] || len(*list) > maxProblems || slices.Contains(*list, p):
 	case len(*list) == maxProblems:
 		p.Message = fmt.Sprintf("more than %d problems; mend these to see the rest", maxProblems)
 		fallthrough
@@ -112,7 +112,7 @@ func (k *Checker) report(list *Problems, p Problem) {
 func (k *Checker) refuse(n *Node, format string, args ...any) {
 	k.Errorf(n.Pos, format, args...)
 	if n.Pos.Line > 0 {
-		k.settled[n.Pos] = true
+		k.unreadable[n.Pos] = true
 	}
 }
 

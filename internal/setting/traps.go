@@ -85,7 +85,7 @@ func (s *source) cutOut(line int, e *yaml.LoadError) bool {
 	}
 	s.k.Errorf(pos, "%s", trap)
 	s.lines[line-1] = lead + "~"
-	s.skipped[pos], s.k.settled[pos] = true, true
+	s.skipped[pos], s.k.unreadable[pos] = true, true
 	return true
 }
 
@@ -141,12 +141,12 @@ func (t *tree) checkCut(n *Node, rest string, flow bool) {
 	next := strings.TrimLeft(rest, " \t")
 	switch {
 	case curlyQuoted.MatchString(n.Text):
-		t.spoil(n, `YAML takes curly quotes as part of the value; use straight ones, " or '`)
+		t.invalidate(n, `YAML takes curly quotes as part of the value; use straight ones, " or '`)
 	case flow && strings.HasPrefix(next, ",") && unclosed(n.Text):
-		t.spoil(n, commaCut)
+		t.invalidate(n, commaCut)
 	case !strings.HasPrefix(next, "#"):
 	case unclosed(n.Text) && !unclosed(n.Text+rest):
-		t.spoil(n, "YAML reads the # in this value as the start of a comment"+quoteIt)
+		t.invalidate(n, "YAML reads the # in this value as the start of a comment"+quoteIt)
 	case len(next) > 1 && next[1] != ' ' && len(rest)-len(next) == 1:
 		n.hashFollows = true
 	}
@@ -178,24 +178,24 @@ func (t *tree) checkLeftOut(n *Node) {
 		return
 	}
 	if at := loneHash.FindStringIndex(line); at != nil && utf8.RuneCountInString(line[:at[0]]) <= n.Pos.Col {
-		t.spoil(n, hashCut)
+		t.invalidate(n, hashCut)
 	}
 }
 
-// strayKey reports a key with no colon inside {…}: usually the rest of the
+// keyWithoutColon reports a key with no colon inside {…}: usually the rest of the
 // value before it.
-func (t *tree) strayKey(mapping *Node, pos Pos) {
+func (t *tree) keyWithoutColon(mapping *Node, pos Pos) {
 	if len(mapping.Fields) == 0 {
 		t.k.Errorf(pos, "this key has no value; write {key: value}, or put the braces in quotes if they are text")
 		mapping.broken = true
 		return
 	}
-	t.spoil(mapping.Fields[len(mapping.Fields)-1].Value, commaCut)
+	t.invalidate(mapping.Fields[len(mapping.Fields)-1].Value, commaCut)
 }
 
-// spoil reports a value that is not what the user wrote, and empties it so that
+// invalidate reports a value that is not what the user wrote, and empties it so that
 // nothing reads the remains.
-func (t *tree) spoil(n *Node, problem string) {
+func (t *tree) invalidate(n *Node, problem string) {
 	t.k.refuse(n, "%s", problem)
 	*n = Node{Pos: n.Pos, broken: true}
 }

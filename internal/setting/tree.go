@@ -50,15 +50,15 @@ func (t *tree) content(y *yaml.Node, flow bool) *Node {
 	case t.overgrown:
 	case t.depth > maxDepth:
 		t.overgrown = true
-		t.spoil(n, tooDeep)
+		t.invalidate(n, tooDeep)
 	case t.skipped[n.Pos]:
 		n.broken = true
 	case tagged && y.Tag != "!!str", !tagged && !leftOut(y) && strings.HasPrefix(written, "!"):
-		t.spoil(n, tagTrap)
+		t.invalidate(n, tagTrap)
 	case y.Kind == yaml.AliasNode:
 		return t.alias(n, y.Alias)
 	case y.Kind == yaml.MappingNode && strings.HasPrefix(written, "{{"):
-		t.spoil(n, templateTrap)
+		t.invalidate(n, templateTrap)
 	case y.Kind == yaml.MappingNode:
 		t.mapping(n, y.Content, flow)
 	case y.Kind == yaml.SequenceNode:
@@ -108,11 +108,11 @@ func (t *tree) mapping(n *Node, entries []*yaml.Node, flow bool) {
 		case key.Kind != yaml.ScalarNode || key.Anchor != "" || key.Style&yaml.TaggedStyle != 0:
 			t.k.Errorf(pos, "a key must be plain text; put it in quotes")
 		case flow && leftOut(value) && !t.colonFollows(pos, key):
-			t.strayKey(n, pos)
+			t.keyWithoutColon(n, pos)
 		case key.Style == 0 && key.Value == "<<":
 			merged = append(merged, t.node(value, flow))
 		case key.Style == 0 && strings.Contains(key.Value, " ? "):
-			t.spoil(n, colonCut)
+			t.invalidate(n, colonCut)
 			return
 		case twice:
 			t.k.Errorf(pos, "%q is already on line %d; keep one of them", key.Value, first.Line)
@@ -154,11 +154,11 @@ func (t *tree) merge(n, from *Node, seen map[string]Pos) {
 	}
 }
 
-// alias gives the node that an alias stands for, or else spoils n.
+// alias gives the node that an alias stands for, or else invalidates n.
 func (t *tree) alias(n *Node, of *yaml.Node) *Node {
 	switch target, known := t.anchors[of]; {
 	case !known:
-		t.spoil(n, aliasTrap)
+		t.invalidate(n, aliasTrap)
 	case t.k.growth+target.size > maxGrowth || t.depth+target.height > maxDepth:
 		t.overgrown = true
 		t.k.refuse(n, "aliases grow the config by more than %s, or nest it more than %d deep; use fewer of them", Size(maxGrowth), maxDepth)

@@ -44,6 +44,6 @@ func (k *Checker) substitute(n *Node) {
 		k.Errorf(n.Pos, "${ starts no variable here; write ${NAME} or ${NAME:-default}, or $${ for the characters themselves")
 	}
 	if malformed || len(unset) > 0 {
-		n.broken, k.settled[n.Pos] = true, true
+		n.broken, k.unreadable[n.Pos] = true, true
 	}
 }

@@ -187,7 +187,7 @@ func (s *scanner) object(i, depth int) (Value, int) {
 		case ',':
 			i = skipSpace(data, i+1)
 		case '}':
-			return Object(settle(&s.openFields, first, &s.fields, depth)), i + 1
+			return Object(closeMembers(&s.openFields, first, &s.fields, depth)), i + 1
 		default:
 			return s.expected(i, "a comma or }")
 		}
@@ -212,16 +212,16 @@ func (s *scanner) list(i, depth int) (Value, int) {
 		case ',':
 			i++
 		case ']':
-			return List(settle(&s.openItems, first, &s.items, depth)), i + 1
+			return List(closeMembers(&s.openItems, first, &s.items, depth)), i + 1
 		default:
 			return s.expected(i, "a comma or ]")
 		}
 	}
 }
 
-// settle moves the members from first on out of open and into closed. Those of
+// closeMembers moves the members from first on out of open and into closed. Those of
 // the outermost value stay, since nothing comes after them.
-func settle[T any](open *[]T, first int, closed *[]T, depth int) []T {
+func closeMembers[T any](open *[]T, first int, closed *[]T, depth int) []T {
 	members := (*open)[first:]
 	if depth == 1 {
 		return members

@@ -21,6 +21,15 @@ func Text(payload []byte) (string, error) {
 	return value.TrimText(value.Bytes(payload).Str()), nil
 }
 
+// WithLineFeeds gives line feeds to text whose lines all end in a carriage return,
+// as those of serial devices may.
+func WithLineFeeds(text string) string {
+	if strings.Contains(text, "\n") {
+		return text
+	}
+	return strings.ReplaceAll(text, "\r", "\n")
+}
+
 // KeyName writes a key of a binary format's map as text. A list or a map is
 // named by its kind alone: as JSON, keys inside keys would double their
 // backslashes at each level.
@@ -38,6 +47,9 @@ func KeyName(key value.Value) string {
 // PlainNumber reads text that is plainly a number, with that decimal mark. What
 // may be a code stays text: 007, +49, 12E3, or more digits than 64 bits hold.
 func PlainNumber(text string, mark byte) (value.Value, bool) {
+	if rest, ok := strings.CutPrefix(text, "−"); ok { // the minus sign of Nordic locales
+		text = "-" + rest
+	}
 	digits := strings.TrimPrefix(text, "-")
 	whole := len(digits) - len(strings.TrimLeft(digits, "0123456789"))
 	if whole == 0 || whole > 1 && digits[0] == '0' || text == "-0" {
@@ -50,5 +62,8 @@ func PlainNumber(text string, mark byte) (value.Value, bool) {
 		return value.Null(), false
 	}
 	v, err := value.ParseNumber(text, mark == ',')
-	return v, err == nil && v.IsNumber() && (rest != "" || v.Kind() != value.KindFloat)
+	if err != nil || !v.IsNumber() || rest == "" && v.Kind() == value.KindFloat {
+		return value.Null(), false
+	}
+	return v, true
 }

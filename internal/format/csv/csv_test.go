@@ -32,7 +32,11 @@ func TestDecode(t *testing.T) {
 		{Name: "text", Format: "{csv: {text: [v]}}", From: "v\n1.10", Want: `[{"v":"1.10"}]`},
 		{Name: "only a header", From: "a,b\n", Want: `[]`},
 
-		{Name: "another separator", From: "room;temp\nKüche;21,5", Err: `set separator: ";"`},
+		{Name: "the header's separator", From: "room;temp\nKüche;21.5", Want: want},
+		{Name: "the header's tabs", From: "room\ttemp\nKüche\t21.5", Want: want},
+		{Name: "one name with a semicolon", From: "\"a;b\"\n−3\nNaN", Want: `[{"a;b":-3},{"a;b":null}]`},
+		{Name: "an unstated decimal comma", From: "room;temp\n\nKüche;21,5", Err: `line 3 of the CSV has "21,5"; if the comma`},
+		{Name: "another separator", Format: `{csv: {separator: ","}}`, From: "room;temp\nKüche;21,5", Err: `set separator: ";"`},
 		{Name: "another separator, with columns", Format: "{csv: {columns: [a, b]}}", From: "1;2", Err: `set separator: ";"`},
 		{Name: "an unstated title", From: "Report,\nroom,temp\nKüche,21.5", Err: "set skip"},
 		{Name: "no header", From: "Küche,21\n", Err: "list the names in columns"},

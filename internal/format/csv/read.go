@@ -15,91 +15,116 @@ import (
 
 type decoder struct {
 	*Format
-	mark     byte
-	builders value.Scratch[codec.Builder]
-	source   strings.Reader
-	buffered bufio.Reader
+	mark   byte
+	tables value.Scratch[table]
 	// take, if set, gets each row in place of the list.
 	take func(row value.Value) error
 }
 
-// table is the reading of one payload.
+// table is the reading of one payload, in memory that is reused for the next.
 type table struct {
 	*decoder
-	*codec.Builder
-	reader *csv.Reader
-	// skipped is the number of lines before the reader's first.
-	skipped int
-	names   []string
+	codec.Builder
+	source   strings.Reader
+	buffered bufio.Reader
+	reader   *csv.Reader
+	names    []string
 	// unnamed counts the empty cells of columns with no name, which cost time too.
 	unnamed int
+	// unsure means that nothing states the separator or the decimal mark, and that
+	// the separator is one which often goes with a decimal comma.
+	unsure bool
+	// quoted means that the row in hand has a quote.
+	quoted bool
 }
 
 func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
-	text, err := codec.Text(in.Payload)
+	whole, err := codec.Text(in.Payload)
 	if err != nil {
 		return value.Null(), err
 	}
-	if !strings.Contains(text, "\n") { // Old Macs and serial devices end lines with a carriage return.
-		text = strings.ReplaceAll(text, "\r", "\n")
-	}
-	t := table{decoder: d, Builder: d.builders.For(len(text)), skipped: d.Skip, names: d.Columns}
+	whole = codec.WithLineFeeds(whole)
+	t := d.tables.For(len(whole))
+	text, comma, stated := d.preamble(whole)
 	t.Reset()
-	comma := d.Comma()
-	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "sep=") && len(strings.TrimSuffix(first, "\r")) == len("sep=;") {
-		comma, text, t.skipped = rune(first[len("sep=")]), rest, t.skipped+1 // Excel's own way to state the separator
+	t.decoder, t.names, t.unnamed, t.unsure = d, d.Columns, 0, !stated && comma != ',' && !d.Has("decimal")
+	t.source.Reset(text)
+	t.buffered.Reset(&t.source)
+	if t.reader == nil {
+		t.reader = csv.NewReader(&t.buffered)
+		t.reader.FieldsPerRecord, t.reader.ReuseRecord = -1, true
 	}
-	for range d.Skip {
-		_, text, _ = strings.Cut(text, "\n")
+	t.reader.Comma, t.reader.TrimLeadingSpace = comma, comma > ' '
+	if rest, err := t.read(text); err != nil {
+		before := whole[:len(whole)-len(strings.TrimLeft(rest, "\r\n"))]
+		return value.Null(), fmt.Errorf("line %d of the CSV %w", 1+strings.Count(before, "\n"), err)
 	}
-	d.source.Reset(text)
-	defer d.source.Reset("")
-	d.buffered.Reset(&d.source)
-	t.reader = csv.NewReader(&d.buffered)
-	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.TrimLeadingSpace, t.reader.ReuseRecord = comma, -1, comma > ' ', true
-	if err := t.read(text); err != nil {
-		return value.Null(), err
-	}
-	return t.List(0), nil
+	return t.List(0), t.checkHeader()
 }
 
-func (t *table) read(text string) error {
-	// With columns and no word on a header, a first row that repeats them is one.
-	stated := t.Header != nil && *t.Header
+// preamble passes over what stands before the table, and finds its separator.
+func (d *decoder) preamble(text string) (table string, comma rune, stated bool) {
+	comma, stated = d.Comma(), d.Has("separator")
+	first, rest, _ := strings.Cut(text, "\n")
+	if own, ok := strings.CutPrefix(strings.TrimSuffix(first, "\r"), "sep="); ok && len(own) == 1 {
+		text, comma, stated = rest, rune(own[0]), true // Excel's own way to state the separator
+	}
+	for i := 0; i < d.Skip && text != ""; i++ {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	header, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if !stated && len(d.Columns) == 0 && !strings.Contains(header, ",") {
+		if i := strings.IndexAny(header, ";\t|"); i >= 0 && strings.Count(header[:i], `"`)%2 == 0 {
+			comma = rune(header[i])
+		}
+	}
+	return text, comma, stated
+}
+
+var errQuote = errors.New("has a quote out of place; check separator, and that a cell with a quote in it " +
+	"stands in quotes and has that one twice")
+
+// read takes all rows. With an error, it gives the text from the row that failed.
+func (t *table) read(text string) (string, error) {
 	for first := true; ; {
 		from := t.reader.InputOffset()
 		cells, err := t.reader.Read()
 		if errors.Is(err, io.EOF) {
-			return t.checkHeader()
-		} else if failure, ok := errors.AsType[*csv.ParseError](err); ok {
-			return fmt.Errorf("line %d of the CSV has a quote out of place; check separator, and that a cell with a quote "+
-				"in it stands in quotes and has that one twice", failure.StartLine+t.skipped)
+			return "", nil
 		} else if err != nil {
-			return err
+			return text, errQuote
 		}
-		quoted := strings.Contains(text[from:t.reader.InputOffset()], `"`)
-		for i := 0; i < len(cells) && !quoted; i++ {
+		size := t.reader.InputOffset() - from
+		t.quoted = strings.Contains(text[:size], `"`)
+		for i := 0; i < len(cells) && !t.quoted; i++ {
 			cells[i] = strings.TrimSpace(cells[i])
 		}
-		switch {
-		case !slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) && (len(cells) > 1 || !quoted):
-			continue
-		case first && len(t.names) == 0:
-			err = t.header(cells)
-		case first && (stated || t.Header == nil && slices.Equal(cells, t.names)):
-		default:
-			err = t.row(cells)
+		// A lone "" is how a row of one empty cell is written.
+		if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) || len(cells) == 1 && t.quoted {
+			if err := t.headerOrRow(cells, first); err != nil {
+				return text, err
+			}
+			first = false
 		}
-		first = false
-		if err != nil {
-			line, _ := t.reader.FieldPos(0)
-			return fmt.Errorf("line %d of the CSV %w", line+t.skipped, err)
-		}
+		text = text[size:]
 	}
 }
 
+func (t *table) headerOrRow(cells []string, first bool) error {
+	switch {
+	case first && len(t.names) == 0:
+		return t.header(cells)
+	case first && t.Header != nil && *t.Header:
+	case first && t.Header == nil && slices.Equal(cells, t.names): // a header that repeats `columns`
+	default:
+		return t.row(cells)
+	}
+	return nil
+}
+
 func (t *table) header(cells []string) error {
-	if err := t.checkSeparator(cells); err != nil {
+	// In quotes, a separator is part of the one name.
+	if err := t.checkSeparator(cells); err != nil && !t.quoted {
 		return err
 	}
 	t.names = make([]string, 0, len(cells))
@@ -147,7 +172,7 @@ func (t *table) checkSeparator(cells []string) error {
 
 // row reads a cell that is empty or missing as null.
 func (t *table) row(cells []string) error {
-	if len(t.names) > 1 {
+	if len(t.names) > 1 && !t.quoted {
 		if err := t.checkSeparator(cells); err != nil {
 			return err
 		}
@@ -159,7 +184,14 @@ func (t *table) row(cells []string) error {
 		}
 		switch {
 		case i < len(t.names) && t.names[i] != "":
-			t.Field(t.names[i], t.cell(t.names[i], cell))
+			v := t.cell(t.names[i], cell)
+			if t.unsure && v.Kind() == value.KindString && !slices.Contains(t.Text, t.names[i]) {
+				if _, ok := codec.PlainNumber(cell, ','); ok {
+					return fmt.Errorf(`has %s; if the comma is a decimal mark, give csv the option decimal: ",", `+
+						`and otherwise decimal: "."`, value.Excerpt(cell))
+				}
+			}
+			t.Field(t.names[i], v)
 		case cell != "":
 			return fmt.Errorf("has %s in column %d, which has no name; check separator, set skip for lines above the header, "+
 				"or list all names in columns", value.Excerpt(cell), i+1)
@@ -182,7 +214,8 @@ func (t *table) cell(name, text string) value.Value {
 	if text == "" {
 		return value.Null()
 	}
-	if n, ok := codec.PlainNumber(strings.TrimSpace(text), t.mark); ok && !slices.Contains(t.Text, name) {
+	n, ok := codec.PlainNumber(strings.TrimSpace(text), t.mark)
+	if (ok || text == "NaN" || text == "nan") && !slices.Contains(t.Text, name) {
 		return n
 	}
 	if t.Guard {

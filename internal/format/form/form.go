@@ -76,7 +76,8 @@ func (f *form) unescape(escaped string) (string, error) {
 		text, _ = url.QueryUnescape(original)
 		return set.NewDecoder().String(text)
 	case !utf8.ValidString(text):
-		return "", fmt.Errorf("the escapes in %s are not UTF-8; set charset to what the sender uses, such as latin1", value.Excerpt(escaped))
+		return "", fmt.Errorf("the escapes in %s are not UTF-8; set charset to what the sender uses, such as latin1",
+			value.Excerpt(escaped))
 	}
 	return text, nil
 }

@@ -59,6 +59,7 @@ func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
 	if err != nil {
 		return value.Null(), err
 	}
+	text = codec.WithLineFeeds(text)
 	b, lines := d.builders.For(len(text)), lineprotocol.NewDecoderWithBytes(value.String(text).Bytes())
 	b.Reset()
 	for lines.Next() && !b.Full() {
@@ -134,7 +135,8 @@ func (d *decoder) readTime(lines *lineprotocol.Decoder) (value.Value, error) {
 	case t.IsZero():
 		return value.Null(), nil
 	case !d.stated && t.Unix() > 0 && t.Unix() < year:
-		return value.Null(), fmt.Errorf("as nanoseconds, the time %d is in 1970; state its unit, as in decode: {influx: {precision: s}}", t.UnixNano())
+		return value.Null(), fmt.Errorf("as nanoseconds, the time %d is in 1970; state its unit, as in "+
+			"decode: {influx: {precision: s}}", t.UnixNano())
 	}
 	return value.Time(t), nil
 }

@@ -16,6 +16,7 @@ func TestDecode(t *testing.T) {
 				`"time":"2026-02-11T08:26:40.000000001Z"},{"measurement":"m","tags":{},"fields":{"f":1},"time":null}]`},
 		{Name: "seconds", Format: "{influx: {precision: s}}", From: "m f=1 1770798400",
 			Want: `[{"measurement":"m","tags":{},"fields":{"f":1},"time":"2026-02-11T08:26:40Z"}]`},
+		{Name: "carriage returns", From: "m f=1\r", Want: `[{"measurement":"m","tags":{},"fields":{"f":1},"time":null}]`},
 		{Name: "unstated milliseconds", From: "m f=1 1770798400000", Err: "precision"},
 		{Name: "no field", From: "m f=1\nm", Err: "line 2"},
 	})

@@ -42,11 +42,13 @@ func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
 	case !utf8.ValidString(text):
 		return value.Null(), value.ErrNotUTF8
 	case errors.Is(err, value.ErrMoreJSON) && d.several(text):
-		return value.Null(), errors.New("the payload has several JSON documents; use decode: jsonl, and each: value to take them one by one")
+		return value.Null(), errors.New("the payload has several JSON documents; " +
+			"use decode: jsonl, and each: value to take them one by one")
 	case strings.ContainsAny(text[:1], `{["`):
 		return value.Null(), err
 	}
-	return value.Null(), fmt.Errorf("the payload %s is plain text, not JSON; use decode: string or number, or a narrower topic", value.Excerpt(text))
+	return value.Null(), fmt.Errorf("the payload %s is plain text, not JSON; use decode: string or number, or a narrower topic",
+		value.Excerpt(text))
 }
 
 func (d *decoder) several(text string) bool {

@@ -80,7 +80,8 @@ func formOf(d protoreflect.MessageDescriptor) form {
 		return asTime
 	case "google/protobuf/wrappers.proto":
 		return asWrapped
-	case "google/protobuf/struct.proto", "google/protobuf/any.proto", "google/protobuf/duration.proto", "google/protobuf/field_mask.proto":
+	case "google/protobuf/struct.proto", "google/protobuf/any.proto",
+		"google/protobuf/duration.proto", "google/protobuf/field_mask.proto":
 		return asJSON
 	}
 	return asObject

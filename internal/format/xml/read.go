@@ -182,7 +182,8 @@ func (d *document) group(mark int) {
 	plain := len(children) <= few
 	for i := 0; plain && i < len(children); i++ {
 		name := children[i].Name
-		plain = !slices.Contains(d.format.Lists, name) && !slices.ContainsFunc(children[:i], func(f value.Field) bool { return f.Name == name })
+		repeated := slices.ContainsFunc(children[:i], func(f value.Field) bool { return f.Name == name })
+		plain = !repeated && !slices.Contains(d.format.Lists, name)
 	}
 	if plain {
 		return

@@ -120,7 +120,8 @@ func writeText(out *bytes.Buffer, v value.Value) error {
 		return codec.ErrBinary
 	}
 	// XML 1.0, section 2.2.
-	if i := bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && !strings.ContainsRune(space, r) || r == 0xfffe || r == 0xffff }); i >= 0 {
+	forbidden := func(r rune) bool { return r < ' ' && !strings.ContainsRune(space, r) || r == 0xfffe || r == 0xffff }
+	if i := bytes.IndexFunc(text, forbidden); i >= 0 {
 		r, _ := utf8.DecodeRune(text[i:])
 		return fmt.Errorf("the text %s has the character %U, which XML cannot hold; remove it in map", value.Excerpt(string(text)), r)
 	}
@@ -144,5 +145,6 @@ func isLocalName(name string) bool {
 }
 
 func errName(name string) error {
-	return fmt.Errorf("%s cannot be a name in XML, which starts with a letter and has no spaces or signs; rename it", value.Excerpt(name))
+	return fmt.Errorf("%s cannot be a name in XML, which starts with a letter and has no spaces or signs; rename it",
+		value.Excerpt(name))
 }

@@ -16,7 +16,8 @@ func (c *Config) EncodeWith(k *setting.Checker, e *format.Encoding) {
 	if e.Encode.Traits().Headed {
 		c.Format, c.Dialect = "csv", e.Encode.CSV.Dialect
 		if !e.GivesText() || !e.Encode.CSV.Guard {
-			k.Errorf(e.Element.At("encode"), "a csv file with a header is plain UTF-8, with its guard; set bom: true for Excel, or header: false")
+			k.Errorf(e.Element.At("encode"), "a csv file with a header is plain UTF-8, with its guard; "+
+				"set bom: true for Excel, or header: false")
 		}
 		return
 	}

@@ -19,10 +19,12 @@ func (c *Config) EncodeWith(k *setting.Checker, e *format.Encoding) {
 		k.Errorf(e.Element.At("encode"), "a GET has no body to encode; remove encode, or use POST")
 	}
 	if traits := e.Encode.Traits(); c.Batch > 0 && !traits.Lines && !traits.AnyValue {
-		k.Errorf(c.At("batch"), "%s holds one value, so calls cannot be batched; remove batch, or encode as lines, such as jsonl", e.Encode.Name())
+		k.Errorf(c.At("batch"), "%s holds one value, so calls cannot be batched; remove batch, or encode as lines, such as jsonl",
+			e.Encode.Name())
 	}
 	// HTTP's name for zlib is deflate (RFC 9110, section 8.4.1.2).
-	for name, text := range map[string]string{"Content-Type": e.ContentType(), "Content-Encoding": strings.Replace(e.Compression, "zlib", "deflate", 1)} {
+	coding := strings.Replace(e.Compression, "zlib", "deflate", 1)
+	for name, text := range map[string]string{"Content-Type": e.ContentType(), "Content-Encoding": coding} {
 		if text != "" && c.fixed[name] == nil {
 			c.fixed[name] = []string{text}
 		}

@@ -60,7 +60,7 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 		{name: "a repeated key", file: "a.csv", content: "id,max\n7,1\n8,2\n7,3", err: `line 4 of the CSV repeats the key "7"`},
 		{name: "a number and its text", file: "a.json", content: "[{\"id\":7},\n{\"id\":\"7\"}]", err: "line 2 repeats the key"},
 		{name: "no key", file: "a.csv", content: "id,max\n,1", err: "line 2 of the CSV has null as its key"},
-		{name: "an unstated separator", file: "a.csv", content: "id;max\n7;1", err: `separator: ";"`},
+		{name: "an unstated decimal comma", file: "a.csv", content: "id;max\n7;1,5", err: `decimal: ","`},
 		{name: "an unstated title", file: "a.csv", content: "Assets,2030\nid,max\n7,1", err: "line 2 of the CSV has no column"},
 		{name: "an unstated charset", file: "a.csv", content: "id,room\n7,K\xfcche", err: "charset"},
 		{name: "emptied", file: "a.csv", err: "the file is empty"},
