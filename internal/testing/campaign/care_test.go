@@ -32,7 +32,7 @@ func TestARestoredBackupSkipsNoCall(t *testing.T) {
 	s.outside.feed(t, last)
 	arrived := func() bool {
 		return s.filed() == last && slices.ContainsFunc(s.cloud.all(), func(r row) bool { return r.N == last }) &&
-			s.status().Services["lite"].Pending+s.status().Services["postgres"].Pending == 0
+			s.status().Services["lite"].Pending+s.status().Services["postgres"].Pending+s.status().Services["mariadb"].Pending == 0
 	}
 	s.await("the calls after the backup", arrived)
 	s.sluice.Stop()
@@ -52,6 +52,7 @@ func TestARestoredBackupSkipsNoCall(t *testing.T) {
 		"the file":          lines[row](t, s.path("exact.jsonl")),
 		"SQLite":            table(t, "sqlite", s.path("readings.db"), "SELECT n, id FROM readings ORDER BY rowid"),
 		"PostgreSQL":        table(t, "pgx", s.postgres.URL, "SELECT n, id FROM readings ORDER BY arrival"),
+		"MariaDB":           s.inMariaDB(),
 		"the second broker": s.cloud.all(),
 	} {
 		s.once(where+", less repeats,", firsts(numbers(rows)), last, func(int64) bool { return true })

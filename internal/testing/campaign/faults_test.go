@@ -30,6 +30,7 @@ func faults() []fault {
 		{"broker restart", (*campaign).restartBroker},
 		{"broker restart without sessions", (*campaign).loseSessions},
 		{"PostgreSQL crash", (*campaign).crashPostgres},
+		{"MariaDB crash", (*campaign).crashMariaDB},
 		{"HTTP outage", (*campaign).endpointDown},
 		{"cut link", (*campaign).cutLink},
 		{"slow link", (*campaign).slowLink},
@@ -138,6 +139,11 @@ func (c *campaign) loseSessions() func() {
 func (c *campaign) crashPostgres() func() {
 	c.postgres.Kill()
 	return c.postgres.Start
+}
+
+func (c *campaign) crashMariaDB() func() {
+	c.mariadb.Kill()
+	return c.mariadb.Start
 }
 
 func (c *campaign) endpointDown() func() {

@@ -5,7 +5,7 @@ package campaign_test
 import "testing"
 
 // Nothing is lost at QoS 1. At QoS 2 each message is once in a file, in
-// SQLite, in PostgreSQL and on a second broker.
+// SQLite, in PostgreSQL, in MariaDB and on a second broker.
 func TestTenKillsDuringTwentyThousandMessages(t *testing.T) {
 	heavy(t)
 	for _, version := range []string{"5", "3.1.1"} {

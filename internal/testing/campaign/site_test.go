@@ -22,7 +22,7 @@ connections:
 triggers:
   exact:
     {connection: plant, topic: in, qos: 2, decode: json, where: value.n > -1EDIT, map: {n: value.n, id: id},
-     service: [archive, lite, postgres, bridge, hook]}
+     service: [archive, lite, postgres, mariadb, bridge, hook]}
   at_least:
     {connection: plant, topic: in, qos: 1, decode: json, where: value.n > -1EDIT, map: {n: value.n}, service: at_least}
   embedded:
@@ -36,6 +36,7 @@ services:
   windows: {file: {path: windows.jsonl}, timeout: 3EDITs}
   lite: {sql: {url: "sqlite:readings.db", table: readings}, timeout: 3EDITs, retry: {max_delay: 1s}}
   postgres: {sql: {url: "${POSTGRES}", table: readings}, timeout: 3EDITs, retry: {max_delay: 1s}}
+  mariadb: {sql: {url: "${MARIADB}", table: readings}, timeout: 3EDITs, retry: {max_delay: 1s}}
   bridge: {mqtt: {connection: cloud, topic: out, qos: 2}, timeout: 3EDITs, retry: {max_delay: 1s}}
   hook: {http: {url: "${HOOK}", batch: 200}, timeout: 3EDITs, retry: {max_delay: 1s}}
 `
@@ -49,9 +50,10 @@ type site struct {
 
 	plant    *testbed.Mosquitto
 	postgres *testbed.Postgres
+	mariadb  *testbed.MariaDB
 	hook     *endpoint
 	cloud    *receiver
-	// links lead to the two brokers and PostgreSQL, if the site has any.
+	// links lead to the two brokers and the two databases, if the site has any.
 	links  []*link
 	umpire *umpire
 	// outside feeds plant, and inside the embedded broker.
@@ -78,7 +80,9 @@ func newSite(t *testing.T, o siteOptions) *site {
 	s := &site{t: t, plant: testbed.StartMosquitto(t), postgres: testbed.StartPostgres(t), hook: startEndpoint(t, "127.0.0.1:0"), cloud: subscribe(t, cloud.URL)}
 	s.postgres.Query(t, "CREATE TABLE readings (arrival bigserial, n bigint, id text)")
 	postgres := fmt.Sprintf("127.0.0.1:%d", s.postgres.Port)
-	addresses, keepalive := []string{s.plant.Addr, cloud.Addr, postgres}, "30s"
+	s.mariadb = testbed.StartMariaDB(t) // Sluice creates the table there.
+	mariadb := fmt.Sprintf("127.0.0.1:%d", s.mariadb.Port)
+	addresses, keepalive := []string{s.plant.Addr, cloud.Addr, postgres, mariadb}, "30s"
 	if o.links {
 		s.umpire = startUmpire(t, s.plant.Addr)
 		addresses[0], keepalive = s.umpire.address, "2s"
@@ -92,12 +96,19 @@ func newSite(t *testing.T, o siteOptions) *site {
 	s.sluice = testbed.NewSluice(t, "")
 	s.sluice.Env = []string{
 		"PLANT=" + addresses[0], "CLOUD=" + addresses[1], "POSTGRES=" + strings.Replace(s.postgres.URL, postgres, addresses[2], 1),
+		"MARIADB=" + strings.Replace(s.mariadb.URL, mariadb, addresses[3], 1),
 		"HOOK=" + s.hook.url, "VERSION=" + o.version, "KEEPALIVE=" + keepalive,
 	}
 	s.configure(func() int { return 0 })
 	s.sluice.Start()
 	s.waitReady()
 	return s
+}
+
+// inMariaDB gives the rows in the order in which they were written.
+func (s *site) inMariaDB() []row {
+	source := fmt.Sprintf("sluice:%s@tcp(127.0.0.1:%d)/plant", testbed.MariaDBPassword, s.mariadb.Port)
+	return table(s.t, "mysql", source, "SELECT CAST(n AS SIGNED), id FROM readings ORDER BY sluice_row")
 }
 
 // configure writes the config, with a digit for each EDIT.

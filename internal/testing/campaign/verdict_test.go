@@ -28,6 +28,7 @@ func (s *site) verify() {
 	s.await("the second broker to pass everything on", func() bool { return len(s.cloud.all()) >= len(exact) })
 	s.same("SQLite", exact, table(t, "sqlite", s.path("readings.db"), "SELECT n, id FROM readings ORDER BY rowid"))
 	s.same("PostgreSQL", exact, table(t, "pgx", s.postgres.URL, "SELECT n, id FROM readings ORDER BY arrival"))
+	s.same("MariaDB", exact, s.inMariaDB())
 	s.same("the second broker", exact, s.cloud.all())
 	s.same("the HTTP endpoint, less repeats with the same id,", exact, firsts(s.hook.all()))
 	ids := map[string]bool{}
