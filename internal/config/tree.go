@@ -12,6 +12,7 @@ import (
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
+	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
 	"sluice/internal/storage/jetstream"
@@ -48,6 +49,7 @@ type Config struct {
 	Warnings setting.Problems
 
 	events    []event.Name
+	points    map[string]*point.Config
 	protected *setting.Protected
 
 	// env looks up the variables of elements that are read back from the store.
@@ -117,6 +119,7 @@ func (c *Config) Check(k *setting.Checker) {
 	c.checkFiles(k)
 	c.checkCommands(k)
 	c.checkLoops(k)
+	c.checkPointReads(k)
 	c.checkCluster(k)
 }
 

@@ -33,6 +33,7 @@ type anyPlant interface {
 	Get(name string) (point.Status, error)
 	Set(ctx context.Context, name string, v value.Value) error
 	Status() plant.Status
+	BetweenSteps(read func())
 }
 
 // plantSide joins the points, topics and pipelines to the rest of the engine.

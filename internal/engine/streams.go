@@ -22,8 +22,8 @@ import (
 	"sluice/internal/storage/jetstream"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
-	"sluice/internal/trigger"
 	"sluice/internal/trigger/runner"
+	"sluice/internal/trigger/view"
 )
 
 // stream is a part of a trigger that this node runs.
@@ -34,6 +34,8 @@ type stream struct {
 	runner   *runner.Runner
 	follower *jetstream.Follower
 	plan     runner.Plan
+	// view is nil unless the trigger reads points.
+	view *view.Plan
 	// replaced is set on a stream with an old session once the present layout's streams
 	// are subscribed. Until then it keeps its subscription, or messages would find none.
 	replaced bool
@@ -119,7 +121,8 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 	s.fingerprint = fmt.Sprintf("%s %v %#v %v %v", t.name, t.mode, t.record, s.part, s.acts)
 	cfg, c := a.config, t.config
 	if c != nil {
-		s.fingerprint += c.Fingerprint()
+		s.view = cfg.View(c)
+		s.fingerprint += c.Fingerprint() + s.view.Fingerprint()
 	}
 	switch {
 	case !s.Evaluates:
@@ -132,7 +135,8 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 		return
 	}
 	s.plan.Config, s.plan.ServiceIDs = c, a.serviceIDs
-	s.plan.Logic = trigger.LogicOptions{Services: cfg.Callees(c), Points: e.plant.points()}
+	s.plan.Logic = cfg.LogicOptions(c)
+	s.plan.Logic.Points = e.plant.points()
 	var tables string
 	s.plan.Tables, tables = a.tablesOf(cfg, c)
 	s.fingerprint += tables
@@ -211,6 +215,7 @@ func (e *Engine) subscribe(old, next *assembly) {
 	moved := map[string]bool{}
 	for name, s := range next.streams {
 		s.runner.SetBacklog(s.plan.Backlog)
+		s.runner.Journal().SetPoints(s.view.Recorder(e.plant.points(), e.plant.plant.BetweenSteps))
 		if was := old.streams[name]; was != nil && was.origin() != s.origin() {
 			moved[name] = true
 		}

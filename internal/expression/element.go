@@ -97,6 +97,7 @@ func (c *compiler) reading(names []*ast.StringNode, find func(Points) Reading) (
 func (c *compiler) topic(names []*ast.StringNode) (term, []*ast.StringNode) {
 	name := names[0].Value
 	c.refer("topic", names[0])
+	note(&c.topics, name)
 	if len(names) > 1 && !slices.Contains(topicAttributes[:], names[1].Value) {
 		return c.errorf(names[1], "a topic has no attribute %q; %s", names[1].Value, setting.Suggest(names[1].Value, topicAttributes[:], "")), nil
 	}

@@ -71,6 +71,7 @@ type Program struct {
 type facts struct {
 	slots                    int
 	variables, points, steps []string
+	topics                   []string
 	modules                  []Module
 	tables                   []string
 	readsPoint               map[string]bool // indexes points, of which there may be thousands
@@ -110,6 +111,9 @@ func (p *Program) ParentPaths() [][]string { return p.parentPaths }
 
 // Points lists the points that the program reads.
 func (p *Program) Points() []string { return p.points }
+
+// Topics lists the topics whose attributes the program reads.
+func (p *Program) Topics() []string { return p.topics }
 
 // Modules lists the modules of devices that the program reads.
 func (p *Program) Modules() []Module { return p.modules }

@@ -97,6 +97,10 @@ type Reading struct {
 	Error, Unit string
 	// UpdateTime and ChangeTime are Unix nanoseconds; 0 reads as null.
 	UpdateTime, ChangeTime int64
+	// Setter is the trigger that set the value, and Displaced the last reading that came
+	// from anyone else. They are kept only for a point that a trigger both sets and reads.
+	Setter    string
+	Displaced *Reading
 }
 
 // fail keeps the evaluation's first error.

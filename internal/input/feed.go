@@ -55,6 +55,8 @@ type Feed struct {
 	// admitted means that batch has a message from Post, which has asked for room.
 	admitted bool
 	ended    error
+	// points is what the events that are added next will see, or nil for what the journal finds.
+	points []byte
 }
 
 type overflow struct {
@@ -114,6 +116,13 @@ func (f *Feed) Add(m *message.Message, awaited bool) *Commit {
 		return nil
 	}
 	return f.add(m)
+}
+
+// SetPoints records the points as the events that are added next are to see them.
+func (f *Feed) SetPoints(points []byte) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.points = points
 }
 
 // Post returns nil once m is on disk, and only then may m be acknowledged. It
@@ -193,6 +202,9 @@ func (f *Feed) add(m *message.Message) *Commit {
 		case f.wake <- struct{}{}:
 		default:
 		}
+	}
+	if f.points != nil {
+		f.batch.SetPoints(f.points)
 	}
 	f.admitLatest()
 	f.batch.Add(m)

@@ -28,13 +28,14 @@ type Uptime struct {
 }
 
 // A journal record is a header (the stamp, and the size of the messages), the
-// messages, the outage and the uptime if the size has their bits, and the session. The
-// header has a fixed size so that Seal can fill it in without moving the messages.
+// messages, the outage, the uptime and the points if the size has their bits, and the
+// session. The header has a fixed size so that Seal can fill it in without moving the messages.
 const (
 	stampSize  = 3 * 8
 	headerSize = stampSize + 4
 	outageBit  = 1 << 31
 	uptimeBit  = 1 << 30
+	pointsBit  = 1 << 29
 )
 
 // Batch collects the messages of one journal record. The zero value is empty.
@@ -49,9 +50,10 @@ type Batch struct {
 	// Uptime is set by the journal too.
 	Uptime Uptime
 
-	data  []byte
-	count int
-	draft wire.Draft
+	data   []byte
+	count  int
+	draft  wire.Draft
+	points recordedPoints
 }
 
 // Add copies m into the batch.
@@ -67,7 +69,7 @@ func (b *Batch) Add(m *Message) {
 func (b *Batch) Len() int { return b.count }
 
 // Size is the number of bytes held.
-func (b *Batch) Size() int { return len(b.data) }
+func (b *Batch) Size() int { return len(b.data) + len(b.points.data) }
 
 // Seal gives up the batch as a record that arrived at now, and leaves it empty
 // but for its Session.
@@ -87,6 +89,10 @@ func (b *Batch) Seal(now Stamp) []byte {
 		size |= uptimeBit
 		record = wire.AppendUint(wire.AppendUint(record, uint64(b.Uptime.Boot)), uint64(b.Uptime.Since))
 	}
+	if b.HasPoints() {
+		size, record = size|pointsBit, wire.AppendBytes(record, b.points.data)
+		b.points = recordedPoints{}
+	}
 	binary.BigEndian.PutUint32(record[stampSize:], size)
 	b.data, b.count = nil, 0
 	return b.draft.End(append(record, b.Session...))
@@ -100,6 +106,7 @@ type Sealed struct {
 	Uptime  Uptime
 
 	messages wire.Reader
+	points   pointsCursor
 }
 
 // Open reads a record that Seal made.
@@ -108,7 +115,7 @@ func Open(record []byte) (Sealed, error) {
 		return Sealed{}, wire.ErrDamaged
 	}
 	field := binary.BigEndian.Uint32(record[stampSize:])
-	body, size := record[headerSize:], uint64(field&^(outageBit|uptimeBit))
+	body, size := record[headerSize:], uint64(field&^(outageBit|uptimeBit|pointsBit))
 	if size > uint64(len(body)) {
 		return Sealed{}, wire.ErrDamaged
 	}
@@ -121,6 +128,10 @@ func Open(record []byte) (Sealed, error) {
 	if field&uptimeBit != 0 {
 		uptime = Uptime{Boot: uint32(rest.Uint()), Since: time.Duration(rest.Uint())}
 	}
+	var points pointsCursor
+	if field&pointsBit != 0 {
+		points.rest = rest.Bytes()
+	}
 	return Sealed{
 		Stamp: Stamp{
 			Wall:      int64(binary.BigEndian.Uint64(record)),
@@ -130,6 +141,7 @@ func Open(record []byte) (Sealed, error) {
 		Session:  rest.Rest(),
 		Outage:   outage,
 		Uptime:   uptime,
+		points:   points,
 		messages: wire.NewReader(body[:size]),
 	}, rest.Err()
 }

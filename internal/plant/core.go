@@ -51,6 +51,8 @@ type core struct {
 	pipelines *pipeline.Table
 	bus       *event.Bus
 	listeners []listener
+	// whenSettled is what waits for the end of the present step.
+	whenSettled []func()
 }
 
 func newCore(now schedule.Time, id string, modules Modules) *core {
@@ -96,6 +98,10 @@ func (c *core) settle() {
 		c.points.Compute()
 		busy = c.pipelines.Proceed() || c.topics.Flush()
 	}
+	for _, do := range c.whenSettled {
+		do()
+	}
+	c.whenSettled = nil
 }
 
 func (c *core) advance(now schedule.Time) {

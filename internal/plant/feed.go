@@ -1,6 +1,7 @@
 package plant
 
 import (
+	"bytes"
 	"slices"
 
 	"sluice/internal/input"
@@ -18,6 +19,22 @@ type feed struct {
 
 // Add is called from a step, so the lock is held.
 func (f *feed) Add(m *message.Message) {
+	if f.journal.Points() == nil {
+		f.add(m)
+		return
+	}
+	// The trigger reads points, and must see all that this step changes and nothing later.
+	kept := *m
+	kept.Payload = bytes.Clone(m.Payload)
+	f.plant.core.whenSettled = append(f.plant.core.whenSettled, func() {
+		if points := f.journal.Points(); points != nil {
+			f.events.SetPoints(points.Capture())
+		}
+		f.add(&kept)
+	})
+}
+
+func (f *feed) add(m *message.Message) {
 	if f.plant.readings.lend(f, m) {
 		return
 	}

@@ -162,6 +162,17 @@ func (n *Node) Topic(name string) value.Value {
 	return value.Null()
 }
 
+// BetweenSteps calls read while no point changes.
+func (n *Node) BetweenSteps(read func()) {
+	if h := n.held.Load(); h != nil {
+		h.BetweenSteps(read)
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	read()
+}
+
 // Get describes one point.
 func (n *Node) Get(name string) (point.Status, error) {
 	if h := n.held.Load(); h != nil {

@@ -140,6 +140,13 @@ func (p *Plant) Emit(name event.Name, body event.Body) {
 // Reader is for expressions.
 func (p *Plant) Reader() *Reader { return &p.core.Reader }
 
+// BetweenSteps calls read while no point changes.
+func (p *Plant) BetweenSteps(read func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	read()
+}
+
 // Get describes one point. Its error wraps point.ErrUnknown.
 func (p *Plant) Get(name string) (point.Status, error) {
 	p.mu.Lock()

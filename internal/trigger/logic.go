@@ -75,11 +75,29 @@ func NewLogic(cfg *Config, o LogicOptions) *Logic {
 func (l *Logic) reset() {
 	l.decoder = l.config.NewDecoder(l.config.Decimal == ",")
 	l.chain.Build()
+	if l.chain.Seen != nil {
+		l.chain.Seen.Reset()
+	}
 	l.timed, l.parts, l.stored = nil, l.listParts(), storedParts{}
 	for _, e := range l.chain.Stages() {
 		if timed, ok := e.Stage.(stage.Timed); ok {
 			l.timed = append(l.timed, timed)
 		}
+	}
+}
+
+// Observe takes the points that a journal record has for its message number i. It comes
+// after Advance, also for a record with no messages, and again before each Handle.
+func (l *Logic) Observe(record *message.Sealed, i uint64) {
+	if l.chain.Seen != nil {
+		l.chain.Seen.Observe(record.Points(i))
+	}
+}
+
+// ObservePoints is Observe for points that were captured just now.
+func (l *Logic) ObservePoints(points []byte) {
+	if l.chain.Seen != nil {
+		l.chain.Seen.Observe(points)
 	}
 }
 

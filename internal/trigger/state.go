@@ -59,6 +59,9 @@ func (l *Logic) listParts() (parts []part) {
 	if state := l.decoder.State(); state != nil {
 		parts = append(parts, part{label: label{name: "decode", identity: digest(l.config.Decode.Name())}, state: decoderState{state}})
 	}
+	if seen := l.chain.Seen; seen != nil && seen.HasState() {
+		parts = append(parts, part{label: label{name: "points"}, state: seen})
+	}
 	for i, e := range l.chain.Stages() {
 		if state, ok := e.Stage.(stage.Stateful); ok {
 			parts = append(parts, part{label: label{e.Name, digest(e.Traits.Identity), digest(l.config.stages[i].written.Fingerprint())}, state: state})

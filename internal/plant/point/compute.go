@@ -1,6 +1,9 @@
 package point
 
-import "sluice/internal/expression"
+import (
+	"sluice/internal/expression"
+	"sluice/internal/value"
+)
 
 // orderComputed links each computed point to its inputs, and queues those that
 // have just started.
@@ -46,34 +49,52 @@ func (t *Table) Compute() {
 }
 
 func (t *Table) compute(p *Point) {
+	t.scope.Now = t.timers.Now().Wall
+	r := p.config.Evaluate(p.name, &t.scope, func(input string) bool { return t.find(input).config.compute != nil })
+	switch {
+	case r.HasValue:
+		p.refresh(r.Value, r.Quality, r.Error)
+	case r.BadInput && p.reading.Load().Error == noValue:
+		// A new point that waits for its inputs has not changed.
+		p.store(expression.Reading{Quality: Bad, Error: r.Error, Unit: p.config.Unit})
+	default:
+		p.degrade(Bad, r.Error)
+	}
+}
+
+// Computed is the outcome of a point's `compute`.
+type Computed struct {
+	Value          value.Value
+	Quality, Error string
+	// Without HasValue the point keeps its last one. BadInput then says that an input is to blame.
+	HasValue, BadInput bool
+}
+
+// Evaluate computes the point of that name from the inputs in scope.
+func (c *Config) Evaluate(name string, scope *expression.Scope, isComputed func(input string) bool) Computed {
 	quality, why := Good, ""
 	worse := func(r *expression.Reading) bool {
 		return r.Quality == Bad && quality != Bad || r.Quality == Stale && quality == Good
 	}
-	for _, name := range p.config.Inputs() {
-		input := t.find(name)
-		if r := input.reading.Load(); worse(&r.Reading) {
-			// A computed input has already named the point at the root.
-			if quality, why = r.Quality, r.Error; input.config.compute == nil {
-				why = "points." + name + ": " + why
+	for _, input := range c.Inputs() {
+		if r := scope.Points.Point(input); worse(&r) {
+			quality, why = r.Quality, r.Error
+			if !isComputed(input) { // a computed input has already named the point at the root
+				why = "points." + input + ": " + why
 			}
 		}
 	}
-	for _, m := range p.config.compute.Modules() {
-		if r := t.scope.Points.Module(m.Device, m.Name); worse(&r) {
+	for _, m := range c.compute.Modules() {
+		if r := scope.Points.Module(m.Device, m.Name); worse(&r) {
 			quality, why = r.Quality, "devices."+m.Device+"."+m.Name+" is "+r.Quality
 		}
 	}
-	t.scope.Now = t.timers.Now().Wall
-	switch v, err := p.config.compute.Eval(&t.scope); {
+	switch v, err := c.compute.Eval(scope); {
 	case err == nil && (quality != Bad || !v.IsNull()):
-		p.refresh(v.Clone(), quality, why)
-	case quality == Bad && p.reading.Load().Error == noValue:
-		// A new point that waits for its inputs has not changed.
-		p.store(expression.Reading{Quality: Bad, Error: why, Unit: p.config.Unit})
+		return Computed{Value: v.Clone(), Quality: quality, Error: why, HasValue: true}
 	case quality == Bad:
-		p.degrade(Bad, why)
+		return Computed{Quality: Bad, Error: why, BadInput: true}
 	default:
-		p.degrade(Bad, "points."+p.name+": "+err.Error())
+		return Computed{Quality: Bad, Error: "points." + name + ": " + err.Error()}
 	}
 }

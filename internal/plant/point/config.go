@@ -22,7 +22,8 @@ type Config struct {
 	Compute    *setting.Node   `yaml:"compute" doc:"An expression or chain over other points. The result has the worst quality of those."`
 	Schedule   schedule.Config `yaml:",inline"`
 
-	compute *expression.Program
+	compute  *expression.Program
+	readBack bool
 }
 
 // Check validates and compiles the point.
@@ -62,3 +63,10 @@ func (c *Config) Inputs() []string {
 	}
 	return c.compute.Points()
 }
+
+// Computation is the compiled `compute`, or nil.
+func (c *Config) Computation() *expression.Program { return c.compute }
+
+// MarkReadBack says that a trigger both sets and reads the point, so its readings must
+// say who set them.
+func (c *Config) MarkReadBack() { c.readBack = true }

@@ -47,8 +47,7 @@ func errTooLarge() error {
 }
 
 func appendReading(dst []byte, name string, r expression.Reading) []byte {
-	dst = wire.AppendString(wire.AppendString(r.Value.Append(wire.AppendString(dst, name)), r.Quality), r.Error)
-	return wire.AppendInt(wire.AppendInt(dst, r.UpdateTime), r.ChangeTime)
+	return AppendReading(wire.AppendString(dst, name), &r)
 }
 
 // Mirror takes what Since gave on another node. It fires no events.
@@ -56,11 +55,10 @@ func (t *Table) Mirror(data []byte) error {
 	r := wire.NewReader(data)
 	for r.Len() > 0 {
 		p := t.find(r.String())
-		v, err := value.Read(&r)
+		reading, err := ReadReading(&r)
 		if err != nil {
 			return err
 		}
-		reading := expression.Reading{Value: v.Clone(), Quality: string(r.Bytes()), Error: string(r.Bytes()), UpdateTime: r.Int(), ChangeTime: r.Int()}
 		if p != nil && r.Err() == nil {
 			reading.Unit = p.config.Unit
 			p.store(reading)
@@ -86,7 +84,7 @@ func (t *Table) AppendStep(dst []byte, values []Assignment) ([]byte, error) {
 		if _, err := t.target(a, false); err != nil {
 			return dst, err
 		}
-		if step = a.Value.Append(wire.AppendString(step, a.Name)); len(step)-len(dst) > MaxShared {
+		if step = a.Value.Append(wire.AppendString(wire.AppendString(step, a.Name), a.Setter)); len(step)-len(dst) > MaxShared {
 			return dst, fmt.Errorf("point %s: %w", a.Name, errTooLarge())
 		}
 	}
@@ -99,7 +97,7 @@ func ReadSteps(data []byte) (steps [][]Assignment, err error) {
 	for r.Len() > 0 {
 		values := make([]Assignment, r.Count())
 		for i := range values {
-			values[i].Name = r.String()
+			values[i].Name, values[i].Setter = r.String(), r.String()
 			if values[i].Value, err = value.Read(&r); err != nil {
 				return nil, err
 			}

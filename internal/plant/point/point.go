@@ -40,6 +40,8 @@ type Point struct {
 	table   *Table
 	config  *Config // nil once the point has left the config
 
+	// readBack means that a trigger both sets and reads the point.
+	readBack bool
 	// reported is the value at the last `changed`, which the deadband is around.
 	reported value.Value
 	signals  *signals
@@ -83,8 +85,20 @@ func (p *Point) link(bus *event.Bus) {
 
 // refresh takes a new value, which must not point into memory that is reused.
 func (p *Point) refresh(v value.Value, quality, why string) *Reading {
+	return p.refreshBy("", v, quality, why)
+}
+
+// refreshBy is refresh for a value that a trigger may have set.
+func (p *Point) refreshBy(setter string, v value.Value, quality, why string) *Reading {
 	now := p.table.timers.Now()
 	next := p.reading.Load().Reading
+	if setter == "" || !p.readBack {
+		next.Setter, next.Displaced = "", nil
+	} else if setter != next.Setter {
+		displaced := next
+		displaced.Setter, displaced.Displaced = "", nil
+		next.Setter, next.Displaced = strings.Clone(setter), &displaced
+	}
 	next.Value, next.Quality, next.Error, next.UpdateTime = v, quality, why, now.Wall
 	p.updated = now.Steady
 	p.watchAge()
@@ -103,7 +117,7 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	t, last := p.table, p.reading.Load()
 	differs := !value.Equal(next.Value, p.reported)
 	update := Update{Was: &last.Reading, Now: &next, Differs: differs, Refreshed: refreshed}
-	update.Negligible = differs && p.withinDeadband(next.Value)
+	update.Negligible = differs && p.config.WithinDeadband(next.Value, p.reported)
 	changed := update.Changed()
 	if changed {
 		next.ChangeTime = t.timers.Now().Wall
@@ -135,15 +149,16 @@ func (p *Point) store(r expression.Reading) *Reading {
 	return now
 }
 
-func (p *Point) withinDeadband(v value.Value) bool {
-	band := p.config.Deadband
-	if band == 0 || !v.IsNumber() || !p.reported.IsNumber() {
+// WithinDeadband reports whether v is too near the value last reported to count as a change.
+func (c *Config) WithinDeadband(v, reported value.Value) bool {
+	band := c.Deadband
+	if band == 0 || !v.IsNumber() || !reported.IsNumber() {
 		return false
 	}
 	// Subtract keeps large integers exact. The margin keeps 0.4 - 0.3, which is
 	// a little more than 0.1 in binary, within a deadband of 0.1.
 	const margin = 1 + 1e-9
-	distance, err := value.Subtract(v, p.reported)
+	distance, err := value.Subtract(v, reported)
 	return err == nil && math.Abs(distance.Float()) <= band*margin
 }
 
@@ -165,9 +180,12 @@ func (p *Point) checkAge() {
 	case p.table.timers.Now().Steady-p.updated < p.config.StaleAfter:
 		p.watchAge()
 	default:
-		p.degrade(Stale, fmt.Sprintf("no update for %v", p.config.StaleAfter))
+		p.degrade(Stale, p.config.WhyStale())
 	}
 }
+
+// WhyStale is the error of a point whose stale_after has passed.
+func (c *Config) WhyStale() string { return fmt.Sprintf("no update for %v", c.StaleAfter) }
 
 // change is the body of a point's events.
 type change struct {

@@ -12,10 +12,11 @@ import (
 )
 
 // A record is its kind, a base time, and for each of some points its name,
-// value, and times relative to the base.
+// value, times relative to the base, and, if the kind has withSetters, its setter.
 const (
-	changes  byte = iota // these points have new values
-	snapshot             // these are all the points that have values
+	changes     byte = iota // these points have new values
+	snapshot                // these are all the points that have values
+	withSetters             // a bit that format 1 does not have
 
 	// minTail is the least bytes of changes between two snapshots. Beyond it,
 	// snapshots take at most a quarter of what is written.
@@ -55,7 +56,9 @@ func OpenSaver(ctx context.Context, l log.Log, t *Table) (*Saver, map[string]exp
 
 func (s *Saver) replay(record []byte, last map[string]expression.Reading) error {
 	r := wire.NewReader(record)
-	if s.tail += len(record); r.Byte() == snapshot {
+	kind := r.Byte()
+	s.tail += len(record)
+	if kind&^withSetters == snapshot {
 		clear(last)
 		s.whole, s.tail = len(record), 0
 	}
@@ -66,7 +69,13 @@ func (s *Saver) replay(record []byte, last map[string]expression.Reading) error 
 		if err != nil {
 			return err
 		}
-		last[name] = expression.Reading{Value: v.Clone(), UpdateTime: base + r.Int(), ChangeTime: base + r.Int()}
+		reading := expression.Reading{Value: v.Clone(), UpdateTime: base + r.Int(), ChangeTime: base + r.Int()}
+		if kind&withSetters != 0 {
+			if err := readSetter(&r, &reading); err != nil {
+				return err
+			}
+		}
+		last[name] = reading
 	}
 	return r.Err()
 }
@@ -140,7 +149,7 @@ func (p *Point) needsSaving(times bool) bool {
 		return false
 	case p.saved == nil:
 		return !times
-	case value.Equal(r.Value, p.saved.Value):
+	case value.Equal(r.Value, p.saved.Value) && r.Setter == p.saved.Setter && r.Displaced == p.saved.Displaced:
 		return times && r.UpdateTime != p.saved.UpdateTime
 	}
 	return !times
@@ -172,8 +181,9 @@ func (w *recordWriter) add(kind byte, r *Reading, expected int) {
 	if w.data == nil {
 		const usualSize = 24
 		w.base = r.UpdateTime
-		w.data = wire.AppendInt(append(make([]byte, 0, usualSize*(expected+1)), kind), w.base)
+		w.data = wire.AppendInt(append(make([]byte, 0, usualSize*(expected+1)), kind|withSetters), w.base)
 	}
 	w.data = r.Value.Append(wire.AppendString(w.data, r.point.name))
 	w.data = wire.AppendInt(wire.AppendInt(w.data, r.UpdateTime-w.base), r.ChangeTime-w.base)
+	w.data = appendSetter(w.data, &r.Reading)
 }

@@ -73,7 +73,7 @@ func (t *Table) Load(configs setting.Map[Config], saved map[string]expression.Re
 			p.stop()
 			p.start(c)
 		}
-		p.dependents, p.depth = nil, -1
+		p.dependents, p.depth, p.readBack = nil, -1, c.readBack
 		points[name], order[i] = p, p
 	}
 	for _, p := range t.order {
@@ -152,6 +152,8 @@ func (t *Table) Link(bus *event.Bus) {
 type Assignment struct {
 	Name  string
 	Value value.Value
+	// Setter is the stream of the trigger that sets it, or empty.
+	Setter string
 }
 
 // Set gives points new values, all of them or none, and adds their readings to
@@ -166,24 +168,32 @@ func (t *Table) Set(dst []*Reading, values []Assignment, polled bool) ([]*Readin
 		dst = append(dst, p.reading.Load())
 	}
 	for i, a := range values {
-		dst[start+i] = dst[start+i].point.refresh(a.Value.Clone(), Good, "")
+		dst[start+i] = dst[start+i].point.refreshBy(a.Setter, a.Value.Clone(), Good, "")
 	}
 	return dst, nil
 }
 
 func (t *Table) target(a Assignment, polled bool) (*Point, error) {
-	switch p := t.find(a.Name); {
-	case p == nil:
+	p := t.find(a.Name)
+	if p == nil {
 		return nil, unknown(a.Name)
-	case p.config.Compute != nil:
-		return nil, fmt.Errorf("point %s is computed, so %w; set its inputs", a.Name, ErrReadOnly)
-	case p.config.Polled() && !polled:
-		return nil, fmt.Errorf("point %s is read from a server, so %w; set a point that has no modbus or http", a.Name, ErrReadOnly)
-	case a.Value.IsNull():
-		return nil, fmt.Errorf("point %s: %w; give a number, text, true, false or JSON", a.Name, ErrNull)
-	default:
-		return p, nil
 	}
+	return p, CheckAssignment(p.config, a, polled)
+}
+
+// CheckAssignment says why the point with config c, which may be nil, refuses a.
+func CheckAssignment(c *Config, a Assignment, polled bool) error {
+	switch {
+	case c == nil:
+		return unknown(a.Name)
+	case c.Compute != nil:
+		return fmt.Errorf("point %s is computed, so %w; set its inputs", a.Name, ErrReadOnly)
+	case c.Polled() && !polled:
+		return fmt.Errorf("point %s is read from a server, so %w; set a point that has no modbus or http", a.Name, ErrReadOnly)
+	case a.Value.IsNull():
+		return fmt.Errorf("point %s: %w; give a number, text, true, false or JSON", a.Name, ErrNull)
+	}
+	return nil
 }
 
 func unknown(name string) error {

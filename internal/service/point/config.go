@@ -134,7 +134,7 @@ func (a *Assigner) Assignments(call *message.Call) ([]point.Assignment, error) {
 			}
 			name = value.Bytes(a.names[start:]).Str()
 		}
-		a.values = append(a.values, point.Assignment{Name: name, Value: v})
+		a.values = append(a.values, point.Assignment{Name: name, Value: v, Setter: call.ID.Stream})
 	}
 	return a.values, nil
 }

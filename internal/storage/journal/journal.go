@@ -33,6 +33,8 @@ type Journal struct {
 	// hasSpace means that the quota has had no objection since the last commit.
 	hasSpace atomic.Bool
 
+	points atomic.Pointer[Points]
+
 	mu      sync.Mutex
 	clock   clock
 	outage  outage
@@ -41,6 +43,8 @@ type Journal struct {
 	failure error
 	// waiting counts the callers that are waiting in WaitForSpace.
 	waiting int
+	// recordedPoints is what the last record has of the points.
+	recordedPoints []byte
 }
 
 // Open continues the journal in l. With a nil quota it never fills.
@@ -146,6 +150,7 @@ func (j *Journal) Seal(b *message.Batch) (entry log.Entry, done func(committed b
 
 // seal is Seal for a caller that holds writing, which done releases.
 func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed bool)) {
+	points := j.addPoints(b)
 	j.mu.Lock()
 	now, messages := j.clock.now(), b.Len()
 	b.Outage, b.Uptime = j.outage.age(now), j.clock.uptimeAt(now)
@@ -156,6 +161,7 @@ func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed b
 		if committed {
 			j.mu.Lock()
 			j.session, j.clock.recorded = append([]byte(nil), session...), now
+			j.recordedPoints = points
 			if j.outage.began != 0 {
 				j.outage.committed(now.Listening, j.clock.now().Listening, messages)
 			}

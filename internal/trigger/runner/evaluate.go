@@ -278,10 +278,12 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 			return nil
 		}
 		e.logic.Skip(e.next.Skip)
+		e.logic.Observe(&batch, e.next.Skip)
 		for i := uint64(0); batch.Next(&e.message); i++ {
 			if i < e.next.Skip {
 				continue
 			}
+			e.logic.Observe(&batch, i)
 			if e.Partition.has(e.message.Topic) && !e.handleOne(ctx, batch.Stamp.Wall) {
 				return nil
 			}

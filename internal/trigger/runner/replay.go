@@ -113,6 +113,10 @@ func (e *evaluation) replayOne(letter *log.Letter, service string) (passed bool)
 		// A message that enters a buffer now must not be given an old time.
 		e.logic.Advance(now, e)
 	}
+	if _, quiet := e.journal.Quiet(e.next.Journal); quiet && len(e.release) == 0 {
+		// A message that failed for want of a point's value must see that it has one now.
+		e.logic.ObservePoints(e.journal.CapturePoints())
+	}
 	e.replaying = letter
 	e.recalled = service != "" && letter.Service == e.plan.ids(service)[0] && letter.Trigger == e.Trigger
 	e.logic.Replay(&c, service, e)

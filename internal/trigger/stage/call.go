@@ -94,9 +94,6 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 	c, services, before := chain.prepare(f), r.services, f.Value
 	c.ID.N = chain.calls + 1
 	f.ID = c.ID
-	if from != "" || f.origin.after != "" || len(f.items)+len(f.State) > 0 {
-		c.Resume = chain.keep(f.appendResume(chain.scratch, &resume{call: true, stage: from}))
-	}
 	if err := r.setValue(f, c, mapping); err != nil {
 		chain.dead(f, true, from, err)
 		return
@@ -111,8 +108,16 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 			c.Age = time.Duration(max(c.Time-f.Caused, 0))
 		}
 		r.fill(f, c)
+		if chain.Seen != nil {
+			c.Resume = chain.keep(chain.Seen.AppendRead(f.appendResume(chain.scratch, &resume{call: true, stage: from})))
+		} else if from != "" || f.origin.after != "" || len(f.items)+len(f.State) > 0 {
+			c.Resume = chain.keep(f.appendResume(chain.scratch, &resume{call: true, stage: from}))
+		}
 		chain.calls++
 		chain.Out.Call(c, services)
+		if chain.Seen != nil {
+			chain.Seen.Called(c, services)
+		}
 	}
 	f.Value = before
 	if null {

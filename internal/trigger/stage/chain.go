@@ -34,7 +34,10 @@ type Options struct {
 	Run    uint64
 	// Services describes the trigger's services, by name.
 	Services map[string]Service
-	// Points answers for `topics.` too, if it is an expression.Topics.
+	// View, if it is set, makes the View through which expressions read points. Points then
+	// answers only for what the journal has not recorded, and may be nil. It answers for
+	// `topics.` too, if it is an expression.Topics.
+	View   func(o *Options, now *Clock) View
 	Points expression.Points
 	// Tables answers for `tables.`.
 	Tables expression.Tables
@@ -66,6 +69,8 @@ type Chain struct {
 	// Now is the trigger's time, and Out takes the calls. The owner sets both.
 	Now Clock
 	Out Output
+	// Seen is nil for a trigger that reads no points.
+	Seen View
 	// Filtered counts the messages that stages have held back.
 	Filtered uint64
 	// Missing counts the fields that messages lack.
@@ -88,6 +93,10 @@ type Chain struct {
 // NewChain joins stages, which end in a call to services. Build must follow.
 func NewChain(stages []Checked, services []string, decimalComma bool, o Options) *Chain {
 	c := &Chain{Options: o, decimalComma: decimalComma}
+	if o.View != nil {
+		c.Seen = o.View(&o, &c.Now)
+		c.Points = c.Seen
+	}
 	c.final = c.NewCaller(services)
 	next := &Env{Chain: c, Checked: Checked{Name: "service", Traits: Traits{Services: services}}, index: len(stages)}
 	next.Stage = finalCall{next}

@@ -179,6 +179,9 @@ func (c *Chain) Replay(f *Frame, letter *message.Call, service string, decode fu
 		r := fields{Reader: wire.NewReader(letter.Resume)}
 		way.resume = f.readResume(&r)
 		err = errors.Join(r.err, r.Err())
+		if c.Seen != nil && err == nil {
+			defer c.Seen.Recall(r.Rest(), service)()
+		}
 	}
 	way.call = way.call || letter.ID.N > 0
 	start := c.envs[0]
