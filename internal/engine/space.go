@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sluice/internal/config"
+	"sluice/internal/storage/sqlite"
 )
 
 const (
@@ -70,4 +71,22 @@ func (e *Engine) diskFull() error {
 		return fmt.Errorf("the store is full, by %s; drain or purge the largest backlog, or raise the limit", limit)
 	}
 	return nil
+}
+
+// logMovedStore logs why the store is not in its place, unless that is what it logged
+// before, and gives the reason. `sluice status` cannot tell it, since that finds Sluice
+// through the data directory.
+func (e *Engine) logMovedStore(ctx context.Context, before string) string {
+	if e.store.Moved() == nil {
+		return ""
+	}
+	// A commit makes the store save a copy of itself if its files were deleted.
+	err := e.store.Commit(ctx, func(*sqlite.Tx) error { return nil })
+	if err == nil {
+		return ""
+	}
+	if err.Error() != before {
+		e.logger.Error("the store takes no commits", "error", err)
+	}
+	return err.Error()
 }

@@ -40,10 +40,11 @@ type stalls struct {
 func (e *Engine) watchStalls(ctx context.Context) error {
 	tick := time.NewTicker(stallSample)
 	defer tick.Stop()
-	for {
+	for moved := ""; ; {
 		select {
 		case <-tick.C:
 			e.stalls.sample(e.current.Load(), e.ownStreams(), time.Now())
+			moved = e.logMovedStore(ctx, moved)
 		case <-ctx.Done():
 			return nil
 		}

@@ -16,7 +16,8 @@ import (
 
 // On Unix a file that was moved, deleted or replaced can still be written through
 // an open descriptor, but the next start would not find what was written. So the store
-// checks around each commit that its paths still lead to the files that it has open.
+// checks before each commit that its paths still lead to the files that it has open.
+// A commit that is under way at a move is as safe as those just before it.
 
 // openFile is a file that SQLite has open. Closing a descriptor drops all of the
 // process's locks on the file, so this one stays open for as long as SQLite's.
@@ -28,10 +29,8 @@ type openFile struct {
 // location is the store's files, and what has become of them.
 type location struct {
 	files []openFile
-	// final is set once only a restart helps.
+	// final is set once a file has been deleted, after which only a restart helps.
 	final atomic.Pointer[error]
-	// rescueTried is used only by the transaction in progress.
-	rescueTried bool
 }
 
 func (l *location) watch(paths ...string) error {
@@ -77,10 +76,9 @@ func (s *Store) Moved() error {
 func (s *Store) checkBeforeCommit() error {
 	err := s.Moved()
 	l := &s.location
-	if err == nil || l.rescueTried || !slices.ContainsFunc(l.files, openFile.deleted) {
+	if err == nil || l.final.Load() != nil || !slices.ContainsFunc(l.files, openFile.deleted) {
 		return err
 	}
-	l.rescueTried = true
 	path := fmt.Sprintf("%s-rescued-%s.db", filepath.Clean(s.dir), time.Now().UTC().Format("20060102T150405"))
 	if failure := backUp(context.Background(), s.writer.conn, path); failure != nil {
 		err = fmt.Errorf("%w (no copy could be saved: %w)", err, failure)
@@ -89,18 +87,6 @@ func (s *Store) checkBeforeCommit() error {
 			"all that was is saved in %s: stop Sluice, and restore that backup as %s in an empty data_dir", s.dir, path, File)
 	}
 	l.final.Store(&err)
-	return err
-}
-
-// checkAfterCommit is Moved. A commit that is reported as failed and yet is stored
-// leaves memory behind the database, so the failure is final.
-func (s *Store) checkAfterCommit() error {
-	err := s.Moved()
-	if err != nil {
-		err = fmt.Errorf("the store in %s was moved, deleted or replaced while Sluice was running, so nothing more is "+
-			"acknowledged; restart Sluice with data_dir set to where the store is now", s.dir)
-		s.location.final.Store(&err)
-	}
 	return err
 }
 

@@ -95,9 +95,6 @@ func (w *writer) transact(jobs []*job) error {
 		_, _ = tx.Exec("ROLLBACK")
 		return err
 	}
-	if err := w.store.checkAfterCommit(); err != nil {
-		return err
-	}
 	w.commits.Add(1)
 	w.nanos.Add(int64(time.Since(began)))
 	w.store.mu.Lock()

@@ -1,0 +1,78 @@
+//go:build linux
+
+package campaign_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	paho "github.com/eclipse/paho.mqtt.golang"
+
+	"sluice/internal/testing/testbed"
+)
+
+var fullSize = flag.Bool("full-size", false, "give TestALargeMessageStaysWithinTheMemoryLimit 7.9 MB and 512 MiB")
+
+// startWithBroker runs a config on the embedded broker, and connects a client to that.
+func startWithBroker(t *testing.T, config string) (*testbed.Sluice, paho.Client) {
+	t.Helper()
+	address := fmt.Sprint("127.0.0.1:", testbed.FreePort(t))
+	sluice := testbed.StartSluice(t, fmt.Sprintf(
+		"broker: {listen: ['mqtt://%s']}\nservices: {out: {file: {path: out.jsonl}}}\n%s", address, config))
+	client := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://" + address))
+	connected := client.Connect()
+	connected.Wait()
+	must(t, connected.Error())
+	t.Cleanup(func() { client.Disconnect(0) })
+	return sluice, client
+}
+
+func TestALargeMessageStaysWithinTheMemoryLimit(t *testing.T) {
+	t.Parallel()
+	items, limit := 200_000, 192
+	if *fullSize {
+		items, limit = 987_000, 512
+	}
+	config := fmt.Sprintf("limits: {memory: %dMiB}\ntriggers:\n", limit)
+	for i := range 10 {
+		config += fmt.Sprintf("  t%d: {topic: big, decode: json, map: 'len(value)', service: out}\n", i)
+	}
+	sluice, client := startWithBroker(t, config)
+	client.Publish("big", 1, false, "["+strings.Repeat(`{"v":1},`, items-1)+`{"v":1}]`).Wait()
+	testbed.Eventually(t, "every trigger's result", func() bool {
+		out, _ := os.ReadFile(filepath.Join(sluice.Dir, "out.jsonl"))
+		return strings.Count(string(out), fmt.Sprint(items)) >= 10
+	})
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", sluice.PID()))
+	must(t, err)
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	var peak int
+	_, err = fmt.Sscan(line, &peak)
+	must(t, err)
+	t.Logf("the peak was %d MiB", peak>>10)
+	if peak>>10 > limit {
+		t.Errorf("that is above the limit of %d MiB", limit)
+	}
+}
+
+func TestNothingIsAcknowledgedWhileTheDataDirectoryIsAway(t *testing.T) {
+	t.Parallel()
+	sluice, client := startWithBroker(t, "triggers: {all: {topic: t, service: out}}")
+	client.Publish("t", 1, false, "before").Wait()
+	must(t, os.Rename(sluice.Data, sluice.Data+".moved"))
+	during := client.Publish("t", 1, false, "during")
+	testbed.Eventually(t, "the reason", func() bool { return strings.Contains(sluice.Log(), "the store takes no commits") })
+	if during.WaitTimeout(time.Millisecond) {
+		t.Fatalf("the message was answered, with %v", during.Error())
+	}
+	must(t, os.Rename(sluice.Data+".moved", sluice.Data))
+	testbed.Eventually(t, "the message", func() bool {
+		out, _ := os.ReadFile(filepath.Join(sluice.Dir, "out.jsonl"))
+		return strings.Count(string(out), "\n") == 2 && during.WaitTimeout(time.Millisecond)
+	})
+}
