@@ -207,4 +207,10 @@ func switchAnActuator(b browser, r running) {
 	b.find(`[role=switch][aria-checked=true]`, "")
 	await(board.Publish(report, 1, false, "m2=101325.5"))
 	b.find(".chart .values", "101,326.5")
+
+	// A command that no board has taken does not move the switch.
+	await(board.Unsubscribe(topic))
+	b.click(`[role=switch][aria-checked=true]`)
+	b.find(".handed", "0: queued")
+	b.find(`[role=switch][aria-checked=true]`, "")
 }

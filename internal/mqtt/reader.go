@@ -28,7 +28,7 @@ type Frame struct {
 }
 
 // Buffers lends read buffers to the Readers that are busy. The zero value works.
-type Buffers struct{ pool sync.Pool }
+type Buffers struct{ pool, idle sync.Pool }
 
 // Reader cuts a stream into frames, many for each read. Set its fields before
 // use; any of them may change between frames.
@@ -65,6 +65,15 @@ func (r *Reader) Drained() bool {
 	}
 	length, size := varint(held[1:])
 	return size == 0 || 1+size+length > len(held)
+}
+
+// Release gives the small buffer back to Buffers, if it is empty, for a Reader that
+// will not be used for a while.
+func (r *Reader) Release() {
+	if r.Buffers != nil && r.start == r.end && len(r.buf) == idleBuffer {
+		r.Buffers.idle.Put((*[idleBuffer]byte)(r.buf))
+		r.buf, r.idle, r.start, r.end = nil, nil, 0, 0
+	}
 }
 
 // Next gives the next frame. The error is io.EOF if the stream ended between
@@ -266,6 +275,11 @@ func (r *Reader) makeRoom(n int) {
 
 func (r *Reader) buffer(size int) []byte {
 	if size == idleBuffer {
+		if r.idle == nil && r.Buffers != nil {
+			if b, ok := r.Buffers.idle.Get().(*[idleBuffer]byte); ok {
+				r.idle = b[:]
+			}
+		}
 		if r.idle == nil {
 			r.idle = make([]byte, idleBuffer)
 		}

@@ -29,6 +29,7 @@ func (c *client) park() bool {
 		return false
 	}
 	c.parked = true
+	c.reader.Release()
 	if timeout := c.keepalive * 3 / 2; timeout > 0 {
 		c.silentUntil = time.Now().Add(timeout)
 		if c.silence == nil {
