@@ -165,7 +165,7 @@ topics: {climate: {topic: climate, payload: {temp: devices.probe.m1.value}, on: 
 triggers:
   cool: {on: [points.hot.changed], decode: json, where: value.state, service: fan}
   presence: {on: [devices.fan.online, devices.fan.offline], map: topic, service: presence}
-  readings: {topic: publish/ana/probe, map: devices.probe.m1.value, service: readings}
+  readings: {topic: publish/ana/probe, map: "devices.probe.m1.value ?? -1", service: readings}
 services:
   fan: {command: {device: fan, set: {m1: value.value}}}
   presence: {file: {path: presence.jsonl}}
@@ -178,7 +178,7 @@ services:
 		s.awaitFile("readings.jsonl", i+1)
 	}
 	actuator.expect("m1=1", "m1=0")
-	same(t, "what a trigger on the readings sees", s.awaitFile("readings.jsonl", 4), "31.5\n35\nnull\n20\n")
+	same(t, "what a trigger on the readings sees", s.awaitFile("readings.jsonl", 4), "31.5\n35\n-1\n20\n")
 	actuator.Disconnect(0)
 	same(t, "events", s.awaitFile("presence.jsonl", 2), "\"devices.fan.online\"\n\"devices.fan.offline\"\n")
 
