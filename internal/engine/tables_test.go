@@ -37,7 +37,7 @@ triggers:
 	check(t, os.Remove(filepath.Join(s.dir, "assets.csv")))
 	s.start(local + config)
 	s.publish("local", "a", "2")
-	s.expect("south")
+	s.expect("north", "south", "unknown", "south")
 	if status := s.Status().Tables["assets"]; status.State || status.Rows != 2 {
 		t.Errorf("the table's status is %+v", status)
 	}
