@@ -178,7 +178,7 @@ func (e *Engine) runStream(ctx context.Context, s *stream, services map[string]*
 func (s *stream) subscription(a *assembly) journal.Subscription {
 	t := s.trigger
 	sub := journal.Subscription{
-		Trigger: t.id, Filters: t.record.Filters, QoS: t.record.QoS, Retained: t.record.Retained, ClientID: t.record.ClientID,
+		Trigger: t.id, Name: t.name, Filters: t.record.Filters, QoS: t.record.QoS, Retained: t.record.Retained, ClientID: t.record.ClientID,
 		Paused: t.paused(), Journal: s.runner.Journal(),
 	}
 	if through := a.endpoints[t.record.Connection]; through != nil && (s.Home != "" || s.OldSession) {
