@@ -78,7 +78,7 @@ func (t *table) place(fields []value.Field, name string) (unplaced []value.Field
 				"table %s has no column %.80q to write to; add it, or leave the field out in the trigger's map, and replay", name, f.Name))
 		case t.columns[i].forbidden:
 			return nil, message.Rejection(fmt.Errorf(
-				"Sluice's user may not write to column %q; grant INSERT on it, or leave the field out in the trigger's map, and replay", f.Name))
+				"this user may not write to column %q; grant INSERT on it, or leave the field out in the trigger's map, and replay", f.Name))
 		case t.given[i]:
 			return nil, message.Rejection(fmt.Errorf("two fields would go to column %q; rename one in the trigger's map", t.columns[i].name))
 		default:
