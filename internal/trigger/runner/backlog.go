@@ -10,7 +10,7 @@ import (
 
 // Backlog is a trigger's own limit on disk.
 type Backlog struct {
-	// Disk is 0 for no limit but its share of all the room.
+	// Disk is 0 for no limit but its share of the free space.
 	Disk       int64
 	DropOldest bool
 }
@@ -51,10 +51,10 @@ const dropSlack = 32 << 20
 
 // allowance is what the trigger may use, and the limit that says so. With no
 // limit of its own that is nine tenths of what the others leave, so the largest
-// backlog is the first to wait, and there is always some room for the rest.
+// backlog is the first to wait, and there is always some space for the rest.
 func (r *Runner) allowance(used int64) (allowed, ceiling int64, limit string) {
-	room, limit := r.Room()
-	allowed, ceiling = (room+used)/10*9, room+used
+	free, limit := r.FreeSpace()
+	allowed, ceiling = (free+used)/10*9, free+used
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if own := r.backlog.Disk; own > 0 && own < allowed {

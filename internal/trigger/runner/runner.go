@@ -40,15 +40,15 @@ type Options struct {
 	Backend log.Backend
 	// Partition is set if the journal is another's, and is shared by topic.
 	Partition *Partition
-	// Room gives the bytes that all backlogs together may still grow by, and
+	// FreeSpace gives the bytes that all backlogs together may still grow by, and
 	// the setting or disk that limits them.
-	Room func() (bytes int64, limit string)
+	FreeSpace func() (bytes int64, limit string)
 	// Memory is where large messages reserve theirs. With nil they never wait.
 	Memory *memory.Pool
 	Logger *slog.Logger
 }
 
-// Prefix starts the name of every log and note of a stream.
+// Prefix starts the name of every log and metadata value of a stream.
 func Prefix(stream string) string { return "trigger/" + stream + "/" }
 
 // JournalName names the log of a stream's messages.

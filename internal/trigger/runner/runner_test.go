@@ -104,7 +104,7 @@ func (r *rig) reopen() {
 	check(r.T, err)
 	r.Runner, err = runner.Open(r.Context(), runner.Options{
 		Trigger: "hot", Stream: "hot", Backend: r.store, Logger: slog.New(slog.DiscardHandler),
-		Room: func() (int64, string) { return 1 << 40, "limits.disk" },
+		FreeSpace: func() (int64, string) { return 1 << 40, "limits.disk" },
 	})
 	check(r.T, err)
 }
@@ -416,7 +416,7 @@ func TestAnIdlePartitionLetsGoOfTheJournal(t *testing.T) {
 	owner := r.Journal()
 	var err error
 	r.Runner, err = runner.Open(t.Context(), runner.Options{
-		Trigger: "hot", Stream: "hot/1_of_2", Backend: r.store, Logger: r.Logger, Room: r.Room,
+		Trigger: "hot", Stream: "hot/1_of_2", Backend: r.store, Logger: r.Logger, FreeSpace: r.FreeSpace,
 		Partition: &runner.Partition{Journal: owner.Log(), Of: 2},
 	})
 	check(t, err)
