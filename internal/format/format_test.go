@@ -182,3 +182,16 @@ func FuzzDecoders(f *testing.F) {
 		}
 	})
 }
+
+func TestFlagsAreReadAsAConfigIs(t *testing.T) {
+	if _, err := format.ParseDecoding("jsno", "", ""); err == nil || !strings.Contains(err.Error(), `did you mean "json"?`) {
+		t.Errorf("got %v", err)
+	}
+	d, err := format.ParseDecoding("{csv: {columns: [a]}}", "latin1", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if v, err := d.NewDecoder(false).Decode([]byte("\xb0")); err != nil || v.String() != `[{"a":"°"}]` {
+		t.Errorf("got %v, %v", v, err)
+	}
+}
