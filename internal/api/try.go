@@ -28,6 +28,9 @@ type Recent struct {
 type Trial struct {
 	Message Message  `json:"message" doc:"An empty topic stands for one that the trigger listens to."`
 	Pins    []string `json:"pins,omitempty" doc:"Steps of chains to fix, each as STEP=VALUE."`
+	State   []string `json:"state,omitempty" doc:"Variables of state stages, each as NAME=VALUE."`
+	Points  []string `json:"points,omitempty" doc:"Values of points, each as NAME=VALUE."`
+	Rows    []string `json:"rows,omitempty" doc:"Rows of tables, each as NAME=JSON."`
 }
 
 type recentRequest struct {
@@ -61,7 +64,7 @@ func (s *Server) routeTry(api huma.API) {
 }
 
 func (s *Server) try(name string, t Trial) (*scenario.Evaluation, error) {
-	pins, err := scenario.ParsePins(t.Pins)
+	given, err := scenario.ParseGiven(t.Pins, t.State, t.Points, t.Rows)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +76,7 @@ func (s *Server) try(name string, t Trial) (*scenario.Evaluation, error) {
 	}
 	now := time.Now().Truncate(time.Second)
 	cfg := s.engine.Config()
-	e, err := scenario.Eval(cfg, name, scenario.Input{Topic: topic, Payload: p.Payload, Props: p.Props, Pins: pins, Now: now})
+	e, err := scenario.Eval(cfg, name, scenario.Input{Topic: topic, Payload: p.Payload, Props: p.Props, Given: given, Now: now})
 	if err == nil {
 		s.variablesOf(cfg, name).inEvaluation(e)
 	}

@@ -13,7 +13,7 @@ import (
 func (a *app) evalCommand() *cobra.Command {
 	var in scenario.Input
 	var expr, payload string
-	var pins []string
+	var pins, state, points, rows []string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "eval [TRIGGER]",
@@ -28,7 +28,7 @@ func (a *app) evalCommand() *cobra.Command {
 			if expr == "" && in.Decode+in.Charset+in.Compression != "" {
 				return errors.New("a trigger decodes as its config says; use --decode, --charset and --compression only with --expr")
 			}
-			in.Pins, err = scenario.ParsePins(pins)
+			in.Given, err = scenario.ParseGiven(pins, state, points, rows)
 			return err
 		},
 		RunE: does(func(cmd *cobra.Command, args []string) (err error) {
@@ -51,6 +51,9 @@ func (a *app) evalCommand() *cobra.Command {
 	flags.StringVar(&payload, "payload", "", "the message's `PAYLOAD`; - reads it from stdin")
 	flags.StringVar(&in.Topic, "topic", "", "the message's `TOPIC` (default: one that the trigger listens to)")
 	flags.StringArrayVar(&pins, "pin", nil, "fix a step's result, as `STEP=VALUE`; may be repeated")
+	flags.StringArrayVar(&state, "state", nil, "give a variable of a state stage a value, as `NAME=VALUE`; may be repeated")
+	flags.StringArrayVar(&points, "point", nil, "give a point a value, as `NAME=VALUE`; may be repeated")
+	flags.StringArrayVar(&rows, "rows", nil, "give a table its rows, as `NAME=JSON`; may be repeated")
 	flags.StringVar(&expr, "expr", "", "evaluate this `EXPRESSION`, which needs no config")
 	flags.StringVar(&in.Decode, "decode", "", "with --expr, the payload's `FORMAT`, as in a config (default json)")
 	flags.StringVar(&in.Charset, "charset", "", "with --expr, the payload's `CHARSET` (default utf-8)")

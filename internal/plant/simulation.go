@@ -28,17 +28,21 @@ func Simulate(config *Config, start time.Time, published func(topic string, p me
 	return s
 }
 
-type inboxFunc struct{ add func(*message.Message) }
+// inboxFunc passes an event on at the end of its step, as a feed does.
+type inboxFunc struct {
+	core *core
+	add  func(*message.Message)
+}
 
 func (f *inboxFunc) Add(m *message.Message) {
 	kept := *m
 	kept.Payload = append([]byte(nil), m.Payload...)
-	f.add(&kept)
+	f.core.whenSettled = append(f.core.whenSettled, func() { f.add(&kept) })
 }
 
 // Listen calls got with the message that a trigger gets for each of the events.
 func (s *Simulation) Listen(events []string, got func(*message.Message)) {
-	s.core.listeners = append(s.core.listeners, listener{events, &inboxFunc{got}})
+	s.core.listeners = append(s.core.listeners, listener{events, &inboxFunc{s.core, got}})
 }
 
 // Connect puts the listeners to work, and brings all connections up.
@@ -62,9 +66,14 @@ func (s *Simulation) Emit(name event.Name, body event.Body) {
 // Reader is for expressions.
 func (s *Simulation) Reader() *Reader { return &s.core.Reader }
 
-// Set gives points new values, in one step.
-func (s *Simulation) Set(values []point.Assignment) error {
-	_, err := s.core.points.Set(nil, values, true)
+// Set gives points new values, in one step. It stands in for the servers of polled points too.
+func (s *Simulation) Set(values []point.Assignment) error { return s.set(values, true) }
+
+// SetByService is Set for a `point` service, and refuses what Plant.Change refuses.
+func (s *Simulation) SetByService(values []point.Assignment) error { return s.set(values, false) }
+
+func (s *Simulation) set(values []point.Assignment, polled bool) error {
+	_, err := s.core.points.Set(nil, values, polled)
 	s.finish()
 	return err
 }

@@ -2,8 +2,6 @@ package scenario
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,12 +14,20 @@ import (
 )
 
 // entry writes an evaluation as an entry of `tests` that expects what happened.
-func entry(name string, services []string, m *message.Message, pins map[string]value.Value, start time.Time, lines []Line) string {
+func entry(name string, services []string, m *message.Message, given Given, start time.Time, lines []Line) string {
 	var b strings.Builder
 	step := func(format string, args ...any) { fmt.Fprintf(&b, "    - "+format+"\n", args...) }
 	fmt.Fprintf(&b, "- name: %s\n  start: %s\n  steps:\n", quote(name+" on "+m.Topic), start.UTC().Format(time.RFC3339Nano))
-	for _, pin := range slices.Sorted(maps.Keys(pins)) {
-		step("pin: {%s: %s}", pin, pins[pin].AppendJSON(nil))
+	for _, pin := range fieldsOf(given.Pins) {
+		step("pin: {%s: %s}", pin.Name, pin.Value.AppendJSON(nil))
+	}
+	for _, part := range []struct {
+		values map[string]value.Value
+		format string
+	}{{given.Rows, "rows: %s"}, {given.State, "state: {trigger: " + name + ", set: %s}"}, {given.Points, "set: %s"}} {
+		if len(part.values) > 0 {
+			step(part.format, value.Object(fieldsOf(part.values)).AppendJSON(nil))
+		}
 	}
 	step("publish: {%s}", publication(m))
 	var passed time.Duration

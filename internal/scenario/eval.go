@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"sluice/internal/config"
@@ -16,6 +13,8 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/phrase"
+	"sluice/internal/plant"
+	"sluice/internal/plant/point"
 	"sluice/internal/setting"
 	"sluice/internal/trigger"
 	"sluice/internal/value"
@@ -30,7 +29,7 @@ type Input struct {
 	Payload []byte
 	// Props holds MQTT 5 properties in wire form.
 	Props []byte
-	Pins  map[string]value.Value
+	Given
 	// These are for EvalExpression, and are written as in a config. Decode's default is json.
 	Decode, Charset, Compression string
 
@@ -50,23 +49,6 @@ type Evaluation struct {
 	Test string `json:"test"`
 }
 
-// ParsePins reads pins written as STEP=VALUE. A value is JSON, or else text.
-func ParsePins(written []string) (map[string]value.Value, error) {
-	pins := map[string]value.Value{}
-	for _, pin := range written {
-		step, text, ok := strings.Cut(pin, "=")
-		if !ok {
-			return nil, fmt.Errorf("the pin %q has no value; write STEP=VALUE", pin)
-		}
-		v, err := value.ParseJSON([]byte(text))
-		if err != nil || text == "" {
-			v = value.String(text)
-		}
-		pins[strings.TrimSpace(step)] = v
-	}
-	return pins, nil
-}
-
 // Eval passes one message through the named trigger, and then lets time pass
 // until the trigger has nothing more to do.
 func Eval(cfg *config.Config, name string, in Input) (*Evaluation, error) {
@@ -74,20 +56,21 @@ func Eval(cfg *config.Config, name string, in Input) (*Evaluation, error) {
 	if !ok {
 		return nil, unknown("trigger", name, cfg.Triggers.Names())
 	}
-	e, err := evaluate(cfg, name, &c, in, false)
+	s := newSuite(cfg, func(other string, _ *trigger.Config) bool { return other == name })
+	e, err := evaluate(s, name, &c, in, false)
 	difference := c.Traits().WhenTrying
 	if err != nil || difference == "" {
 		return e, err
 	}
 	// The entry for `tests` must expect what a test sees.
 	test := e.Test
-	if e, err = evaluate(cfg, name, &c, in, true); err == nil {
+	if e, err = evaluate(s, name, &c, in, true); err == nil {
 		e.Test, e.Notes = test, append(e.Notes, difference)
 	}
 	return e, err
 }
 
-func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input, trying bool) (*Evaluation, error) {
+func evaluate(s *suite, name string, c *trigger.Config, in Input, trying bool) (*Evaluation, error) {
 	m := c.Input().Sample(in.Now)
 	m.Topic, m.Props, m.QoS = cmp.Or(in.Topic, m.Topic), in.Props, 2
 	if len(in.Payload) > 0 || m.Payload == nil {
@@ -96,20 +79,21 @@ func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input, tryi
 	if err := mqtt.ValidTopic(m.Topic); err != nil {
 		return nil, err
 	}
-	w := newWorld(cfg, ownTime(c, m, in.Now), evalSteps)
+	start := ownTime(c, m, in.Now)
+	w := newWorld(s, start, evalSteps)
 	w.trying = trying
-	t := w.addTrigger(name, c)
-	for _, step := range slices.Sorted(maps.Keys(in.Pins)) {
-		if err := w.pin(step, in.Pins[step]); err != nil {
-			return nil, err
-		}
+	t, err := w.giveAll(name, in.Given)
+	if err != nil {
+		return nil, err
 	}
 	e := &Evaluation{Trigger: name, Topic: m.Topic}
+	if start.Sub(in.Now).Abs() > time.Minute {
+		e.Notes = append(e.Notes, fmt.Sprintf("the clock is set to the message's own time, %s, as if it had come on time", start.UTC().Format(time.RFC3339)))
+	}
 	if !c.Input().Takes("", &m) {
 		e.Notes = append(e.Notes, fmt.Sprintf("the trigger does not listen to %s, so it would never get this message", m.Topic))
 	}
-	start := time.Unix(0, w.now)
-	t.handle(m)
+	t.handle(m, w.capturePoints(t.index))
 	if err := t.runOut(); err != nil {
 		return nil, err
 	}
@@ -128,7 +112,7 @@ func evaluate(cfg *config.Config, name string, c *trigger.Config, in Input, tryi
 	for _, letter := range w.letters[name] {
 		e.Dead = append(e.Dead, letter.cause)
 	}
-	e.Test = entry(name, c.Services(), &m, in.Pins, start, e.Lines[:natural])
+	e.Test = entry(name, c.Services(), &m, in.Given, start, e.Lines[:natural])
 	return e, nil
 }
 
@@ -170,6 +154,9 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 	if len(in.Pins) > 0 {
 		return value.Null(), errors.New("an expression has no steps to pin; name a trigger with a chain")
 	}
+	if len(in.State)+len(in.Points)+len(in.Rows) > 0 {
+		return value.Null(), errors.New("an expression alone has no state, points or tables; name a trigger")
+	}
 	decoding, err := format.ParseDecoding(in.Decode, in.Charset, in.Compression)
 	if err != nil {
 		return value.Null(), err
@@ -184,19 +171,34 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 	return p.Eval(&scope)
 }
 
-// pin fixes a step of a chain in one of the world's triggers or their services.
-func (w *world) pin(step string, v value.Value) error {
-	var steps []string
-	for _, t := range w.triggers {
-		for _, p := range w.config.Programs(t.config) {
-			steps = append(steps, p.Steps()...)
+// giveAll prepares the one trigger of an evaluation.
+func (w *world) giveAll(name string, g Given) (*running, error) {
+	i := w.byName[name]
+	if w.prepare(i).view != nil || len(g.Points) > 0 {
+		// Only its points are used, so it is never advanced and publishes nothing.
+		points := plant.Simulate(&w.config.Plant, time.Unix(0, w.now), func(string, message.Publication) {})
+		points.UseModules(&w.devices)
+		var values []point.Assignment
+		for _, f := range fieldsOf(g.Points) {
+			values = append(values, point.Assignment{Name: f.Name, Value: f.Value})
+		}
+		if err := points.Set(values); err != nil {
+			return nil, err
+		}
+		w.points = points.Reader()
+	}
+	for _, f := range fieldsOf(g.Pins) {
+		if err := w.pin(f.Name, f.Value); err != nil {
+			return nil, err
 		}
 	}
-	if !slices.Contains(steps, step) {
-		return unknown("step of a chain", step, slices.Compact(slices.Sorted(slices.Values(steps))))
+	for _, f := range fieldsOf(g.Rows) {
+		if err := w.giveRows(f.Name, f.Value); err != nil {
+			return nil, err
+		}
 	}
-	w.pins[step] = v
-	return nil
+	t := w.trigger(i)
+	return t, t.giveState(value.Null(), value.Object(fieldsOf(g.State)))
 }
 
 func unknown(kind, name string, names []string) error {

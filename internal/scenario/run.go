@@ -3,7 +3,6 @@ package scenario
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"time"
 
 	"sluice/internal/config"
@@ -14,6 +13,7 @@ import (
 	"sluice/internal/phrase"
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
+	"sluice/internal/trigger"
 )
 
 const failureSteps = 40
@@ -21,15 +21,40 @@ const failureSteps = 40
 // Run runs each of the config's tests in a world of its own.
 func Run(cfg *config.Config) Report {
 	report := make(Report, len(cfg.Tests))
+	s := newSuite(cfg, func(_ string, t *trigger.Config) bool { return t.Enabled })
 	for i := range cfg.Tests {
-		report[i] = runTest(cfg, &cfg.Tests[i])
+		report[i] = s.runTest(&cfg.Tests[i])
 	}
 	return report
 }
 
-func runTest(cfg *config.Config, test *testcase.Config) Result {
-	result := Result{Name: test.Name, File: test.Pos().File}
-	w := newWorld(cfg, startOf(cfg, test), failureSteps)
+// runTest starts the clock where the test says, or at defaultStart. A test with no `start`
+// that fails there may have a pasted payload, which it takes to arrive at its own time. It
+// is then run from that time, and its result says so.
+func (s *suite) runTest(test *testcase.Config) Result {
+	if start := test.StartTime(); !start.IsZero() {
+		return s.runFrom(start, test)
+	}
+	result := s.runFrom(defaultStart(), test)
+	if result.Passed {
+		return result
+	}
+	own := s.firstMessageTime(test)
+	if own.Equal(defaultStart()) {
+		return result
+	}
+	onTime := s.runFrom(own, test)
+	if !onTime.Passed && onTime.Failure.Step < result.Failure.Step {
+		return result
+	}
+	onTime.Notes = append(onTime.Notes, fmt.Sprintf("%s: the clock was started at the first message's own time, since the test fails at step %d "+
+		"from the default start; if the messages are meant to be on time, write start: %s", test.Pos(), result.Failure.Step, own.UTC().Format(time.RFC3339Nano)))
+	return onTime
+}
+
+func (s *suite) runFrom(start time.Time, test *testcase.Config) Result {
+	cfg, result := s.config, Result{Name: test.Name, File: test.Pos().File}
+	w := newWorld(s, start, failureSteps)
 	w.plant = plant.Simulate(&cfg.Plant, time.Unix(0, w.now), func(topic string, p message.Publication) {
 		w.work++
 		w.publications[topic] = append(w.publications[topic], bytes.Clone(p.Payload))
@@ -38,16 +63,16 @@ func runTest(cfg *config.Config, test *testcase.Config) Result {
 		}
 	})
 	w.plant.UseModules(&w.devices)
-	for i := range cfg.Triggers {
-		if t := &cfg.Triggers[i]; t.Value.Enabled {
-			added := w.addTrigger(t.Name, &t.Value)
-			if timer, ok := t.Value.Input().(input.Timer); ok {
-				added.timer, added.due, w.timed = timer, timer.Next(time.Unix(0, w.now)), append(w.timed, added)
-			}
-			if len(t.Value.On) > 0 {
-				w.plant.Listen(t.Value.On, func(m *message.Message) { w.chores = append(w.chores, func() { added.handle(*m) }) })
-			}
-		}
+	w.points = w.plant.Reader()
+	for _, i := range s.onTimers {
+		next := cfg.Triggers[i].Value.Input().(input.Timer)
+		w.timers = append(w.timers, &timer{Timer: next, trigger: i, due: next.Next(start)})
+	}
+	for _, i := range s.onEvents {
+		w.plant.Listen(cfg.Triggers[i].Value.On, func(m *message.Message) {
+			points := w.capturePoints(i)
+			w.chores = append(w.chores, func() { w.trigger(i).handle(*m, points) })
+		})
 	}
 	w.plant.Connect()
 	w.steps = len(test.Steps)
@@ -61,7 +86,7 @@ func runTest(cfg *config.Config, test *testcase.Config) Result {
 		}
 		traces[i] = w.trace
 	}
-	for _, t := range w.triggers {
+	for _, t := range w.awake {
 		letters := w.letters[t.name]
 		if len(letters) == 0 {
 			continue
@@ -79,24 +104,6 @@ func runTest(cfg *config.Config, test *testcase.Config) Result {
 	}
 	result.Passed = result.Failure == nil
 	return result
-}
-
-func startOf(cfg *config.Config, test *testcase.Config) time.Time {
-	if start := test.StartTime(); !start.IsZero() {
-		return start
-	}
-	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	first := slices.IndexFunc(test.Steps, func(s testcase.Step) bool { return s.Publish != nil })
-	if first < 0 {
-		return start
-	}
-	p := test.Steps[first].Publish
-	for i := range cfg.Triggers {
-		if t := &cfg.Triggers[i].Value; t.Enabled && t.Input().Takes(p.Connection, new(p.Message())) {
-			start = ownTime(t, p.Message(), start)
-		}
-	}
-	return start
 }
 
 // do takes one step, when all that came before it has settled.
@@ -120,6 +127,9 @@ func (w *world) do(step *testcase.Step, result *Result) error {
 			return err
 		}
 	}
+	if err := w.give(step); err != nil {
+		return err
+	}
 	var values []point.Assignment
 	for _, set := range step.Set {
 		values = append(values, point.Assignment{Name: set.Name, Value: expression.Literal(set.Value)})
@@ -139,4 +149,21 @@ func (w *world) do(step *testcase.Step, result *Result) error {
 		return err
 	}
 	return w.advance(step.Advance)
+}
+
+// give takes a `state` or a `rows` step.
+func (w *world) give(step *testcase.Step) error {
+	for _, rows := range step.Rows {
+		if err := w.giveRows(rows.Name, expression.Literal(rows.Value)); err != nil {
+			return err
+		}
+	}
+	if step.State == nil {
+		return nil
+	}
+	i, enabled := w.byName[step.State.Trigger]
+	if !enabled {
+		return fmt.Errorf("trigger %s is not enabled, so it has no state", step.State.Trigger)
+	}
+	return w.trigger(i).giveState(step.State.Values())
 }

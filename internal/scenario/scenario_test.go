@@ -188,8 +188,8 @@ func TestEval(t *testing.T) {
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			t.Parallel()
-			pins, _ := scenario.ParsePins(strings.Fields(row.pin))
-			e, err := scenario.Eval(cfg, row.trigger, scenario.Input{Topic: row.topic, Payload: []byte(row.payload), Pins: pins, Now: time.Now()})
+			given, _ := scenario.ParseGiven(strings.Fields(row.pin), nil, nil, nil)
+			e, err := scenario.Eval(cfg, row.trigger, scenario.Input{Topic: row.topic, Payload: []byte(row.payload), Given: given, Now: time.Now()})
 			if err != nil || e.Failed() != row.failed {
 				t.Fatalf("%v: %+v", err, e)
 			}

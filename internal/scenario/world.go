@@ -12,12 +12,15 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/device"
+	"sluice/internal/expression"
 	"sluice/internal/input"
 	"sluice/internal/input/event"
 	"sluice/internal/message"
 	"sluice/internal/plant"
 	"sluice/internal/service"
 	"sluice/internal/trigger"
+	"sluice/internal/trigger/table"
+	"sluice/internal/trigger/view"
 	"sluice/internal/value"
 )
 
@@ -28,15 +31,19 @@ var errTooMuch = errors.New("there were more than a million calls, publications,
 
 // world is a config at work on virtual time.
 type world struct {
-	config *config.Config
+	*suite
 	// now is Unix nanoseconds, on all three clocks.
-	now                    int64
-	triggers, awake, timed []*running
-	plant                  *plant.Simulation
-	devices                device.Simulation
+	now int64
+	// awake has the triggers that the test has reached, in the config's order.
+	awake   []*running
+	timers  []*timer
+	points  expression.Points
+	plant   *plant.Simulation
+	devices device.Simulation
 	// trying means that one message is being tried.
 	trying bool
 	pins   map[string]value.Value
+	rows   map[string]*table.Rows
 	// chores is what calls and events have caused. It waits until the trigger or
 	// the plant that caused it has returned, as it would in a journal.
 	chores []func()
@@ -92,14 +99,22 @@ type running struct {
 	config *trigger.Config
 	logic  *trigger.Logic
 	calls  int
-	// timer is set in a test if the input makes its own messages, the next at due.
-	timer input.Timer
-	due   time.Time
+	index  int
+	view   *view.Plan
+	// initialState has the variables with which a new key starts.
+	initialState map[string]value.Value
 }
 
-func newWorld(cfg *config.Config, start time.Time, room int) *world {
+// timer is the input of a trigger that makes its own messages, the next at due.
+type timer struct {
+	input.Timer
+	trigger int
+	due     time.Time
+}
+
+func newWorld(s *suite, start time.Time, room int) *world {
 	return &world{
-		config: cfg, now: start.UnixNano(), traced: start.UnixNano(), room: room, pins: map[string]value.Value{},
+		suite: s, rows: map[string]*table.Rows{}, now: start.UnixNano(), traced: start.UnixNano(), room: room, pins: map[string]value.Value{},
 		calls: map[string][]*delivery{}, publications: map[string][][]byte{}, letters: map[string][]letter{},
 		unanswered: map[string][]*delivery{},
 	}
@@ -109,24 +124,24 @@ func (w *world) stamp() message.Stamp {
 	return message.Stamp{Wall: w.now, Steady: w.now, Listening: w.now}
 }
 
-func (w *world) addTrigger(name string, c *trigger.Config) *running {
-	t := &running{world: w, name: name, config: c}
-	w.triggers = append(w.triggers, t)
+// trigger gives the trigger with an index in the config, and makes its stages at the first call.
+func (w *world) trigger(i int) *running {
+	at, awake := slices.BinarySearchFunc(w.awake, i, func(t *running, i int) int { return t.index - i })
+	if awake {
+		return w.awake[at]
+	}
+	entry, prepared := &w.config.Triggers[i], w.prepare(i)
+	t := &running{world: w, index: i, name: entry.Name, config: &entry.Value, view: prepared.view, initialState: map[string]value.Value{}}
+	o := prepared.options
+	o.Stream, o.Pins, o.Trying, o.Trace, o.Tables, o.InitialState = t.name, w.pins, w.trying, t.record, w, t.initialState
+	t.logic = trigger.NewLogic(t.config, o)
+	t.logic.Advance(w.stamp(), t)
+	w.awake = slices.Insert(w.awake, at, t)
 	return t
 }
 
-// wake makes the trigger's stages. That waits for its first message, since a test
-// of a large config reaches few of its triggers.
-func (t *running) wake() {
-	w, c := t.world, t.config
-	o := trigger.LogicOptions{Stream: t.name, Services: w.config.Callees(c), Pins: w.pins, Trying: w.trying, Trace: t.record}
-	if w.plant != nil {
-		o.Points = w.plant.Reader()
-	}
-	t.logic = trigger.NewLogic(c, o)
-	t.logic.Advance(w.stamp(), t)
-	w.awake = append(w.awake, t)
-}
+// capturePoints gives what the trigger's journal would record of the points now.
+func (w *world) capturePoints(i int) []byte { return w.prepare(i).view.Capture(w.points) }
 
 // publish hands m to the triggers, and reports whether any took it.
 func (w *world) publish(connection string, m message.Message) (taken bool) {
@@ -138,23 +153,22 @@ func (w *world) publish(connection string, m message.Message) (taken bool) {
 
 // offer hands m to the triggers whose input takes it, and reports whether there was one.
 func (w *world) offer(connection string, m message.Message) (taken bool) {
-	for _, t := range w.triggers {
-		if t.timer == nil && t.config.Input().Takes(connection, &m) {
-			t.handle(m)
+	for _, i := range w.candidates(m.Topic) {
+		if w.config.Triggers[i].Value.Input().Takes(connection, &m) {
+			w.trigger(i).handle(m, w.capturePoints(i))
 			taken = true
 		}
 	}
 	return taken
 }
 
-func (t *running) handle(m message.Message) {
+// handle takes a message with the points of its arrival.
+func (t *running) handle(m message.Message, points []byte) {
 	m.QoS = min(m.QoS, t.config.Input().Route().QoS)
 	if limit := int(t.world.config.Limits.Message); len(m.Payload) > limit {
 		m.Size, m.Payload = len(m.Payload), m.Payload[:limit]
 	}
-	if t.logic == nil {
-		t.wake()
-	}
+	t.logic.ObservePoints(points)
 	t.logic.Handle(&m, t)
 }
 
@@ -164,7 +178,7 @@ func (t *running) Call(c *message.Call, services []string) {
 	w.work++
 	t.calls++
 	for _, name := range services {
-		service, _ := w.config.Services.Get(name)
+		service := w.services[name]
 		d, err := prepare(service.Kind(), c)
 		if err != nil {
 			t.reject(name, &d.call, err)
@@ -184,7 +198,7 @@ func (t *running) Call(c *message.Call, services []string) {
 		}
 		if len(d.Points) > 0 && w.plant != nil {
 			w.chores = append(w.chores, func() {
-				if err := w.plant.Set(d.Points); err != nil {
+				if err := w.plant.SetByService(d.Points); err != nil {
 					t.reject(name, &d.call, err)
 				}
 			})
@@ -209,10 +223,13 @@ func (t *running) keepLetter(err error) {
 	t.world.letters[t.name] = append(t.world.letters[t.name], letter{err.Error(), t.world.step})
 }
 
-// settle does the chores, and those that they cause.
+// settle does the chores, and those that they cause. Timers then see the points as they are.
 func (w *world) settle() error {
 	for ; w.work <= maxWork; w.work++ {
 		if len(w.chores) == 0 {
+			for _, t := range w.awake {
+				t.logic.ObservePoints(t.view.Capture(w.points))
+			}
 			return nil
 		}
 		chore := w.chores[0]
@@ -235,10 +252,13 @@ func (w *world) advance(d time.Duration) error {
 		if w.plant != nil {
 			w.plant.Advance(time.Unix(0, w.now))
 		}
-		for _, t := range w.timed {
+		for _, t := range w.timers {
 			if due := t.due; !due.IsZero() && due.UnixNano() <= w.now {
-				t.due = t.timer.Next(due)
-				w.chores = append(w.chores, func() { t.handle(t.config.Input().Sample(due)) })
+				t.due = t.Next(due)
+				w.chores = append(w.chores, func() {
+					r := w.trigger(t.trigger)
+					r.handle(r.config.Input().Sample(due), w.capturePoints(t.trigger))
+				})
 			}
 		}
 		if err := w.settle(); err != nil || w.now == end {
@@ -254,7 +274,7 @@ func (w *world) next(end int64) int64 {
 			end = w.now + int64(wait)
 		}
 	}
-	for _, t := range w.timed {
+	for _, t := range w.timers {
 		if !t.due.IsZero() && t.due.Before(time.Unix(0, end)) {
 			end = t.due.UnixNano()
 		}
@@ -266,28 +286,3 @@ func (w *world) next(end int64) int64 {
 	}
 	return end
 }
-
-// ownTime is the `time` that a trigger with windows finds in m. A clock that
-// starts there keeps a payload from another day from being late.
-func ownTime(c *trigger.Config, m message.Message, otherwise time.Time) time.Time {
-	if !c.Traits().Windows {
-		return otherwise
-	}
-	var times []time.Time
-	probe := trigger.NewLogic(c, trigger.LogicOptions{Trace: func(s trigger.Step) {
-		if s.Stage == "time" && s.Name == "" && s.Value != nil {
-			times = append(times, s.Value.Time())
-		}
-	}})
-	probe.Advance(message.Stamp{Wall: otherwise.UnixNano()}, ignored{})
-	if probe.Handle(&m, ignored{}); len(times) == 0 {
-		return otherwise
-	}
-	return slices.MinFunc(times, time.Time.Compare)
-}
-
-// ignored is a trigger.Output that keeps nothing.
-type ignored struct{}
-
-func (ignored) Call(*message.Call, []string) {}
-func (ignored) Dead(*message.Call, error)    {}

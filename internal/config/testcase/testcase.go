@@ -33,6 +33,8 @@ type Step struct {
 	Advance    time.Duration              `yaml:"advance" doc:"This much time passes."`
 	Pin        setting.Map[*setting.Node] `yaml:"pin" doc:"From now on, each named step of a chain gives this value."`
 	Set        setting.Map[*setting.Node] `yaml:"set" doc:"Each named point gets this value."`
+	State      *State                     `yaml:"state" doc:"A trigger's state stages get these variables."`
+	Rows       setting.Map[*setting.Node] `yaml:"rows" doc:"From now on, each named table has these rows: a list, or a mapping from keys to rows."`
 	Reply      *Reply                     `yaml:"reply" doc:"A service answers its oldest call that has had no reply."`
 	Expect     *Expect                    `yaml:"expect" doc:"A service was called, a topic published, or a dead letter made."`
 	ExpectNone []string                   `yaml:"expect_none" doc:"Each named service or topic has had nothing more than what was expected so far."`
@@ -53,6 +55,26 @@ type Publish struct {
 	CorrelationData string              `yaml:"correlation_data" doc:"Its MQTT 5 correlation data."`
 
 	message message.Message
+}
+
+// State is variables that a trigger is given.
+type State struct {
+	setting.Place
+	Trigger string                     `yaml:"trigger" required:"true" doc:"The trigger that has the state stage."`
+	Key     *setting.Node              `yaml:"key" doc:"The value of the stage's by. Without it, every key that is new starts with these variables."`
+	Set     setting.Map[*setting.Node] `yaml:"set" required:"true" doc:"The variables, each with its value."`
+}
+
+// Values gives the key, which may be null, and an object of the variables.
+func (s *State) Values() (key, variables value.Value) {
+	if s.Key != nil {
+		key = expression.Literal(s.Key)
+	}
+	fields := make([]value.Field, len(s.Set))
+	for i, variable := range s.Set {
+		fields[i] = value.Field{Name: variable.Name, Value: expression.Literal(variable.Value)}
+	}
+	return key, value.Object(fields)
 }
 
 // Reply is a service's response.
@@ -111,7 +133,7 @@ func (c *Config) StartTime() time.Time { return c.start }
 
 func (s *Step) check(k *setting.Checker) {
 	if node := s.Node(); node == nil || len(node.Fields) != 1 {
-		k.Errorf(s.Pos(), "a step is one of publish, advance, pin, set, reply, expect and expect_none; start each with a dash of its own")
+		k.Errorf(s.Pos(), "a step is one of publish, advance, pin, set, state, rows, reply, expect and expect_none; start each with a dash of its own")
 	}
 	keyed.CheckLength(k, s.Place, "advance", s.Advance, 0)
 	if s.Publish != nil {
@@ -123,6 +145,12 @@ func (s *Step) check(k *setting.Checker) {
 	}
 	if s.Expect != nil {
 		s.Expect.check(k)
+	}
+	if s.State != nil && s.State.Has("trigger") {
+		k.Refer("trigger", s.State.Trigger, s.State.At("trigger"))
+	}
+	for _, table := range s.Rows {
+		k.Refer("table", table.Name, table.Pos)
 	}
 	for _, point := range s.Set {
 		k.Refer("point", point.Name, point.Pos)

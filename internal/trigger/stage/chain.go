@@ -44,6 +44,8 @@ type Options struct {
 	// Pins replaces the steps of expression chains that it names. The caller may change
 	// it between messages.
 	Pins map[string]value.Value
+	// InitialState has the variables with which a new key starts, for `test` and `eval`.
+	InitialState map[string]value.Value
 	// Trace, if set, is told what each stage and step gives.
 	Trace func(Step)
 	// Trying means that one message is being tried, so a stage makes the checks that

@@ -136,6 +136,9 @@ func (s *Stage) load(f *stage.Frame, values []byte) {
 	r := wire.NewReader(values)
 	for _, name := range s.config.names {
 		v, _ := value.Read(&r) // null for a key that has no variables yet
+		if values == nil {
+			v = s.env.InitialState[name]
+		}
 		f.SetState(name, v)
 	}
 }
