@@ -88,7 +88,7 @@ func NewRoot() *cobra.Command {
 		}
 	}
 	add(groupStart, "Start:", demoCommand(), a.initCommand(), a.runCommand())
-	add(groupConfig, "Work on a config:", a.checkCommand(), a.testCommand(), a.evalCommand(), schemaCommand())
+	add(groupConfig, "Work on a config:", a.checkCommand(), a.testCommand(), a.evalCommand(), a.browseCommand(), schemaCommand())
 	running := []*cobra.Command{
 		a.statusCommand(), a.consoleCommand(), a.reloadCommand(), a.pubCommand(), a.subCommand(),
 		a.triggerCommand(), a.serviceCommand(), a.deadCommand(), a.pointCommand(), a.backupCommand(),

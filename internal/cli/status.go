@@ -84,6 +84,9 @@ func printStatus(w io.Writer, s *engine.Status) error {
 		section(w, "SERVICE STATE KIND DELIVERED PENDING DEAD WHY", s.Services, func(v engine.ServiceStatus) []any {
 			return []any{state(v.State, "failing"), v.Kind, v.Delivered, v.Pending, v.Dead, cmp.Or(v.Error, v.Notice)}
 		}),
+		section(w, "SERVER STATE KIND POINTS WHY", s.Servers, func(v point.ServerStatus) []any {
+			return []any{state(v.State, "down"), v.Kind, v.Points, v.Error}
+		}),
 		section(w, "POINT QUALITY VALUE UNIT WHY", s.Points, func(p point.Status) []any {
 			return []any{p.Quality, p.Value.String(), p.Unit, p.Error}
 		}),

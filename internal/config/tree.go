@@ -137,6 +137,7 @@ func (c *Config) declare(k *setting.Checker) {
 	declare(k, valid, "trigger", c.Triggers)
 	declare(k, valid, "service", c.Services)
 	declare(k, valid, "table", c.Tables)
+	declare(k, valid, "server", c.Plant.Servers)
 	declare(k, valid, "point", c.Plant.Points)
 	declare(k, valid, "topic", c.Plant.Topics)
 	declare(k, valid, "pipeline", c.Plant.Pipelines)

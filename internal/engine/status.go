@@ -136,6 +136,7 @@ func (s *Status) problems() []health.Problem {
 		problemsOf("trigger", s.Triggers),
 		problemsOf("service", s.Services),
 		problemsOf("table", s.Tables),
+		problemsOf("server", s.Servers),
 		problemsOf("point", s.Points),
 		problemsOf("topic", s.Topics),
 		problemsOf("pipeline", s.Pipelines),

@@ -15,8 +15,9 @@ import (
 	"sluice/internal/setting"
 )
 
-// Config is the sections points, topics and pipelines.
+// Config is the sections servers, points, topics and pipelines.
 type Config struct {
+	Servers   setting.Map[point.Server]    `yaml:"servers" doc:"The controllers and gateways that points are read from and written to."`
 	Points    setting.Map[point.Config]    `yaml:"points" doc:"Data points: present values that are set, polled or computed."`
 	Topics    setting.Map[topic.Config]    `yaml:"topics" doc:"MQTT topics that Sluice publishes, on timers and events."`
 	Pipelines setting.Map[pipeline.Config] `yaml:"pipelines" doc:"Tasks that run in order, on timers and events."`
@@ -28,9 +29,10 @@ type Config struct {
 // config's connections.
 func (c *Config) Check(k *setting.Checker, connections []topic.Connection) {
 	c.connections = connections
+	servers := point.CheckServers(k, c.Servers)
 	readable := make(map[string]bool, len(c.Points))
 	for i := range c.Points {
-		c.Points[i].Value.Check(k)
+		c.Points[i].Value.Check(k, servers)
 		readable[c.Points[i].Name] = !c.Points[i].Value.Settable()
 	}
 	inPipeline := map[event.Element]bool{}
@@ -43,7 +45,7 @@ func (c *Config) Check(k *setting.Checker, connections []topic.Connection) {
 	}
 	for i := range c.Points {
 		p := &c.Points[i]
-		if p.Value.Polled() && p.Value.Schedule.Empty() && !inPipeline[event.Element{Kind: event.Points, Name: p.Name}] {
+		if p.Value.Polled() && !p.Value.Subscribed() && p.Value.Schedule.Empty() && !inPipeline[event.Element{Kind: event.Points, Name: p.Name}] {
 			k.Warnf(p.Pos, "point %s is read only once, at the start; add every, cron or on, or read it in a pipeline", p.Name)
 		}
 	}

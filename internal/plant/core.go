@@ -47,6 +47,7 @@ type listener struct {
 // changes points or fires events, and settle then does all that follows.
 type core struct {
 	Reader
+	config    *Config
 	timers    *schedule.Queue
 	pipelines *pipeline.Table
 	bus       *event.Bus
@@ -65,6 +66,7 @@ func newCore(now schedule.Time, id string, modules Modules) *core {
 }
 
 func (c *core) load(config *Config, saved map[string]expression.Reading) {
+	c.config = config
 	c.points.Load(config.Points, saved)
 	c.topics.Load(config.Topics, config.connections)
 	c.pipelines.Load(config.Pipelines)

@@ -88,7 +88,7 @@ func (n *Node) AnswerSet(ctx context.Context, data []byte) error {
 	return h.setAll(ctx, steps)
 }
 
-// AnswerStatus describes the topics and pipelines. The asker has the points.
+// AnswerStatus describes the servers, topics and pipelines. The asker has the points.
 func (n *Node) AnswerStatus() (Status, error) {
 	h := n.held.Load()
 	if h == nil {
@@ -150,13 +150,17 @@ func (n *Node) Status() Status {
 	config, points := n.config, n.mirror.points.Status()
 	n.mu.Unlock()
 	s, err := Status{}, errNotHolder
-	if len(config.Topics)+len(config.Pipelines) > 0 {
+	if len(config.Servers)+len(config.Topics)+len(config.Pipelines) > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), longPoll)
 		defer cancel()
 		s, err = n.holder.Status(ctx)
 	}
 	if err != nil {
 		s = Status{Topics: map[string]topic.Status{}, Pipelines: map[string]pipeline.Status{}}
+		s.Servers = map[string]point.ServerStatus{}
+		for _, e := range config.Servers {
+			s.Servers[e.Name] = point.ServerStatus{Health: health.OfError(err), Kind: e.Value.Kind().Name}
+		}
 		for _, name := range config.Topics.Names() {
 			s.Topics[name] = topic.Status{Attributes: topic.Attributes{Name: name, Health: health.OfError(err)}}
 		}

@@ -29,6 +29,8 @@ type Options struct {
 	Backend log.Backend
 	// ID names this Sluice for good. The topics' UUIDs follow from it.
 	ID string
+	// DataDir is where the clients of servers may keep files.
+	DataDir string
 	// Modules may be nil.
 	Modules Modules
 	Logger  *slog.Logger
@@ -72,6 +74,7 @@ func Open(ctx context.Context, config *Config, o Options) (*Plant, error) {
 		outside: make(chan struct{}, 1), readings: readings{lent: map[*feed]struct{}{}},
 	}
 	p.core = newCore(p.now(), o.ID, o.Modules)
+	p.core.points.Environment.DataDir, p.core.points.Environment.Logger = o.DataDir, o.Logger
 	values, err := o.Backend.Log(ctx, "points/values")
 	if err != nil {
 		return nil, fmt.Errorf("opening the points' last values: %w", err)
@@ -156,9 +159,10 @@ func (p *Plant) Get(name string) (point.Status, error) {
 
 // Status is the plant's part of `sluice status`.
 type Status struct {
-	Topics    map[string]topic.Status    `json:"topics"`
-	Points    map[string]point.Status    `json:"points"`
-	Pipelines map[string]pipeline.Status `json:"pipelines"`
+	Servers   map[string]point.ServerStatus `json:"servers"`
+	Topics    map[string]topic.Status       `json:"topics"`
+	Points    map[string]point.Status       `json:"points"`
+	Pipelines map[string]pipeline.Status    `json:"pipelines"`
 	// EventsDropped counts, by trigger, the events that a full journal has cost.
 	EventsDropped map[string]uint64 `json:"events_dropped,omitempty"`
 }
@@ -168,6 +172,7 @@ func (p *Plant) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := Status{Topics: p.core.topics.Status(), Points: p.core.points.Status(), Pipelines: p.core.pipelines.Status(), EventsDropped: map[string]uint64{}}
+	s.Servers = p.core.points.ServerStatus(p.core.config.Servers)
 	for trigger, f := range p.feeds {
 		if n := f.events.Dropped(); n > 0 {
 			s.EventsDropped[trigger] = n

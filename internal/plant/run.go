@@ -62,9 +62,14 @@ func (p *Plant) Run(ctx context.Context) error {
 	r.work.Wait()
 
 	p.mu.Lock()
-	p.core.points.Close()
+	clients := p.core.points.RetireAll()
 	all := p.core.points.Readings(func(c *point.Config) bool { return c.Compute == nil })
 	p.mu.Unlock()
+	for _, client := range clients {
+		r.work.Go(client.Close)
+	}
+	r.work.Wait()
+	p.core.points.Environment.Close()
 	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 	defer cancel()
 	if err := errors.Join(p.savePolled(saving), p.saver.SaveTimes(saving, all)); err != nil {
@@ -113,6 +118,12 @@ func (p *Plant) dispatch() {
 	if r.polling.Err() == nil {
 		for _, poll := range p.core.points.Polls() {
 			r.work.Go(func() { p.poll(r, poll) })
+		}
+		for _, s := range p.core.points.Subscriptions(r.polling) {
+			r.work.Go(func() { p.subscribe(r, s) })
+		}
+		for _, client := range p.core.points.Retired() {
+			r.work.Go(client.Close)
 		}
 	}
 	if wait, set := p.core.timers.Sleep(); set && p.core.timers.Now().Steady+wait < p.alarm {

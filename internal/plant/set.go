@@ -28,12 +28,19 @@ type receipt struct {
 // The events go first. A crash between the two leaves the old value, so setting
 // the new one again repeats its events; the other way round it would lose them.
 func (r *receipt) Wait(ctx context.Context) error {
+	if err := r.waitForEvents(ctx); err != nil {
+		return err
+	}
+	return r.saver.Save(ctx, r.readings)
+}
+
+func (r *receipt) waitForEvents(ctx context.Context) error {
 	for _, commit := range r.commits {
 		if err := commit.Wait(ctx); err != nil {
 			return err
 		}
 	}
-	return r.saver.Save(ctx, r.readings)
+	return nil
 }
 
 // Change lets steps set points, each call of set being one step, and gives the

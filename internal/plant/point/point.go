@@ -1,6 +1,7 @@
 package point
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -57,7 +58,7 @@ type Point struct {
 	depth      int
 	dirty      bool
 
-	source   *source
+	server   *server
 	request  *request // the read that is wanted and has not begun
 	overruns uint64
 
@@ -85,11 +86,12 @@ func (p *Point) link(bus *event.Bus) {
 
 // refresh takes a new value, which must not point into memory that is reused.
 func (p *Point) refresh(v value.Value, quality, why string) *Reading {
-	return p.refreshBy("", v, quality, why)
+	return p.refreshAt(0, "", v, quality, why)
 }
 
-// refreshBy is refresh for a value that a trigger may have set.
-func (p *Point) refreshBy(setter string, v value.Value, quality, why string) *Reading {
+// refreshAt is refresh for a value that a trigger may have set, or that has a
+// time from its server. A serverTime of 0 means now.
+func (p *Point) refreshAt(serverTime int64, setter string, v value.Value, quality, why string) *Reading {
 	now := p.table.timers.Now()
 	next := p.reading.Load().Reading
 	if setter == "" || !p.readBack {
@@ -99,7 +101,7 @@ func (p *Point) refreshBy(setter string, v value.Value, quality, why string) *Re
 		displaced.Setter, displaced.Displaced = "", nil
 		next.Setter, next.Displaced = strings.Clone(setter), &displaced
 	}
-	next.Value, next.Quality, next.Error, next.UpdateTime = v, quality, why, now.Wall
+	next.Value, next.Quality, next.Error, next.UpdateTime = v, quality, why, cmp.Or(serverTime, now.Wall)
 	p.updated = now.Steady
 	p.watchAge()
 	return p.update(next, true)
@@ -119,7 +121,9 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	update := Update{Was: &last.Reading, Now: &next, Differs: differs, Refreshed: refreshed}
 	update.Negligible = differs && p.config.WithinDeadband(next.Value, p.reported)
 	changed := update.Changed()
-	if changed {
+	if changed && refreshed {
+		next.ChangeTime = next.UpdateTime
+	} else if changed {
 		next.ChangeTime = t.timers.Now().Wall
 	}
 	now := p.store(next)

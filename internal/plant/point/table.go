@@ -3,11 +3,12 @@ package point
 import (
 	"errors"
 	"fmt"
-	"net/http"
+	"log/slog"
 	"sync/atomic"
 
 	"sluice/internal/expression"
 	"sluice/internal/input/event"
+	"sluice/internal/plant/source"
 	"sluice/internal/schedule"
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -35,15 +36,21 @@ type Table struct {
 	dirty      [][]*Point
 	dirtyCount int
 
-	sources map[string]*source
-	clients map[string]*http.Client
-	wanting []*source
+	// Environment is what clients are opened with. Fill it in before the first I/O.
+	Environment source.Environment
+	servers     map[string]*server
+	// wanting has the servers with a poll that is due, and subscribing says that a
+	// subscription may be.
+	wanting     []*server
+	subscribing bool
+	retired     []source.Client
 }
 
 // NewTable makes an empty table. Computed points read their inputs through
 // scope, which must answer for this table's points.
 func NewTable(timers *schedule.Queue, scope expression.Scope) *Table {
-	t := &Table{timers: timers, scope: scope}
+	t := &Table{timers: timers, scope: scope, servers: map[string]*server{}}
+	t.Environment = source.Environment{Points: scope.Points, Topics: scope.Topics, Logger: slog.New(slog.DiscardHandler)}
 	t.points.Store(&map[string]*Point{})
 	return t
 }
@@ -69,7 +76,7 @@ func (t *Table) Load(configs setting.Map[Config], saved map[string]expression.Re
 		if p == nil {
 			p = t.newPoint(name, c, saved)
 		}
-		if p.config == nil || p.config.Fingerprint() != c.Fingerprint() {
+		if p.config == nil || p.config.Fingerprint() != c.Fingerprint() || p.config.binding.Key != c.binding.Key {
 			p.stop()
 			p.start(c)
 		}
@@ -83,7 +90,7 @@ func (t *Table) Load(configs setting.Map[Config], saved map[string]expression.Re
 	}
 	t.points.Store(&points)
 	t.order = order
-	t.dropUnusedSources()
+	t.regroup()
 	t.orderComputed()
 }
 
@@ -108,8 +115,12 @@ func (p *Point) start(c *Config) {
 		p.watchAge()
 	}
 	if c.Polled() {
+		p.server = p.table.serverOf(c)
+	}
+	if c.subscribed {
+		p.server.resubscribe = true
+	} else if c.Polled() {
 		// The first value should not wait for a period that may be hours long.
-		p.source = p.table.sourceOf(c)
 		p.want()
 	}
 	if c.Schedule.Timed() {
@@ -121,10 +132,11 @@ func (p *Point) start(c *Config) {
 func (p *Point) stop() {
 	p.timers.Stop()
 	p.staling.Stop()
-	if p.source != nil {
-		p.source.users--
+	if p.server != nil {
+		p.server.users--
+		p.server.resubscribe = p.server.resubscribe || p.config.subscribed
 	}
-	p.config, p.timers, p.source, p.request = nil, nil, nil, nil
+	p.config, p.timers, p.server, p.request = nil, nil, nil, nil
 }
 
 // Listen puts the points' own listeners on a new bus.
@@ -168,7 +180,7 @@ func (t *Table) Set(dst []*Reading, values []Assignment, polled bool) ([]*Readin
 		dst = append(dst, p.reading.Load())
 	}
 	for i, a := range values {
-		dst[start+i] = dst[start+i].point.refreshBy(a.Setter, a.Value.Clone(), Good, "")
+		dst[start+i] = dst[start+i].point.refreshAt(0, a.Setter, a.Value.Clone(), Good, "")
 	}
 	return dst, nil
 }
@@ -189,7 +201,7 @@ func CheckAssignment(c *Config, a Assignment, polled bool) error {
 	case c.Compute != nil:
 		return fmt.Errorf("point %s is computed, so %w; set its inputs", a.Name, ErrReadOnly)
 	case c.Polled() && !polled:
-		return fmt.Errorf("point %s is read from a server, so %w; set a point that has no modbus or http", a.Name, ErrReadOnly)
+		return fmt.Errorf("point %s is read from a server, so %w; set a point that has no source", a.Name, ErrReadOnly)
 	case a.Value.IsNull():
 		return fmt.Errorf("point %s: %w; give a number, text, true, false or JSON", a.Name, ErrNull)
 	}
@@ -232,7 +244,7 @@ func (t *Table) Readings(matches func(*Config) bool) []*Reading {
 // Wake asks for the point to be computed or polled.
 func (p *Point) Wake() {
 	switch t := p.table; {
-	case p.source != nil:
+	case p.server != nil:
 		if p.request != nil {
 			p.overruns++
 		}

@@ -1,4 +1,5 @@
-package point
+// Package http is the source that fetches a point's value from an HTTP server.
+package http
 
 import (
 	"cmp"
@@ -19,6 +20,7 @@ import (
 	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/phrase"
+	"sluice/internal/plant/source"
 	"sluice/internal/service/oauth"
 	"sluice/internal/setting"
 	"sluice/internal/value"
@@ -30,9 +32,9 @@ const (
 	requestsPerHost = 8
 )
 
-// HTTP says how a point's value is fetched. Points that are due together and
+// Address says how a point's value is fetched. Points that are due together and
 // differ only in decode and value share one request.
-type HTTP struct {
+type Address struct {
 	setting.Place
 	URL     string                      `yaml:"url" required:"true" doc:"The http or https address."`
 	Method  string                      `yaml:"method" default:"GET" choice:"GET,POST" doc:"The request's method."`
@@ -47,11 +49,11 @@ type HTTP struct {
 	Value *setting.Node `yaml:"value" doc:"An expression or chain that picks the point's value from the decoded answer, which is the default."`
 
 	url   *url.URL
-	key   string // the same for the same request
 	value *expression.Program
 }
 
-func (h *HTTP) check(k *setting.Checker) {
+// Check implements source.Address.
+func (h *Address) Check(k *setting.Checker, _ source.Servers) source.Binding {
 	var err error
 	if h.url, err = url.Parse(h.URL); err != nil || h.url.Host == "" || h.url.Scheme != "http" && h.url.Scheme != "https" {
 		k.Errorf(h.At("url"), "url is not an HTTP address; write http://HOST/PATH or https://HOST/PATH")
@@ -68,31 +70,44 @@ func (h *HTTP) check(k *setting.Checker) {
 	h.OAuth2.Check(k)
 	h.CheckStateless(k, "json")
 	h.value = expression.Compile(h.Value, expression.Options{Vars: expression.MessageVars, Value: h.Gives()}, k)
+	binding := source.Binding{Server: request{h}}
 	for _, key := range []string{"url", "method", "headers", "body", "oauth2", "tls", "timeout"} {
-		h.key += h.Node().Get(key).Fingerprint()
+		binding.Key += h.Node().Get(key).Fingerprint()
 	}
+	return binding
 }
 
-// clientFor shares connections, and an OAuth2 token, among the points of one host.
-func (t *Table) clientFor(h *HTTP) *http.Client {
-	key := h.url.Host + " " + h.Node().Get("tls").Fingerprint() + h.Node().Get("oauth2").Fingerprint()
-	if t.clients == nil {
-		t.clients = map[string]*http.Client{}
-	}
-	if t.clients[key] == nil {
-		t.clients[key] = &http.Client{CheckRedirect: sameServer, Transport: &http.Transport{
+// request is the source.Server of the points that share one request.
+type request struct{ *Address }
+
+// Check has nothing to add to that of the address.
+func (request) Check(*setting.Checker) {}
+
+// pool has the connections, and the OAuth2 token, that the points of one host share.
+type pool struct{ http.Client }
+
+func (p *pool) Close() error {
+	p.CloseIdleConnections()
+	return nil
+}
+
+func (h request) Open(env *source.Environment) source.Client {
+	key := "http " + h.url.Scheme + h.url.Host + " " + h.Node().Get("tls").Fingerprint() + h.Node().Get("oauth2").Fingerprint()
+	shared := source.Share(env, key, func() *pool {
+		p := &pool{http.Client{CheckRedirect: sameServer, Transport: &http.Transport{
 			DialTLSContext: h.dialTLS, IdleConnTimeout: 90 * time.Second,
 			MaxConnsPerHost: requestsPerHost, MaxIdleConnsPerHost: requestsPerHost,
-		}}
+		}}}
 		if h.OAuth2 != nil {
-			t.clients[key].Transport = oauth.NewTokens(h.OAuth2).Over(t.clients[key].Transport)
+			p.Transport = oauth.NewTokens(h.OAuth2).Over(p.Transport)
 		}
-	}
-	return t.clients[key]
+		return p
+	})
+	return &client{config: h.Address, pool: shared, env: env}
 }
 
 // dialTLS reads the certificates each time, so that renewing them needs no reload.
-func (h *HTTP) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
+func (h *Address) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
 	config, err := h.TLS.Client(h.url.Hostname())
 	if err != nil {
 		return nil, err
@@ -111,20 +126,21 @@ func sameServer(next *http.Request, via []*http.Request) error {
 // public is an address without the parts that may hold a password or a key.
 func public(u *url.URL) string { return u.Scheme + "://" + u.Host }
 
-// httpServer reads the points that share one request.
-type httpServer struct {
-	config *HTTP
-	client *http.Client
+// client reads the points that share one request.
+type client struct {
+	config *Address
+	pool   *pool
+	env    *source.Environment
 }
 
-func (s *httpServer) read(ctx context.Context, requests []*request) {
+func (s *client) Read(ctx context.Context, addresses []source.Address, samples []source.Sample) error {
 	answer, failure := s.fetch(ctx)
 	now := time.Now().UnixNano()
-	scope := expression.Scope{Message: &message.Message{Payload: answer}, Now: now, Time: now}
+	scope := expression.Scope{Message: &message.Message{Payload: answer}, Now: now, Time: now, Points: s.env.Points, Topics: s.env.Topics}
 	var decodedAs string
 	var undecoded error
-	for _, r := range requests {
-		h, err := r.config.HTTP, failure
+	for i, address := range addresses {
+		h, err := address.(*Address), failure
 		if err == nil && h.DecodingFingerprint() != decodedAs {
 			decodedAs = h.DecodingFingerprint()
 			scope.Value, undecoded = h.NewDecoder(false).Decode(answer)
@@ -133,16 +149,16 @@ func (s *httpServer) read(ctx context.Context, requests []*request) {
 			err = fmt.Errorf("the answer is not %s; check decode: %w", h.Decode.Name(), undecoded)
 		}
 		if err == nil {
-			scope.Points, scope.Topics = r.point.table.scope.Points, r.point.table.scope.Topics
-			r.value, err = h.pick(&scope)
+			samples[i].Value, err = h.pick(&scope)
 		}
 		if err != nil {
-			r.err = fmt.Errorf("%s: %w", public(s.config.url), err)
+			samples[i].Err = fmt.Errorf("%s: %w", public(s.config.url), err)
 		}
 	}
+	return failure
 }
 
-func (h *HTTP) pick(scope *expression.Scope) (v value.Value, err error) {
+func (h *Address) pick(scope *expression.Scope) (v value.Value, err error) {
 	if v = scope.Value; h.value != nil {
 		v, err = h.value.Eval(scope)
 	}
@@ -152,7 +168,7 @@ func (h *HTTP) pick(scope *expression.Scope) (v value.Value, err error) {
 	return v.Clone(), err
 }
 
-func (s *httpServer) fetch(ctx context.Context) ([]byte, error) {
+func (s *client) fetch(ctx context.Context) ([]byte, error) {
 	h := s.config
 	ctx, cancel := context.WithTimeout(ctx, h.Timeout)
 	defer cancel()
@@ -166,7 +182,7 @@ func (s *httpServer) fetch(ctx context.Context) ([]byte, error) {
 	if host := req.Header.Get("Host"); host != "" {
 		req.Host = host
 	}
-	res, err := s.client.Do(req)
+	res, err := s.pool.Do(req)
 	if err != nil {
 		return nil, s.explain(err)
 	}
@@ -185,7 +201,7 @@ func (s *httpServer) fetch(ctx context.Context) ([]byte, error) {
 
 // explain leaves out the URL, which may hold a password, and our own port, which
 // would make the same failure look like a new one at every poll.
-func (s *httpServer) explain(err error) error {
+func (s *client) explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer within %v; check the server, or raise timeout", s.config.Timeout)
 	}
@@ -193,5 +209,5 @@ func (s *httpServer) explain(err error) error {
 	return errors.New(cmp.Or(peer.Unreachable(err), phrase.WithoutAddresses(err)))
 }
 
-// close has nothing to do, because the table owns the connections.
-func (*httpServer) close() {}
+// Close has nothing to do, because the pool owns the connections.
+func (*client) Close() {}

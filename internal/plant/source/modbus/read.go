@@ -1,4 +1,4 @@
-package point
+package modbus
 
 import (
 	"context"
@@ -10,25 +10,36 @@ import (
 	"time"
 
 	"github.com/simonvetter/modbus"
+
+	"sluice/internal/plant/source"
 )
 
-// modbusServer reads points over one connection, since many controllers accept
+// client reads points over one connection, since many controllers accept
 // only a few.
-type modbusServer struct {
+type client struct {
 	address string
 	timeout time.Duration
 	client  *modbus.ModbusClient // nil while there is no connection
 }
 
-func (s *modbusServer) read(ctx context.Context, requests []*request) {
+type request struct {
+	address *Address
+	*source.Sample
+}
+
+func (s *client) Read(ctx context.Context, addresses []source.Address, samples []source.Sample) error {
+	requests := make([]*request, len(addresses))
+	for i, a := range addresses {
+		requests[i] = &request{a.(*Address), &samples[i]}
+	}
 	for _, r := range requests {
-		if timeout := r.config.Modbus.Timeout; timeout > s.timeout {
-			s.close()
+		if timeout := r.address.Timeout; timeout > s.timeout {
+			s.Close()
 			s.timeout = timeout
 		}
 	}
 	pending := slices.Clone(requests)
-	slices.SortStableFunc(pending, func(a, b *request) int { return a.config.Modbus.span.compare(b.config.Modbus.span) })
+	slices.SortStableFunc(pending, func(a, b *request) int { return a.address.span.compare(b.address.span) })
 
 	// A server or unit that is gone costs one time-out a poll, not one a request.
 	var gone error
@@ -43,18 +54,19 @@ func (s *modbusServer) read(ctx context.Context, requests []*request) {
 		}
 		if gone != nil {
 			for _, r := range pending[:n] {
-				r.err = gone
+				r.Err = gone
 			}
 		}
 		pending = pending[n:]
 	}
+	return gone
 }
 
 // neighbours says how many of the sorted points one request reads, and its span.
 func neighbours(sorted []*request) (all span, n int) {
-	all = sorted[0].config.Modbus.span
+	all = sorted[0].address.span
 	for n = 1; n < len(sorted); n++ {
-		joined, ok := all.join(sorted[n].config.Modbus.span)
+		joined, ok := all.join(sorted[n].address.span)
 		if !ok {
 			break
 		}
@@ -64,18 +76,18 @@ func neighbours(sorted []*request) (all span, n int) {
 }
 
 // readSpan fills in the requests, unless the unit gives no answer.
-func (s *modbusServer) readSpan(ctx context.Context, all span, requests []*request) error {
+func (s *client) readSpan(ctx context.Context, all span, requests []*request) error {
 	words, err := s.ask(ctx, all)
 	switch {
 	case err == nil:
 		for _, r := range requests {
-			m := r.config.Modbus
-			r.value, r.err = m.decode(words[m.span.first-all.first : m.span.end-all.first])
+			m := r.address
+			r.Value, r.Err = m.decode(words[m.span.first-all.first : m.span.end-all.first])
 		}
 	case !refused(err):
 		return err
 	case len(requests) == 1:
-		requests[0].err = fmt.Errorf("modbus %s, unit %d, refuses %s %d: %w; check the address, which counts from 0, and its kind",
+		requests[0].Err = fmt.Errorf("modbus %s, unit %d, refuses %s %d: %w; check the address, which counts from 0, and its kind",
 			s.address, all.unit, all.area, all.first, err)
 	default:
 		// One wrong address must not spoil its neighbours, and some servers
@@ -99,7 +111,7 @@ func refused(err error) bool {
 		errors.Is(err, modbus.ErrIllegalDataValue) || errors.Is(err, modbus.ErrServerDeviceFailure)
 }
 
-func (s *modbusServer) ask(ctx context.Context, sp span) ([]uint16, error) {
+func (s *client) ask(ctx context.Context, sp span) ([]uint16, error) {
 	reused := s.client != nil
 	if err := s.connect(); err != nil {
 		return nil, &connectError{s.address, err}
@@ -112,7 +124,7 @@ func (s *modbusServer) ask(ctx context.Context, sp span) ([]uint16, error) {
 		return words, err
 	}
 	// A late answer may be cut anywhere, so the connection is not used again.
-	s.close()
+	s.Close()
 	if _, protocol := errors.AsType[modbus.Error](err); protocol {
 		return nil, fmt.Errorf("modbus %s, unit %d: %w; check unit_id, and that the unit is running", s.address, sp.unit, err)
 	}
@@ -124,7 +136,7 @@ func (s *modbusServer) ask(ctx context.Context, sp span) ([]uint16, error) {
 	return nil, &connectError{s.address, errors.New("the server hung up")}
 }
 
-func (s *modbusServer) connect() error {
+func (s *client) connect() error {
 	if s.client != nil {
 		return nil
 	}
@@ -140,7 +152,7 @@ func (s *modbusServer) connect() error {
 	return err
 }
 
-func (s *modbusServer) exchange(sp span) ([]uint16, error) {
+func (s *client) exchange(sp span) ([]uint16, error) {
 	if err := s.client.SetUnitId(sp.unit); err != nil {
 		return nil, err
 	}
@@ -165,7 +177,7 @@ func (s *modbusServer) exchange(sp span) ([]uint16, error) {
 	return words, err
 }
 
-func (s *modbusServer) close() {
+func (s *client) Close() {
 	if s.client != nil {
 		_ = s.client.Close() // nothing is waiting to be written
 		s.client = nil

@@ -1,4 +1,4 @@
-package point
+package modbus
 
 import (
 	"bytes"
@@ -6,8 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -16,10 +14,11 @@ import (
 	"sluice/internal/value"
 )
 
-// Modbus says where on a Modbus TCP server a point's value is.
-type Modbus struct {
+// Address says where on a Modbus server a point's value is.
+type Address struct {
 	setting.Place
-	URL      string        `yaml:"url" required:"true" doc:"The server, as tcp://HOST:PORT. The default port is 502."`
+	Server   string        `yaml:"server" doc:"The name of the server, under servers."`
+	URL      string        `yaml:"url" doc:"The address of a server that has no name, in place of server."`
 	UnitID   int           `yaml:"unit_id" default:"1" min:"0" max:"255" doc:"The unit behind the server."`
 	Coil     int           `yaml:"coil" min:"0" max:"65535" doc:"The zero-based address of a coil."`
 	Discrete int           `yaml:"discrete" min:"0" max:"65535" doc:"The zero-based address of a discrete input."`
@@ -33,9 +32,8 @@ type Modbus struct {
 	Offset   float64       `yaml:"offset" doc:"What is then added to it."`
 	Timeout  time.Duration `yaml:"timeout" default:"2s" min:"10ms" max:"5s" doc:"How long to wait for an answer. The points of one server share the longest."`
 
-	address string
-	span    span
-	mask    uint16 // of a bool in a register
+	span span
+	mask uint16 // of a bool in a register
 }
 
 // area is one of the four tables of a Modbus unit, by its key in the config.
@@ -74,16 +72,7 @@ func (s span) join(o span) (span, bool) {
 	return s, touches && s.end-s.first <= most
 }
 
-func (m *Modbus) check(k *setting.Checker) {
-	text := m.URL
-	if !strings.Contains(text, "://") {
-		text = "tcp://" + text
-	}
-	if u, err := url.Parse(text); err != nil || u.Scheme != "tcp" || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/") != "" {
-		k.Errorf(m.At("url"), "%q is not a Modbus TCP server; write tcp://HOST:PORT", setting.Redact(m.URL))
-	} else {
-		m.address = net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), "502"))
-	}
+func (m *Address) checkSpan(k *setting.Checker) {
 	given := 0
 	for a, first := range map[area]int{coils: m.Coil, discretes: m.Discrete, holdings: m.Holding, inputs: m.Input} {
 		if m.Has(string(a)) {
@@ -100,7 +89,7 @@ func (m *Modbus) check(k *setting.Checker) {
 	}
 }
 
-func (m *Modbus) checkType(k *setting.Checker) {
+func (m *Address) checkType(k *setting.Checker) {
 	if m.span.area.bits() || m.Has("bit") {
 		if m.Has("type") && m.Type != "bool" {
 			k.Errorf(m.At("type"), "a coil, a discrete input or a bit is a bool, not a %s; remove type", m.Type)
@@ -121,7 +110,7 @@ func (m *Modbus) checkType(k *setting.Checker) {
 }
 
 // width is the number of addresses that the value takes.
-func (m *Modbus) width() int {
+func (m *Address) width() int {
 	switch m.Type {
 	case "int32", "uint32", "float32":
 		return 2
@@ -134,7 +123,7 @@ func (m *Modbus) width() int {
 }
 
 // decode reads the value from its registers, or from a bit given as 0 or 1.
-func (m *Modbus) decode(words []uint16) (value.Value, error) {
+func (m *Address) decode(words []uint16) (value.Value, error) {
 	// The characters of a string follow the addresses in any word order.
 	if (m.Order == "CDAB" || m.Order == "DCBA") && m.Type != "string" {
 		words = slices.Clone(words)
@@ -169,7 +158,7 @@ func (m *Modbus) decode(words []uint16) (value.Value, error) {
 	return m.scaled(value.Uint(n))
 }
 
-func (m *Modbus) scaled(v value.Value) (value.Value, error) {
+func (m *Address) scaled(v value.Value) (value.Value, error) {
 	if v.IsNull() || math.IsInf(v.Float(), 0) {
 		return value.Null(), errors.New("the registers hold no finite number; check the sensor, and the point's type and order")
 	}
