@@ -124,3 +124,14 @@ func nodeOf(v value.Value, pos setting.Pos) *setting.Node {
 	}
 	return n
 }
+
+// payloadText is the variable `text`. Few configs read it beside charset or compression,
+// so it is converted when it is read, and not kept for each message.
+func payloadText(s *Scope) value.Value {
+	payload := s.message().Payload
+	if s.Decoding == nil || !s.Decoding.Converts() {
+		return asString(payload)
+	}
+	text, err := s.Decoding.Text(payload)
+	return s.take(s.built(text), err)
+}

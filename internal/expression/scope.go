@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/value"
 )
@@ -33,6 +34,8 @@ type Scope struct {
 
 	// DecimalComma makes number() read 18,5.
 	DecimalComma bool
+	// Decoding, if set, has the charset and compression by which `text` reads the payload.
+	Decoding *format.Decoding
 	// Points answers for `points.` and `devices.`. If it is nil, all are bad.
 	Points Points
 	// Topics answers for `topics.`. If it is nil, all are null.

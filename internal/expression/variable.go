@@ -47,7 +47,7 @@ type variable struct {
 var variables = [...]variable{
 	{"value", MessageVars, value.KindNull, func(s *Scope) value.Value { return s.Value }},
 	{"payload", MessageVars, value.KindBytes, func(s *Scope) value.Value { return value.Bytes(s.message().Payload) }},
-	{"text", MessageVars, value.KindString, func(s *Scope) value.Value { return asString(s.message().Payload) }},
+	{"text", MessageVars, value.KindString, payloadText},
 	{"topic", MessageVars, value.KindString, func(s *Scope) value.Value { return value.String(s.message().Topic) }},
 	{"levels", MessageVars, value.KindList, levels},
 	{"qos", MessageVars, value.KindInt, func(s *Scope) value.Value { return value.Int(int64(s.message().QoS)) }},

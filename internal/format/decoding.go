@@ -158,7 +158,7 @@ func (d *Decoder) convert(payload []byte) (_ []byte, err error) {
 	return *text, err
 }
 
-// Text gives a payload that has been decoded before as UTF-8, in memory of its own.
+// Text gives a payload decompressed and converted from its charset, in memory of its own.
 func (d *Decoding) Text(payload []byte) ([]byte, error) {
 	if len(payload) == 0 {
 		return nil, nil

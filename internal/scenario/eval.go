@@ -162,7 +162,7 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 		return value.Null(), err
 	}
 	now := in.Now.UnixNano()
-	scope := expression.Scope{Message: &message.Message{Topic: in.Topic, Payload: in.Payload}, Now: now, Time: now}
+	scope := expression.Scope{Message: &message.Message{Topic: in.Topic, Payload: in.Payload}, Now: now, Time: now, Decoding: decoding}
 	if p.Uses("value") {
 		if scope.Value, err = decoding.NewDecoder(false).DecodeMessage(scope.Message, now, false); err != nil {
 			return value.Null(), fmt.Errorf("decode: %w", err)

@@ -66,6 +66,7 @@ func NewLogic(cfg *Config, o LogicOptions) *Logic {
 		stages[i] = cfg.stages[i].Checked
 	}
 	l := &Logic{config: cfg, chain: stage.NewChain(stages, cfg.To, cfg.Decimal == ",", o)}
+	l.chain.Decoding = &cfg.Decoding
 	l.arrived = l.chain.NewFrame()
 	l.reset()
 	return l

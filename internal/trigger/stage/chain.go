@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"sluice/internal/expression"
+	"sluice/internal/format"
 	"sluice/internal/message"
 	"sluice/internal/trigger/keyed"
 	"sluice/internal/value"
@@ -77,6 +78,8 @@ type Chain struct {
 	Filtered uint64
 	// Missing counts the fields that messages lack.
 	Missing expression.Missing
+	// Decoding is how the trigger reads its payloads. The owner sets it before the first frame is made.
+	Decoding *format.Decoding
 
 	decimalComma bool
 	// envs has one entry for each stage, and then one that calls the trigger's `service`.
@@ -134,7 +137,10 @@ func (c *Chain) Stages() []*Env { return c.envs[:len(c.envs)-1] }
 func (c *Chain) NewFrame() *Frame {
 	f := &Frame{}
 	topics, _ := c.Points.(expression.Topics)
-	f.Scope = expression.Scope{DecimalComma: c.decimalComma, Points: c.Points, Topics: topics, Tables: c.Tables, Pins: c.Pins, Missing: &c.Missing}
+	f.Scope = expression.Scope{
+		DecimalComma: c.decimalComma, Decoding: c.Decoding,
+		Points: c.Points, Topics: topics, Tables: c.Tables, Pins: c.Pins, Missing: &c.Missing,
+	}
 	if c.Trace != nil {
 		f.Trace = func(step string, v value.Value, pinned bool) {
 			c.Trace(Step{Stage: f.Reached(), Name: step, Value: new(v.Clone()), Pinned: pinned})
