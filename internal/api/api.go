@@ -42,6 +42,7 @@ func (s *Server) routeAPI(mux *http.ServeMux) {
 	s.routeSignIn(api)
 	s.routeStatus(api)
 	s.routeTriggers(api)
+	s.routeState(api)
 	s.routeServices(api)
 	s.routeTry(api)
 	s.routeConfig(api)

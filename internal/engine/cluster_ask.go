@@ -13,19 +13,21 @@ const askTime = time.Second
 
 // The topics on which nodes ask each other.
 const (
-	streamsTopic  = "streams"
-	positionTopic = "position"
-	buffersTopic  = "buffers"
-	replayTopic   = "replay"
-	skipTopic     = "skip"
-	postTopic     = "post"
-	recentTopic   = "recent"
+	streamsTopic   = "streams"
+	positionTopic  = "position"
+	buffersTopic   = "buffers"
+	variablesTopic = "variables"
+	replayTopic    = "replay"
+	skipTopic      = "skip"
+	postTopic      = "post"
+	recentTopic    = "recent"
 )
 
 func (c *clusterSide) answer() error {
 	e := c.engine
 	return errors.Join(
 		placement.Answer(c.member, postTopic, e.postHere),
+		placement.Answer(c.member, variablesTopic, e.variables),
 		placement.Answer(c.member, streamsTopic, c.report), placement.Answer(c.member, positionTopic, e.position),
 		placement.Answer(c.member, recentTopic, e.recent), placement.Answer(c.member, skipTopic, e.skip),
 		placement.Answer(c.member, buffersTopic, e.openBuffers), placement.Answer(c.member, replayTopic, e.replay))

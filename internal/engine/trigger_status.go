@@ -11,6 +11,7 @@ import (
 	"sluice/internal/expression"
 	"sluice/internal/health"
 	"sluice/internal/storage/journal"
+	"sluice/internal/trigger"
 	"sluice/internal/trigger/runner"
 )
 
@@ -31,6 +32,7 @@ type TriggerStatus struct {
 	Notice       string                     `json:"notice,omitempty" doc:"Something to know, though it works."`
 	Missing      []expression.MissingField  `json:"missing,omitempty" doc:"Fields that its expressions read and that messages keep lacking."`
 	Services     map[string]runner.Delivery `json:"services"`
+	Stages       []trigger.StageStatus      `json:"stages,omitempty" doc:"Its stages in order, while it runs."`
 	// off is set if the trigger is disabled, or runs on another lone node.
 	off bool
 }
@@ -198,6 +200,7 @@ func (s *TriggerStatus) add(stream *streamStatus, names *identities) {
 	if stream.Node != "" && !slices.Contains(s.Nodes, stream.Node) {
 		s.Nodes = append(s.Nodes, stream.Node)
 	}
+	s.addStages(r.Stages)
 	s.Received += r.Received
 	s.Backlog += r.Backlog
 	s.Filtered += r.Filtered
@@ -225,5 +228,20 @@ func (s *TriggerStatus) add(stream *streamStatus, names *identities) {
 		d.Waited += more.Waited
 		d.Timed += more.Timed
 		s.Services[name] = d
+	}
+}
+
+// addStages adds the counts of one stream's stages. It goes by their names, since during a
+// reload two nodes may have different lists.
+func (s *TriggerStatus) addStages(stages []trigger.StageStatus) {
+	for _, more := range stages {
+		i := slices.IndexFunc(s.Stages, func(known trigger.StageStatus) bool { return known.Name == more.Name })
+		if i < 0 {
+			s.Stages = append(s.Stages, more)
+			continue
+		}
+		s.Stages[i].Entered += more.Entered
+		s.Stages[i].Keys += more.Keys
+		s.Stages[i].Buffered += more.Buffered
 	}
 }

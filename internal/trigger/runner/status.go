@@ -43,6 +43,7 @@ type Status struct {
 	Failure string
 	Notice  string
 	Missing []expression.MissingField
+	Stages  []trigger.StageStatus
 }
 
 // Status gives the present counts. Those of each service add up.
@@ -53,6 +54,7 @@ func (r *Runner) Status() Status {
 	if r.logic != nil {
 		counts := r.logic.Counts()
 		s.Notice, s.Missing = counts.Notice, counts.Missing
+		s.Stages = r.logic.Stages()
 	}
 	r.thinking.Unlock()
 	s.Dead = uint64(r.Backend.Tally(r.Trigger).Count)
