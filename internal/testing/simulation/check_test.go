@@ -113,9 +113,13 @@ func (w *world) check(status *engine.Status) {
 	if w.readFiles(); w.plan.uses("db") {
 		w.readDatabase()
 	}
+	w.checkPlant(status)
 	w.figures["messages"] += w.messages
 	for trigger, services := range w.plan.triggers {
 		counts := status.Triggers[trigger]
+		if trigger == "plain" && w.plan.numbering == byPoint {
+			counts.Calls -= uint64(w.messages) // those that set the point
+		}
 		var first map[int]int
 		for _, service := range services {
 			results := slices.DeleteFunc(slices.Clone(w.results[service]), func(r result) bool { return r.By != trigger })

@@ -53,7 +53,7 @@ func (l *life) admit(link net.Conn, c *mqtt.Connect) *session {
 	s := l.sessions[c.ClientID]
 	l.attach(s, link, c.Version, (&mqtt.Connack{SessionPresent: present}).Append(nil, c.Version))
 	s.resume()
-	s.flush()
+	l.feed() // a resumed session that has nothing to answer sends no packet until its next ping
 	return s
 }
 

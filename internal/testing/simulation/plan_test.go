@@ -46,7 +46,25 @@ type plan struct {
 	powerCuts float64
 	// triggers has the services of each.
 	triggers map[string][]string
+
+	// These shape the trigger plain. between has stages that pass every message on, and
+	// send means that a send stage makes its calls.
+	numbering numbering
+	between   []string
+	send      bool
+	// device means that a sensor reports too.
+	device bool
 }
+
+// numbering is how the trigger plain knows a message's number. At QoS 2 it can count the
+// messages itself, and a count that is wrong shows as a message lost or doubled.
+type numbering int
+
+const (
+	byPayload numbering = iota
+	byState
+	byPoint
+)
 
 func oneOf[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
 
@@ -68,7 +86,22 @@ func newPlan(dice *rand.Rand) plan {
 		dice.Shuffle(len(services), func(i, j int) { services[i], services[j] = services[j], services[i] })
 		p.triggers[trigger] = services[:1+dice.IntN(len(services))]
 	}
+	p.drawStages(dice)
 	return p
+}
+
+func (p *plan) drawStages(dice *rand.Rand) {
+	p.send, p.device = dice.IntN(2) == 0, dice.IntN(3) == 0
+	if p.qos == 2 && p.triggers["plain"] != nil {
+		p.numbering = oneOf(dice, byPayload, byState, byPoint, byPoint)
+	}
+	choices := []string{`each: "[value]"`, "state: {by: topic, set: {last: value.n}}", "map: value"}
+	if p.qos == 2 && p.numbering != byPoint {
+		choices = append(choices, "time: value.n + 1700000000, reorder: {by: topic, within: 40ms}")
+	}
+	for _, i := range dice.Perm(len(choices))[:dice.IntN(len(choices)+1)] {
+		p.between = append(p.between, choices[i])
+	}
 }
 
 func (p *plan) uses(service string) bool {
@@ -106,29 +139,19 @@ func (l *life) config() string {
 	connection := map[bool]string{false: "plant", true: "local"}
 	var text strings.Builder
 	fmt.Fprintf(&text, "data_dir: %s\nnode: simulation\n", dataDir)
-	if p.localIn || p.localOut {
+	if p.localIn || p.localOut || p.device {
 		text.WriteString("broker: {listen: \"mqtt://127.0.0.1:0\"}\n")
 	}
 	if !p.localIn || !p.localOut {
 		fmt.Fprintf(&text, "connections:\n  plant: {url: \"mqtt://%s\", version: %q, username: %s, single_session: %t}\n",
 			l.listener.Addr(), p.version, l.name, p.singleSession)
 	}
-	closes := fmt.Sprint("size: ", bufferSize)
-	if !p.exactBuffers {
-		closes += ", wait: 150ms"
-	}
-	stages := map[string]string{
-		"plain": `where: "value.wanted and number(value.check) == 1", map: {by: '"plain"', n: "[value.n]", id: id}`,
-		"batch": `where: value.wanted, buffer: {` + closes + `, by: topic, of: value.n}, map: {by: '"batch"', n: value, id: id}`,
-	}
-	if l.mended {
-		stages["plain"] = strings.Replace(stages["plain"], " and number(value.check) == 1", "", 1)
-	}
 	text.WriteString("triggers:\n")
 	for name, services := range p.triggers {
-		fmt.Fprintf(&text, "  %s: {connection: %s, topic: in/+, qos: %d, decode: json, %s, service: [%s]}\n",
-			name, connection[p.localIn], p.qos, stages[name], strings.Join(services, ", "))
+		fmt.Fprintf(&text, "  %s: {connection: %s, topic: in/+, qos: %d, decode: json, %s}\n",
+			name, connection[p.localIn], p.qos, l.stages(name, "["+strings.Join(services, ", ")+"]"))
 	}
+	p.writePlant(&text)
 	const retry = "retry: {delay: 5ms, max_delay: 50ms}"
 	once := retry
 	if p.maxAge && l.fuse > 0 {
@@ -137,7 +160,40 @@ func (l *life) config() string {
 	file := strings.Replace(p.file, "/all.", fmt.Sprintf("/all%d.", l.edits), 1)
 	fmt.Fprintf(&text, "services:\n  archive: {file: {%s}, %s}\n", file, once)
 	fmt.Fprintf(&text, "  out: {mqtt: {connection: %s, topic: out, qos: 2}, %s}\n", connection[p.localOut], once)
+	fmt.Fprintf(&text, "  tally: {point: {set: {total: (points.total.value ?? 0) + 1}}, %s}\n  changes: {go: {}, %[1]s}\n", retry)
 	fmt.Fprintf(&text, "  hook: {go: {}, concurrency: %d, %s}\n", p.concurrency, retry)
 	fmt.Fprintf(&text, "  db: {sql: {url: \"sqlite:%s\", table: results}, %s}\n", sqlFile, once)
 	return text.String()
+}
+
+// stages writes a trigger's stages and services.
+func (l *life) stages(trigger, services string) string {
+	p := &l.plan
+	if trigger == "batch" {
+		closes := fmt.Sprint("size: ", bufferSize)
+		if !p.exactBuffers {
+			closes += ", wait: 150ms"
+		}
+		return `where: value.wanted, buffer: {` + closes + `, by: topic, of: value.n}, map: {by: '"batch"', n: value, id: id}, service: ` + services
+	}
+	var stages []string
+	number := "value.n"
+	switch p.numbering {
+	case byState:
+		stages, number = append(stages, "state: {set: {count: (state.count ?? 0) + 1}}"), "state.count"
+	case byPoint:
+		// A message that failed in the trigger is replayed with the points as they are then.
+		stages, number = append(stages, "send: {to: tally}"), "value.check == 'x' ? value.n : points.total.value"
+	}
+	stages = append(stages, p.between...)
+	if l.mended {
+		stages = append(stages, "where: value.wanted")
+	} else {
+		stages = append(stages, `where: "value.wanted and number(value.check) == 1"`)
+	}
+	result := `map: {by: '"plain"', n: "[` + number + `]", id: id}`
+	if p.send {
+		return "stages: [" + strings.Join(stages, ", ") + ", send: {to: " + services + ", " + result + "}]"
+	}
+	return "stages: [" + strings.Join(stages, ", ") + ", " + result + "], service: " + services
 }

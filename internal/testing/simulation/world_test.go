@@ -60,6 +60,9 @@ type world struct {
 	results map[string][]result
 	offered map[string]string
 	hooked  map[string]bool
+	// readings counts those of the device that were acknowledged, and changed has the events that came.
+	readings int
+	changed  map[firing]bool
 }
 
 func must(t *testing.T, err error) {
@@ -73,6 +76,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, vfs: theVFS(), fate: rand.New(rand.NewPCG(seed, 1)), dice: rand.New(rand.NewPCG(seed, 2)), disk: newDisk(), figures: figures{},
 		sessions: map[string]*session{}, results: map[string][]result{}, offered: map[string]string{}, hooked: map[string]bool{},
+		changed: map[firing]bool{},
 	}
 	var err error
 	w.dir, err = filepath.EvalSymlinks(t.TempDir())
@@ -101,6 +105,9 @@ func simulate(t *testing.T, seed uint64, crashes int) figures {
 		}
 	}()
 	accepting.Go(func() { w.accept(&accepting) })
+	if w.plan.device {
+		w.addDevice()
+	}
 	for i := range crashes {
 		w.crashOnce(i >= crashes/2)
 	}
@@ -160,6 +167,9 @@ func (w *world) crashOnce(mended bool) {
 			if stuck() {
 				w.t.Fatalf("%s takes no more messages: %+v", l.name, l.engine.Status().Triggers)
 			}
+			if w.plan.device && polls > 0 && polls <= readingsPerLife {
+				l.report()
+			}
 			if polls == replayAt {
 				l.replay()
 			}
@@ -203,10 +213,9 @@ func (w *world) meddle() {
 	}
 }
 
-// replay replays all dead letters, as an operator would.
-func (l *life) replay() {
+// untilCrash gives a context that ends with the life.
+func (l *life) untilCrash() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
 	go func() {
 		select {
 		case <-l.crashed:
@@ -214,6 +223,13 @@ func (l *life) replay() {
 		case <-ctx.Done():
 		}
 	}()
+	return ctx, cancel
+}
+
+// replay replays all dead letters, as an operator would.
+func (l *life) replay() {
+	ctx, cancel := l.untilCrash()
+	defer cancel()
 	replayed, err := l.engine.Replay(ctx, log.Query{}, "")
 	l.do(func() {
 		if l.figures["dead letters replayed"] += replayed.Replayed; err != nil {
@@ -265,5 +281,5 @@ func (l *life) settled(status *engine.Status) bool {
 	}
 	var published int
 	l.do(func() { published = len(l.results["out"]) })
-	return published >= int(status.Services["out"].Delivered)
+	return published >= int(status.Services["out"].Delivered) && len(l.missingChanges()) == 0
 }
