@@ -36,10 +36,22 @@ func (c *Config) View(t *trigger.Config) *view.Plan {
 		}
 	}
 	return view.NewPlan(view.Trigger{
-		Programs: programs, Timed: t.Traits().Holds, Setters: setters, Sets: names.has,
+		Programs: programs, Timed: c.timersReadPoints(t), Setters: setters, Sets: names.has,
 		Point:     func(name string) *point.Config { return c.points[name] },
 		AllPoints: c.Place.Node().Get("points"),
 	})
+}
+
+// timersReadPoints reports whether a trigger may read points when no message has come.
+func (c *Config) timersReadPoints(t *trigger.Config) bool {
+	programs, holds := t.LaterPrograms()
+	if !holds {
+		return false
+	}
+	for _, s := range c.Callees(t) {
+		programs = append(programs, s.Placeholders...)
+	}
+	return view.NewPlan(view.Trigger{Programs: programs, Point: func(string) *point.Config { return nil }}) != nil
 }
 
 // pointNames is the names under the `set` of some services.

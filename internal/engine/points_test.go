@@ -120,3 +120,28 @@ services: {out: {go: {}}}
 	s.set("level", 2)
 	s.expect("2")
 }
+
+func TestOneTriggerJoinsThroughAPointInABacklog(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, local+`
+points: {order: {}}
+triggers:
+  readings:
+    topic: [order, reading]
+    decode: number
+    stages:
+      - send: {to: keep, when: topic == "order"}
+      - where: topic == "reading"
+      - map: "[points.order.value, value]"
+    service: out
+services: {keep: {point: {set: {order: value}}}, out: {go: {}}}
+`)
+	s.ready()
+	s.control("readings", "suspend")
+	for _, order := range []string{"1", "2", "3"} {
+		s.publish("local", "order", order)
+		s.publish("local", "reading", "7", "8")
+	}
+	s.control("readings", "resume")
+	s.expect("[1,7]", "[1,8]", "[2,7]", "[2,8]", "[3,7]", "[3,8]")
+}

@@ -28,6 +28,7 @@ triggers:
   count: {topic: burst, decode: json, each: value, service: add}
   any: {topic: set/+, decode: number, service: named}
   minutes: {topic: timed, decode: json, time: value.ts, buffer: {every: 1m, forward: count}, map: "[value, reason]", service: out}
+  sorted: {topic: sorted, decode: json, time: value.ts, reorder: {within: 1m}, map: points.shift.value, service: out}
 services:
   out: {log: {}}
   add: {point: {set: {total: (points.total.value ?? 0) + value}}}
@@ -63,6 +64,8 @@ func TestWhatATestIsGiven(t *testing.T) {
 		{"a repeated key", "rows: {limits: [{id: 1}, {id: 1}]}; expect_none: out", false, "table limits: row 2 repeats the key"},
 		{"no rows", "publish: {topic: plant/7, payload: 1}; expect_none: out", false, "give it rows with the step rows"},
 		{"a burst of own sets", "publish: {topic: burst, payload: [1, 2, 3]}; expect: {topic: total, value: {n: 6}}", true, ""},
+		{"a held message keeps its points", "set: {shift: A}; publish: {topic: sorted, payload: {ts: '2030-01-01T00:00:00Z'}}; set: {shift: B}; " +
+			"advance: 1m; expect: {service: out, value: A}", true, ""},
 		{"a set that run refuses", "publish: {topic: set/olled, payload: 1}; expect: {dead: any, error: cannot be set}", true, ""},
 		{"late messages are late", twoInAMinute + "expect: {service: out, value: [1, clock]}; expect: {service: out, value: [2, amended]}", true, ""},
 		{"pasted messages are said to be taken as on time", twoInAMinute + "expect: {service: out, value: [2, clock]}", true, "write start: 2020-01-01T00:00:01Z"},

@@ -17,6 +17,9 @@ const (
 	pointsCheckEvery = 100 * time.Millisecond
 	// Points that keep changing are committed once a second, after a burst of pointsBurst.
 	pointsBurst = 10
+	// mostPointRecords is the length of a journal from which changes are no longer recorded
+	// alone. Records with no message do not count as backlog, so no quota would bound them.
+	mostPointRecords = 100_000
 )
 
 // Points captures what a trigger reads besides its messages. Each record has a capture,
@@ -59,7 +62,8 @@ func (j *Journal) addPoints(b *message.Batch) []byte {
 
 // RecordPointChanges commits a record when the points have changed since the last, if the
 // trigger's timers read them. It ends with ctx, or with an error if another node has taken over.
-func (j *Journal) RecordPointChanges(ctx context.Context) error {
+// For a trigger that is not evaluating, it does so only while messages can arrive.
+func (j *Journal) RecordPointChanges(ctx context.Context, evaluating bool) error {
 	if p := j.Points(); p == nil || !p.Timed {
 		return nil
 	}
@@ -72,8 +76,11 @@ func (j *Journal) RecordPointChanges(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		j.mu.Lock()
-		recorded := j.recordedPoints
+		recorded, listening := j.recordedPoints, j.source.Listening
 		j.mu.Unlock()
+		if extent := j.log.Extent(); !evaluating && !listening || extent.Next-extent.First >= mostPointRecords {
+			continue
+		}
 		if bytes.Equal(recorded, j.CapturePoints()) || j.Full() != nil || !allowed.Allow() {
 			continue
 		}

@@ -242,7 +242,7 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 	}
 	if r.Partition == nil {
 		group.Go(func() error { return r.journal.RecordClockChanges(ctx) })
-		group.Go(func() error { return r.journal.RecordPointChanges(ctx) })
+		group.Go(func() error { return r.journal.RecordPointChanges(ctx, plan.Config != nil) })
 	}
 	group.Go(func() error { return e.loopPastPanics(ctx) })
 	return group.Wait()

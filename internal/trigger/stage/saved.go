@@ -118,7 +118,11 @@ func (e *Env) Hold(dst []byte, f *Frame) []byte {
 	}
 	dst = f.appendResume(wire.AppendInt(m.Append(append(dst, flags)), f.Arrival), &resume{})
 	dst = wire.AppendInt(wire.AppendInt(wire.AppendUint(dst, uint64(f.Index)), f.Time-f.Arrival), f.Caused-f.Arrival)
-	return f.keptParent().Append(f.Value.Append(dst))
+	dst = f.keptParent().Append(f.Value.Append(dst))
+	if e.Seen != nil {
+		dst = e.Seen.AppendArrival(dst)
+	}
+	return dst
 }
 
 // Continue passes on, in f, the message that Hold kept.
@@ -130,6 +134,9 @@ func (e *Env) Continue(f *Frame, held []byte) {
 	f.items = append(f.items, f.readResume(&r).items...)
 	f.Index, f.Time, f.Caused = int(r.Uint()), f.Arrival+r.Int(), f.Arrival+r.Int()
 	f.at, f.Reshaped, f.Value, f.Parent = e, flags == 1, r.Value(), r.Value()
+	if e.Seen != nil {
+		defer e.Seen.Recall(r.Rest(), "")()
+	}
 	e.Show(f, f.Value, "")
 	e.passKept(f)
 }

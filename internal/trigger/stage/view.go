@@ -21,7 +21,9 @@ type View interface {
 	Called(c *message.Call, services []string)
 	// AppendRead adds to dst what expressions have read since Observe.
 	AppendRead(dst []byte) []byte
-	// Recall makes expressions see what AppendRead wrote, until forget is called. It is for
-	// making a call to service again.
+	// AppendArrival adds to dst the readings that the trigger does not change itself.
+	AppendArrival(dst []byte) []byte
+	// Recall makes expressions see what either of those wrote, until forget is called.
+	// service is set if a call to it is being made again.
 	Recall(read []byte, service string) (forget func())
 }

@@ -52,7 +52,7 @@ func (k key) read(live expression.Points) expression.Reading {
 type Trigger struct {
 	// Programs are its expressions, with those of its services.
 	Programs []*expression.Program
-	// Timed means that it holds messages, and so evaluates when none has come.
+	// Timed means that it reads some of that after a stage that holds messages.
 	Timed bool
 	// Point finds a point's config, or gives nil.
 	Point func(name string) *point.Config

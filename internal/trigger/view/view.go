@@ -26,7 +26,7 @@ type view struct {
 	observed, complete bool
 	// read lists the cells that expressions have read since Observe.
 	read []int
-	// recalled replaces readings while a dead letter is replayed.
+	// recalled replaces readings while a dead letter is replayed, or a held message goes on.
 	recalled map[int]expression.Reading
 	dirty    bool
 }
@@ -213,7 +213,18 @@ func (v *view) AppendRead(dst []byte) []byte {
 	return dst
 }
 
+func (v *view) AppendArrival(dst []byte) []byte {
+	for i := range v.items {
+		if it := &v.items[i]; !it.own && !it.derived {
+			r := v.shown(i)
+			dst = point.AppendReading(it.append(dst), &r)
+		}
+	}
+	return dst
+}
+
 func (v *view) Recall(read []byte, service string) (forget func()) {
+	outer := v.recalled
 	v.recalled = map[int]expression.Reading{}
 	sets := v.trigger.Setters[service] != nil
 	v.each(read, func(i int, r expression.Reading) {
@@ -222,5 +233,5 @@ func (v *view) Recall(read []byte, service string) (forget func()) {
 			v.recalled[i] = r
 		}
 	})
-	return func() { v.recalled = nil }
+	return func() { v.recalled = outer }
 }
