@@ -168,6 +168,11 @@ func (e *Engine) runStream(ctx context.Context, s *stream, services map[string]*
 	defer stop(running...)
 	plan := s.plan
 	plan.Services = services
+	if plan.Config != nil && plan.Config.Decode.Traits().Publishes {
+		requests := e.newRequests(s.trigger.name, plan.Config.Connection)
+		plan.Logic.Publish = requests.add
+		defer stop(helpers.start(requests.run))
+	}
 	// The cluster has been told of a fenced log, and has the stream opened anew.
 	if err := s.runner.Run(ctx, plan); !errors.Is(err, log.ErrFenced) {
 		return err

@@ -36,12 +36,20 @@ func (d *Decoding) CheckDecoding(k *setting.Checker, preset string) {
 	}
 }
 
+// CheckSubscribed is CheckDecoding for a trigger with these topic filters, which stand at a position.
+func (d *Decoding) CheckSubscribed(k *setting.Checker, preset string, filters []string, at setting.Pos) {
+	d.CheckDecoding(k, preset)
+	if subscribed, ok := d.Decode.format.(codec.Subscribed); ok {
+		subscribed.CheckFilters(k, filters, at)
+	}
+}
+
 // CheckStateless is CheckDecoding for a reader that is not a trigger, and so has
 // no topic and stores no state.
 func (d *Decoding) CheckStateless(k *setting.Checker, preset string) {
 	d.CheckDecoding(k, preset)
 	if d.Decode.Traits().Stateful {
-		k.Errorf(d.Element.At("decode"), "%s depends on earlier messages, so only a trigger can decode it", d.Decode.name)
+		k.Errorf(d.Element.At("decode"), "%s depends on earlier messages, so only a trigger with a topic can decode it", d.Decode.name)
 	}
 }
 
@@ -111,13 +119,16 @@ func (d *Decoder) State() codec.State {
 // Unix nanoseconds. A dead letter that comes again is a replay.
 func (d *Decoder) DecodeMessage(m *message.Message, arrival int64, replay bool) (value.Value, error) {
 	in := &d.input
-	in.Topic, in.Arrival, in.Replay, in.Publish = m.Topic, arrival, replay, in.Publish[:0]
+	in.Topic, in.Arrival, in.Replay, in.Publish, in.Implied = m.Topic, arrival, replay, in.Publish[:0], nil
 	return d.Decode(m.Payload)
 }
 
 // Publications are what the last DecodeMessage, even a failed one, wants
 // published on the trigger's connection.
 func (d *Decoder) Publications() []message.Publication { return d.input.Publish }
+
+// Implied are the messages that follow from the last DecodeMessage.
+func (d *Decoder) Implied() []message.Message { return d.input.Implied }
 
 // Decode gives the payload's value, which is null for an empty one. The value
 // points into the payload and into d, and holds until the next Decode.

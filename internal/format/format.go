@@ -19,6 +19,7 @@ import (
 	"sluice/internal/format/number"
 	"sluice/internal/format/protobuf"
 	"sluice/internal/format/raw"
+	"sluice/internal/format/sparkplug"
 	"sluice/internal/format/text"
 	"sluice/internal/format/xml"
 	"sluice/internal/setting"
@@ -26,19 +27,20 @@ import (
 
 // Kinds is the table of formats.
 type Kinds struct {
-	Bytes    *raw.Format      `yaml:"bytes" doc:"The payload as it is."`
-	String   *text.Format     `yaml:"string" doc:"Text."`
-	Integer  *number.Integer  `yaml:"integer" doc:"A whole number in decimal digits."`
-	Number   *number.Format   `yaml:"number" doc:"A number in decimal digits."`
-	JSON     *json.Format     `yaml:"json" doc:"One JSON document."`
-	JSONL    *jsonl.Format    `yaml:"jsonl" doc:"A JSON document on each line. The value is their list."`
-	Form     *form.Format     `yaml:"form" doc:"A form such as a=1&b=2."`
-	CBOR     *cbor.Format     `yaml:"cbor" doc:"CBOR."`
-	MsgPack  *msgpack.Format  `yaml:"msgpack" doc:"MessagePack."`
-	Protobuf *protobuf.Format `yaml:"protobuf" doc:"A Protocol Buffers message, by its type in a .proto file."`
-	XML      *xml.Format      `yaml:"xml" doc:"An XML document. The value is an object with the root's name as its key."`
-	CSV      *csv.Format      `yaml:"csv" doc:"A table. The value is a list with an object for each row."`
-	Influx   *influx.Format   `yaml:"influx" doc:"InfluxDB's line protocol. The value is a list with an object for each line."`
+	Bytes     *raw.Format       `yaml:"bytes" doc:"The payload as it is."`
+	String    *text.Format      `yaml:"string" doc:"Text."`
+	Integer   *number.Integer   `yaml:"integer" doc:"A whole number in decimal digits."`
+	Number    *number.Format    `yaml:"number" doc:"A number in decimal digits."`
+	JSON      *json.Format      `yaml:"json" doc:"One JSON document."`
+	JSONL     *jsonl.Format     `yaml:"jsonl" doc:"A JSON document on each line. The value is their list."`
+	Form      *form.Format      `yaml:"form" doc:"A form such as a=1&b=2."`
+	CBOR      *cbor.Format      `yaml:"cbor" doc:"CBOR."`
+	MsgPack   *msgpack.Format   `yaml:"msgpack" doc:"MessagePack."`
+	Protobuf  *protobuf.Format  `yaml:"protobuf" doc:"A Protocol Buffers message, by its type in a .proto file."`
+	XML       *xml.Format       `yaml:"xml" doc:"An XML document. The value is an object with the root's name as its key."`
+	CSV       *csv.Format       `yaml:"csv" doc:"A table. The value is a list with an object for each row."`
+	Influx    *influx.Format    `yaml:"influx" doc:"InfluxDB's line protocol. The value is a list with an object for each line."`
+	Sparkplug *sparkplug.Format `yaml:"sparkplug" doc:"Sparkplug B. The value has group, node, device, kind, time and metrics, with their names and types from the births."`
 }
 
 // Choice is the value of `decode` or `encode`: the name of a kind, or a mapping

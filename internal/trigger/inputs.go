@@ -45,8 +45,22 @@ func (c *Config) checkInput(k *setting.Checker) {
 	}
 	c.kind.Check(k, c.Place, c.Enabled)
 	if traits := c.kind.Traits(); traits.Session {
-		c.CheckDecoding(k, traits.Format)
+		c.CheckSubscribed(k, traits.Format, c.Topic, c.At("topic"))
+		c.checkUndivided(k, traits)
 	} else {
 		c.CheckStateless(k, traits.Format)
+	}
+}
+
+// checkUndivided refuses to spread messages that are decoded by the ones before them.
+func (c *Config) checkUndivided(k *setting.Checker, traits input.Traits) {
+	const why = "%s is decoded by earlier messages on other topics, which %s would send elsewhere; " +
+		"remove %s, and spread the load over triggers with narrower topics"
+	switch {
+	case !c.Decode.Traits().Stateful:
+	case c.Partitions > 1:
+		k.Errorf(c.At("partitions"), why, c.Decode.Name(), "partitions", "them")
+	case traits.Shared:
+		k.Errorf(c.At("topic"), why, c.Decode.Name(), "$share", "it")
 	}
 }

@@ -5,10 +5,12 @@ package trigger
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
 	"sluice/internal/format"
+	"sluice/internal/format/codec"
 	"sluice/internal/message"
 	"sluice/internal/trigger/stage"
 )
@@ -41,6 +43,8 @@ type Logic struct {
 	decoder *format.Decoder
 	chain   *stage.Chain
 	timed   []stage.Timed
+	// stateful means that the decoder remembers earlier messages.
+	stateful bool
 	// arrived is the frame of each message that arrives.
 	arrived *stage.Frame
 
@@ -66,6 +70,7 @@ func NewLogic(cfg *Config, o LogicOptions) *Logic {
 		stages[i] = cfg.stages[i].Checked
 	}
 	l := &Logic{config: cfg, chain: stage.NewChain(stages, cfg.To, cfg.Decimal == ",", o)}
+	l.stateful = cfg.Decode.Traits().Stateful
 	l.chain.Decoding = &cfg.Decoding
 	l.arrived = l.chain.NewFrame()
 	l.reset()
@@ -107,8 +112,26 @@ func (l *Logic) Handle(m *message.Message, out Output) {
 	l.chain.Out = out
 	l.arrived.Begin(m, l.nextArrival(), l.chain.Now.Wall)
 	l.decode(l.arrived)
+	if l.stateful && m.Size == 0 {
+		l.followUp(m)
+	}
 	if len(m.Payload) > largePayload || l.config.Compression != "" {
 		l.chain.Release()
+	}
+}
+
+// followUp does what the decoder has asked for while it decoded m.
+func (l *Logic) followUp(m *message.Message) {
+	if l.chain.Publish != nil {
+		for _, publication := range l.decoder.Publications() {
+			l.chain.Publish(publication)
+		}
+	}
+	implied := l.decoder.Implied()
+	for i := range implied {
+		implied[i].Queued = m.Queued
+		l.arrived.Begin(&implied[i], l.arrival, l.chain.Now.Wall)
+		l.decode(l.arrived)
 	}
 }
 
@@ -129,12 +152,23 @@ func (l *Logic) decode(f *stage.Frame) {
 	var err error
 	f.Value, err = l.decoder.DecodeMessage(m, f.Arrival, f.Replaying())
 	if err != nil {
-		l.chain.Fail(f, err)
+		l.reject(f, err)
 		return
 	}
-	f.Reshaped = l.config.Converts()
+	// The payload of a stateful format means nothing alone, so the value stands for it.
+	f.Reshaped = l.stateful || l.config.Converts()
 	l.chain.Show(f, f.Value, "")
 	l.chain.Enter(f)
+}
+
+// reject ends a message that the decoder has given no value for.
+func (l *Logic) reject(f *stage.Frame, err error) {
+	if why, ok := errors.AsType[codec.Ignored](err); ok {
+		l.chain.Filtered++
+		l.chain.Remark(f, string(why))
+		return
+	}
+	l.chain.Fail(f, err)
 }
 
 // Reached is the last stage that the message of the last Handle came to.

@@ -24,6 +24,16 @@ type Checked interface {
 	Check(k *setting.Checker, use Use)
 }
 
+// Subscribed is a Format that needs certain topics, and checks a trigger's filters, which stand at a position.
+type Subscribed interface {
+	CheckFilters(k *setting.Checker, filters []string, at setting.Pos)
+}
+
+// Ignored is the error for a valid message that has no value. It is no dead letter. The text says why.
+type Ignored string
+
+func (why Ignored) Error() string { return string(why) }
+
 // Use says in which direction a format is used.
 type Use uint8
 
@@ -69,6 +79,8 @@ type Traits struct {
 	// Stateful means that the decoder is a State and needs the message's topic, so
 	// only a trigger can use it.
 	Stateful bool
+	// Publishes means that the decoder may use Input.Publish.
+	Publishes bool
 	// ContentType is the media type of an encoded payload.
 	ContentType string
 }
@@ -94,6 +106,9 @@ type Input struct {
 	// Publish takes messages that the decoder wants published on the trigger's
 	// connection, such as a request for a rebirth. It may append even if it fails.
 	Publish []message.Publication
+	// Implied takes messages that follow from this one, such as the deaths of an edge
+	// node's devices. The trigger handles them next, as if they had arrived.
+	Implied []message.Message
 }
 
 // Decoder turns payloads into values.

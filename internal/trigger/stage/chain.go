@@ -42,6 +42,9 @@ type Options struct {
 	Points expression.Points
 	// Tables answers for `tables.`.
 	Tables expression.Tables
+	// Publish, if it is set, takes what the decoder wants published on the trigger's
+	// connection. It must not wait. Only a live run sets it.
+	Publish func(message.Publication)
 	// Pins replaces the steps of expression chains that it names. The caller may change
 	// it between messages.
 	Pins map[string]value.Value

@@ -1,0 +1,145 @@
+package sparkplug
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"sluice/internal/format/sparkplug/payload"
+	"sluice/internal/value"
+)
+
+// maxDepth is how deep templates and property sets may nest.
+const maxDepth = 32
+
+var errTooDeep = errors.New("its templates or properties nest more than 32 deep; check the sender")
+
+// definition is what a birth says of one metric.
+type definition struct {
+	name     string
+	alias    uint64
+	hasAlias bool
+	dataType payload.Type
+	// declares is set for a template's definition, which is no measurement.
+	declares bool
+	// members is set for a template.
+	members *birth
+}
+
+// birth is the metrics of one NBIRTH or DBIRTH, or the members of a template in it.
+type birth struct {
+	metrics []definition
+	// byAlias has nil for an alias that the sender gave to two metrics.
+	byAlias map[uint64]*definition
+	byName  map[string]*definition
+	// size estimates the memory that the birth takes.
+	size int
+}
+
+// The estimated memory of a birth, and of each metric beside its name.
+const birthSize, definitionSize = 200, 130
+
+// readBirth takes the definitions from metrics, in memory of their own.
+func readBirth(metrics payload.Metrics, depth int) (*birth, error) {
+	if depth > maxDepth {
+		return nil, errTooDeep
+	}
+	var list []definition
+	for metrics.Next() {
+		d := definition{name: validName(metrics.Name), alias: metrics.Alias, hasAlias: metrics.HasAlias, dataType: metrics.Type}
+		if metrics.Slot == payload.TemplateSlot {
+			var err error
+			d.declares = isDefinition(metrics.Data)
+			d.members, err = readBirth(payload.Members(metrics.Data), depth+1)
+			if err != nil {
+				return nil, err
+			}
+		}
+		list = append(list, d)
+	}
+	return newBirth(list), metrics.Err()
+}
+
+// validName copies a name. One that is not UTF-8 makes its birth a dead letter, and must
+// not reach a value through its alias.
+func validName(name string) string { return strings.Clone(strings.ToValidUTF8(name, "\ufffd")) }
+
+func newBirth(metrics []definition) *birth {
+	b := &birth{byAlias: map[uint64]*definition{}, byName: make(map[string]*definition, len(metrics)), size: birthSize}
+	// A birth may repeat a metric, to give its historical values.
+	b.metrics = make([]definition, 0, len(metrics))
+	for _, m := range metrics {
+		d := b.byName[m.name]
+		if d == nil {
+			b.metrics = append(b.metrics, m)
+			d = &b.metrics[len(b.metrics)-1]
+			b.byName[d.name] = d
+			b.size += definitionSize + len(d.name) + d.members.bytes()
+		}
+		if m.hasAlias {
+			d.alias, d.hasAlias = m.alias, true
+		}
+	}
+	for i := range b.metrics {
+		d := &b.metrics[i]
+		if _, taken := b.byAlias[d.alias]; d.hasAlias && taken {
+			b.byAlias[d.alias] = nil
+		} else if d.hasAlias {
+			b.byAlias[d.alias] = d
+		}
+	}
+	return b
+}
+
+func (b *birth) bytes() int {
+	if b == nil {
+		return 0
+	}
+	return b.size
+}
+
+// find gives the definition of a metric, or nil. b may be nil.
+func (b *birth) find(m *payload.Metric) *definition {
+	switch {
+	case b == nil:
+		return nil
+	case m.Name != "":
+		return b.byName[m.Name]
+	case m.HasAlias:
+		return b.byAlias[m.Alias]
+	}
+	return nil
+}
+
+// sameNames reports whether two births list the same metrics in the same order.
+func (b *birth) sameNames(other *birth) bool {
+	return slices.EqualFunc(b.metrics, other.metrics, func(x, y definition) bool { return x.name == y.name })
+}
+
+// conflicts reports whether a message that was sent under b would be misread under next.
+func (b *birth) conflicts(next *birth) bool {
+	if b == nil || next == nil {
+		return false
+	}
+	return slices.ContainsFunc(b.metrics, func(was definition) bool {
+		if now := next.byAlias[was.alias]; was.hasAlias && now != nil && now.name != was.name {
+			return true
+		}
+		now := next.byName[was.name]
+		return now != nil && (now.dataType != was.dataType || was.members.conflicts(now.members))
+	})
+}
+
+// appendStale adds the metrics of b to r's items, with no value and as stale.
+func (b *birth) appendStale(r *reader) {
+	if b == nil {
+		return
+	}
+	for i := range b.metrics {
+		if d := &b.metrics[i]; !d.declares {
+			mark := len(r.Fields)
+			r.metricFields(d.name, value.Null(), d.dataType, r.time, stale)
+			r.Items = append(r.Items, r.Object(mark))
+		}
+	}
+}
