@@ -19,6 +19,7 @@ import (
 	"sluice/internal/engine"
 	"sluice/internal/message"
 	"sluice/internal/plant/point"
+	"sluice/internal/plant/source"
 	"sluice/internal/storage/sqlite"
 	"sluice/internal/value"
 	"sluice/internal/wire"
@@ -91,6 +92,12 @@ func refusal(err error) error {
 		return nil
 	case errors.Is(err, engine.ErrUnknown), errors.Is(err, point.ErrUnknown), errors.Is(err, device.ErrUnknown):
 		return huma.Error404NotFound(err.Error())
+	case errors.Is(err, point.ErrInvalid), errors.Is(err, source.ErrRefused):
+		return huma.Error422UnprocessableEntity(err.Error())
+	case errors.Is(err, source.ErrNotSent):
+		return huma.Error503ServiceUnavailable(err.Error())
+	case errors.Is(err, point.ErrOutcomeUnknown):
+		return huma.Error504GatewayTimeout(err.Error())
 	case message.Sort(err).Severity != message.IsOutage, errors.Is(err, point.ErrNull), errors.As(err, new(device.InvalidError)):
 		return huma.Error422UnprocessableEntity(err.Error())
 	case sqlite.Failed(err), errors.Is(err, wire.ErrDamaged), errors.As(err, new(*fs.PathError)):

@@ -28,6 +28,14 @@ type pointRequest struct {
 type setRequest struct {
 	Name string `path:"name"`
 	Body Setting
+
+	cause string
+}
+
+// Resolve words who is setting the point, for the log of writes.
+func (r *setRequest) Resolve(ctx huma.Context) []error {
+	r.cause = callerOf(ctx.Context()).String() + " at " + ctx.RemoteAddr()
+	return nil
 }
 
 func (s *Server) routePoints(api huma.API) {
@@ -40,8 +48,8 @@ func (s *Server) routePoints(api huma.API) {
 			status, err := s.engine.Point(r.Name)
 			return respond(Point{r.Name, status}, err)
 		})
-	huma.Register(api, operation("set-point", http.MethodPut, "/points/{name}", "Set a point's value"),
+	huma.Register(api, operation("set-point", http.MethodPut, "/points/{name}", "Set a point's value, or write it to its server"),
 		func(ctx context.Context, r *setRequest) (*struct{}, error) {
-			return nil, refusal(s.engine.SetPoint(ctx, r.Name, r.Body.Value))
+			return nil, refusal(s.engine.SetPointBy(ctx, r.cause, r.Name, r.Body.Value))
 		})
 }

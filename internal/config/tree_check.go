@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"sluice/internal/input/event"
 	"sluice/internal/mqtt"
@@ -25,16 +26,20 @@ func (c *Config) checkPlant(k *setting.Checker) {
 		connections = append(connections, topic.Connection{Name: e.Name, Lifetime: e.Value.Lifetime, Old: strings.HasPrefix(e.Value.Version, "3")})
 	}
 	c.Plant.Check(k, connections)
-	for _, e := range c.Services {
-		if setter, ok := e.Value.Kind().(pointSetter); ok {
-			setter.CheckTargets(k, c.Plant.Points)
+	if c.Cluster != nil {
+		c.Plant.CheckCluster(k)
+	}
+	for i := range c.Services {
+		s := &c.Services[i].Value
+		if setter, ok := s.Kind().(pointSetter); ok {
+			setter.CheckTargets(k, c.Plant.Points, &s.Delivery.MaxAge)
 		}
 	}
 }
 
 // pointSetter is a kind of service whose config depends on that of the points.
 type pointSetter interface {
-	CheckTargets(k *setting.Checker, points setting.Map[point.Config])
+	CheckTargets(k *setting.Checker, points setting.Map[point.Config], maxAge *time.Duration)
 }
 
 // SameBroker reports whether two connections lead to one broker.

@@ -75,13 +75,8 @@ func (c *Config) pointsSetBy(t *trigger.Config) pointNames {
 	return names
 }
 
-// has takes a template to give any name that starts and ends as it does.
 func (n pointNames) has(name string) bool {
-	return n.fixed[name] || slices.ContainsFunc(n.templates, func(template string) bool {
-		start, _, _ := strings.Cut(template, "{{")
-		end := template[max(strings.LastIndex(template, "}}"), 0):]
-		return strings.HasPrefix(name, start) && strings.HasSuffix(name, strings.TrimPrefix(end, "}}"))
-	})
+	return n.fixed[name] || slices.ContainsFunc(n.templates, func(template string) bool { return point.MayName(template, name) })
 }
 
 // checkPointReads finds the triggers whose results depend on the order of two sessions,

@@ -31,7 +31,7 @@ type anyPlant interface {
 	Describe(connection string, peer topic.Peer)
 	Emit(name event.Name, body event.Body)
 	Get(name string) (point.Status, error)
-	Set(ctx context.Context, name string, v value.Value) error
+	SetBy(ctx context.Context, cause, name string, v value.Value) error
 	Status() plant.Status
 	BetweenSteps(read func())
 }
@@ -154,7 +154,13 @@ func (e *Engine) Point(name string) (point.Status, error) {
 	return e.plant.plant.Get(name)
 }
 
-// SetPoint sets a point, and returns once that is on disk.
+// SetPointBy sets a point for a person, whom cause names in the log. It returns once the
+// value is on disk, or for a writable point, confirmed by its server.
+func (e *Engine) SetPointBy(ctx context.Context, cause, name string, v value.Value) error {
+	return e.plant.plant.SetBy(ctx, cause, name, v)
+}
+
+// SetPoint is SetPointBy for the program that holds the engine.
 func (e *Engine) SetPoint(ctx context.Context, name string, v value.Value) error {
-	return e.plant.plant.Set(ctx, name, v)
+	return e.SetPointBy(ctx, "the program", name, v)
 }

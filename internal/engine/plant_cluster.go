@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"sluice/internal/config"
+	"sluice/internal/message"
 	"sluice/internal/placement"
 	"sluice/internal/plant"
 	"sluice/internal/storage/journal"
@@ -15,6 +16,8 @@ import (
 const (
 	readingsTopic    = "readings"
 	setTopic         = "set"
+	writeTopic       = "write"
+	lastWriteTopic   = "last-write"
 	plantStatusTopic = "plant"
 )
 
@@ -25,6 +28,7 @@ func (s *plantSide) join() error {
 	s.plant, s.reader = s.node, s.node
 	return errors.Join(
 		placement.Answer(c.member, readingsTopic, s.node.AnswerReadings), placement.Answer(c.member, setTopic, s.answerSet),
+		placement.Answer(c.member, writeTopic, s.node.AnswerWrite), placement.Answer(c.member, lastWriteTopic, s.node.AnswerLastWrite),
 		placement.Answer(c.member, plantStatusTopic, s.answerStatus))
 }
 
@@ -74,6 +78,16 @@ func (s *plantSide) Readings(ctx context.Context, after plant.Mark) (plant.Readi
 func (s *plantSide) Set(ctx context.Context, steps []byte) error {
 	_, err := ask(ctx, s.engine, part{Lease: placement.PlantLease}, setTopic, steps, s.answerSet)
 	return err
+}
+
+// Write implements plant.Holder.
+func (s *plantSide) Write(ctx context.Context, q plant.WriteQuestion) (plant.Outcome, error) {
+	return ask(ctx, s.engine, part{Lease: placement.PlantLease}, writeTopic, q, s.node.AnswerWrite)
+}
+
+// LastWrite implements plant.Holder.
+func (s *plantSide) LastWrite(ctx context.Context, q plant.LastWriteQuestion) (message.CallID, error) {
+	return ask(ctx, s.engine, part{Lease: placement.PlantLease}, lastWriteTopic, q, s.node.AnswerLastWrite)
 }
 
 // Status implements plant.Holder.

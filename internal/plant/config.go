@@ -53,6 +53,17 @@ func (c *Config) Check(k *setting.Checker, connections []topic.Connection) {
 	c.checkCycles(k)
 }
 
+// CheckCluster refuses what cannot move between the nodes of a cluster.
+func (c *Config) CheckCluster(k *setting.Checker) {
+	for i := range c.Points {
+		if p := &c.Points[i]; p.Value.Local() {
+			k.Errorf(p.Pos, "in a cluster the points move between nodes, and only one machine has the serial line of point %s; "+
+				"reach it through a gateway, or from a Sluice of its own", p.Name)
+			return
+		}
+	}
+}
+
 // Events lists those that the elements listen to.
 func (c *Config) Events() (names []event.Name) {
 	for i := range c.Points {

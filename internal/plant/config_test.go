@@ -3,6 +3,7 @@ package plant_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"sluice/internal/plant"
 	"sluice/internal/plant/topic"
@@ -23,12 +24,13 @@ func check(src string) (*file, *setting.Checker) {
 	k, f := setting.NewChecker(""), new(file)
 	setting.Decode(setting.Parse("t.yaml", []byte(src), k), f, k)
 	k.Declare("connection", "main")
+	k.Declare("server", f.Plant.Servers.Names()...)
 	k.Declare("point", f.Plant.Points.Names()...)
 	k.Declare("topic", f.Plant.Topics.Names()...)
 	f.Plant.Check(k, []topic.Connection{{Name: "main", Lifetime: f.Lifetime, Old: f.Old}})
 	if f.Service != nil {
 		f.Service.Check(k)
-		f.Service.CheckTargets(k, f.Plant.Points)
+		f.Service.CheckTargets(k, f.Plant.Points, new(time.Duration))
 	}
 	return f, k
 }
@@ -67,20 +69,33 @@ func TestCheck(t *testing.T) {
 		"lifetime: {}":                         "exactly one",
 		"lifetime: forever":                    "not a lifetime",
 		"topics: {a: {topic: a/+, every: 1s}}": "cannot publish to",
-		"topics: {a: {topic: a, text: x, payload: 1, every: 1s}}":                                              "keep one",
-		"topics: {a: {topic: a}}":                                                                              "warning: topic a: nothing schedules it",
-		"{points: {p: {}}, topics: {a: {topic: a, on: points.p.changed}}}":                                     "warning: topic a is published on events and is not retained",
-		"points: {p: {modbus: {url: plc, coil: 1}}}":                                                           "warning: point p is read only once",
-		"points: {p: {every: 1s, modbus: {url: 'rtu:///dev/tty', coil: 1}}}":                                   "not a Modbus TCP server",
-		modbus("coil: 1, holding: 2"):                                                                          "exactly one address",
-		modbus("coil: 1, type: int16"):                                                                         "is a bool",
-		modbus("holding: 65535, type: float32"):                                                                "past the last address",
-		modbus("holding: 1, type: string"):                                                                     "go together",
-		modbus("holding: 0, order: cdab, type: Float32"):                                                       "",
-		"{lifetime: none, topics: {" + kept + "}}":                                                             "",
-		"{lifetime: {clear: a}, topics: {" + kept + "}}":                                                       "",
-		"topics: {a: {topic: a, retain: true, expiry: 1m, text: x, on_connect: true}}":                         "",
-		"{topics: {a: {topic: a}}, pipelines: {p: {on: connections.main.connected, run: [topics.a.publish]}}}": "",
+		"topics: {a: {topic: a, text: x, payload: 1, every: 1s}}":          "keep one",
+		"topics: {a: {topic: a}}":                                          "warning: topic a: nothing schedules it",
+		"{points: {p: {}}, topics: {a: {topic: a, on: points.p.changed}}}": "warning: topic a is published on events and is not retained",
+		"points: {p: {modbus: {url: plc, coil: 1}}}":                       "warning: point p is read only once",
+		"points: {p: {every: 1s, modbus: {url: 'udp://plc', coil: 1}}}":    "not a Modbus server",
+		"points: {p: {every: 1s, modbus: {coil: 1}}}":                      "either server",
+		"points: {p: {every: 1s, modbus: {server: s, coil: 1}}}":           `no server named "s"`,
+		"servers: {s: {}}": "exactly one kind",
+		"servers: {s: {modbus: {url: plc, baud: 9600}}}":                                                                "only applies to a serial line",
+		"servers: {s: {modbus: {url: 'rtu:///dev/x', baud: 960}}}":                                                      "not a standard speed",
+		"points: {p: {every: 1s, modbus: {url: 'rtu:///dev/x', unit_id: 0, coil: 1}}}":                                  "broadcast",
+		"{servers: {a: &s {modbus: {url: 'rtu:///x'}}, b: *s}, points: {p: {every: 1s, modbus: {server: b, coil: 1}}}}": "has this serial line",
+		"points: {p: {writable: true}}":                                                                                 "has none",
+		"points: {p: {writable: true, every: 1s, modbus: {url: plc, input: 1}}}":                                        "can only be read",
+		"points: {p: {writable: true, every: 1s, http: {url: 'http://h'}}}":                                             "can only be read",
+		"{points: {p: {every: 1s, modbus: {url: plc, coil: 1}}}, service: {set: {p: value}}}":                           "writable: true",
+		"points: {p: {min: 2, max: 1}}":                                                                                 "min is above max",
+		"points: {p: {type: bool, max: 1}}":                                                                             "only applies to numbers",
+		modbus("coil: 1, holding: 2"):                                                                                   "exactly one address",
+		modbus("coil: 1, type: int16"):                                                                                  "is a bool",
+		modbus("holding: 65535, type: float32"):                                                                         "past the last address",
+		modbus("holding: 1, type: string"):                                                                              "go together",
+		modbus("holding: 0, order: cdab, type: Float32"):                                                                "",
+		"{lifetime: none, topics: {" + kept + "}}":                                                                      "",
+		"{lifetime: {clear: a}, topics: {" + kept + "}}":                                                                "",
+		"topics: {a: {topic: a, retain: true, expiry: 1m, text: x, on_connect: true}}":                                  "",
+		"{topics: {a: {topic: a}}, pipelines: {p: {on: connections.main.connected, run: [topics.a.publish]}}}":          "",
 	} {
 		_, k := check(src)
 		got := k.Warnings().Error()

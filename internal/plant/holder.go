@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/internal/health"
+	"sluice/internal/message"
 	"sluice/internal/plant/pipeline"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
@@ -29,6 +30,8 @@ var errNotHolder = errors.New("the points are moving between nodes; try again in
 type Holder interface {
 	Readings(ctx context.Context, after Mark) (Readings, error)
 	Set(ctx context.Context, steps []byte) error
+	Write(ctx context.Context, q WriteQuestion) (Outcome, error)
+	LastWrite(ctx context.Context, q LastWriteQuestion) (message.CallID, error)
 	Status(ctx context.Context) (Status, error)
 }
 

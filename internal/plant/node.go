@@ -183,17 +183,6 @@ func (n *Node) Get(name string) (point.Status, error) {
 	return n.mirror.points.Get(name)
 }
 
-// Set sets one point, and returns once the holder has committed that.
-func (n *Node) Set(ctx context.Context, name string, v value.Value) (refusal error) {
-	wait := n.Change(ctx, func(set func([]point.Assignment) error) {
-		refusal = set([]point.Assignment{{Name: name, Value: v}})
-	})
-	if refusal != nil {
-		return refusal
-	}
-	return wait(ctx)
-}
-
 // Change only collects the steps. They take effect in wait, on whichever node is
 // the holder by then.
 func (n *Node) Change(_ context.Context, steps func(set func([]point.Assignment) error)) (wait func(context.Context) error) {

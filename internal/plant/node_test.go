@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"sluice/internal/message"
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
@@ -24,6 +25,12 @@ func (o *other) Readings(ctx context.Context, after plant.Mark) (plant.Readings,
 }
 func (o *other) Set(ctx context.Context, steps []byte) error  { return o.node.AnswerSet(ctx, steps) }
 func (o *other) Status(context.Context) (plant.Status, error) { return o.node.AnswerStatus() }
+func (o *other) Write(ctx context.Context, q plant.WriteQuestion) (plant.Outcome, error) {
+	return o.node.AnswerWrite(ctx, q)
+}
+func (o *other) LastWrite(ctx context.Context, q plant.LastWriteQuestion) (message.CallID, error) {
+	return o.node.AnswerLastWrite(ctx, q)
+}
 
 func background(t *testing.T, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -52,17 +59,17 @@ func TestNodesShareOnePlant(t *testing.T) {
 	}
 	set := func(n *plant.Node, name string, v value.Value) {
 		t.Helper()
-		testbed.Eventually(t, "a holder", func() bool { return n.Set(t.Context(), name, v) == nil })
+		testbed.Eventually(t, "a holder", func() bool { return n.SetBy(t.Context(), "a test", name, v) == nil })
 	}
 
-	if err := b.Set(t.Context(), "p", value.Int(1)); err == nil {
+	if err := b.SetBy(t.Context(), "a test", "p", value.Int(1)); err == nil {
 		t.Error("a set succeeded with no holder")
 	}
 	release := background(t, a.Hold)
 	set(b, "p", value.Int(21))
 	sees(a, "p", "21 good")
 	sees(b, "twice", "42 good")
-	if err := b.Set(t.Context(), "twice", value.Int(1)); !errors.Is(err, point.ErrReadOnly) {
+	if err := b.SetBy(t.Context(), "a test", "twice", value.Int(1)); !errors.Is(err, point.ErrReadOnly) {
 		t.Errorf("setting a computed point: %v", err)
 	}
 	if s := b.Status(); s.Topics["a"].Topic != "a" || !s.Points["p"].State {
@@ -72,7 +79,7 @@ func TestNodesShareOnePlant(t *testing.T) {
 	for _, name := range []string{"x", "y", "z"} {
 		set(a, name, large)
 	}
-	if err := b.Set(t.Context(), "x", value.List([]value.Value{large, large})); err == nil || !strings.Contains(err.Error(), "too large") {
+	if err := b.SetBy(t.Context(), "a test", "x", value.String(large.Str()+large.Str())); err == nil || !strings.Contains(err.Error(), "too large") {
 		t.Errorf("setting a huge value: %v", err)
 	}
 

@@ -40,6 +40,7 @@ type Options struct {
 type Plant struct {
 	started time.Time
 	saver   *point.Saver
+	ledger  ledger
 	logger  *slog.Logger
 	// These each hold one signal: an earlier timer is set; polls have brought
 	// values to save; another node has written to our logs.
@@ -71,7 +72,7 @@ func Open(ctx context.Context, config *Config, o Options) (*Plant, error) {
 	p := &Plant{
 		started: time.Now(), logger: o.Logger, publishers: map[string]Publisher{}, answered: make(chan struct{}),
 		rearm: make(chan struct{}, 1), polled: make(chan struct{}, 1), fenced: make(chan struct{}, 1),
-		outside: make(chan struct{}, 1), readings: readings{lent: map[*feed]struct{}{}},
+		ledger: ledger{backend: o.Backend}, outside: make(chan struct{}, 1), readings: readings{lent: map[*feed]struct{}{}},
 	}
 	p.core = newCore(p.now(), o.ID, o.Modules)
 	p.core.points.Environment.DataDir, p.core.points.Environment.Logger = o.DataDir, o.Logger

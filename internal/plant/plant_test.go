@@ -68,7 +68,7 @@ func run(t testing.TB, s *sqlite.Store, src string) *running {
 
 func (r *running) set(name string, n int) {
 	r.t.Helper()
-	if err := r.Set(r.t.Context(), name, value.Int(int64(n))); err != nil {
+	if err := r.SetBy(r.t.Context(), "a test", name, value.Int(int64(n))); err != nil {
 		r.t.Fatal(err)
 	}
 }

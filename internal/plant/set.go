@@ -7,7 +7,6 @@ import (
 
 	"sluice/internal/input"
 	"sluice/internal/plant/point"
-	"sluice/internal/value"
 )
 
 // patience is how long after a batch has gone out a source of values still waits
@@ -53,7 +52,7 @@ func (p *Plant) Change(ctx context.Context, steps func(set func([]point.Assignme
 		p.receipt = r
 		defer func() { p.receipt = nil }()
 		steps(func(values []point.Assignment) (err error) {
-			r.readings, err = p.core.points.Set(r.readings, values, false)
+			r.readings, err = p.core.points.Set(r.readings, values, point.FromOutside)
 			p.core.settle()
 			return err
 		})
@@ -77,12 +76,6 @@ func (p *Plant) awaitBrokers(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// Set sets one point for the API, and returns once that is on disk. A refusal
-// wraps point.ErrUnknown, point.ErrReadOnly or point.ErrNull.
-func (p *Plant) Set(ctx context.Context, name string, v value.Value) error {
-	return p.setAll(ctx, [][]point.Assignment{{{Name: name, Value: v}}})
 }
 
 // setAll is for a caller that cannot be relied on to come back for its receipt.

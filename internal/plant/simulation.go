@@ -67,13 +67,18 @@ func (s *Simulation) Emit(name event.Name, body event.Body) {
 func (s *Simulation) Reader() *Reader { return &s.core.Reader }
 
 // Set gives points new values, in one step. It stands in for the servers of polled points too.
-func (s *Simulation) Set(values []point.Assignment) error { return s.set(values, true) }
+func (s *Simulation) Set(values []point.Assignment) error {
+	return s.set(values, point.FromSimulatedServer)
+}
 
-// SetByService is Set for a `point` service, and refuses what Plant.Change refuses.
-func (s *Simulation) SetByService(values []point.Assignment) error { return s.set(values, false) }
+// SetByService is Set for a `point` service, and refuses what the plant refuses. Every
+// write is confirmed at once.
+func (s *Simulation) SetByService(values []point.Assignment) error {
+	return s.set(values, point.FromSimulatedService)
+}
 
-func (s *Simulation) set(values []point.Assignment, polled bool) error {
-	_, err := s.core.points.Set(nil, values, polled)
+func (s *Simulation) set(values []point.Assignment, origin point.Origin) error {
+	_, err := s.core.points.Set(nil, values, origin)
 	s.finish()
 	return err
 }

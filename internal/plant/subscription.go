@@ -1,28 +1,40 @@
 package plant
 
 import (
+	"context"
+	"time"
+
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/source"
 	"sluice/internal/sleep"
 )
+
+// journalWait is how long a subscription waits for its events to be committed.
+const journalWait = 2 * time.Second
 
 // receiver applies what one subscription reports.
 type receiver struct {
 	plant        *Plant
 	run          *run
 	subscription *point.Subscription
+	// uncommitted is nil unless events are still waiting for a journal.
+	uncommitted *receipt
 }
 
 func (p *Plant) subscribe(r *run, s *point.Subscription) {
-	s.Run(&receiver{p, r, s})
+	s.Run(&receiver{plant: p, run: r, subscription: s})
 	p.step(func() { p.core.points.Unsubscribed(s) })
 }
 
-// Update waits for the triggers' journals, so a full one slows the subscription
-// down and costs no event.
+// Update waits for the triggers' journals, so a burst costs no event. A journal that
+// stays full must not freeze the points, so its events are then dropped as a poll's are.
 func (r *receiver) Update(changes []source.Change) {
-	p, events := r.plant, new(receipt)
+	p := r.plant
 	p.awaitBrokers(r.run.polling)
+	var events *receipt
+	if r.awaitEvents(time.Millisecond) {
+		events = new(receipt)
+	}
 	p.step(func() {
 		p.receipt = events
 		for len(changes) > 0 {
@@ -32,7 +44,22 @@ func (r *receiver) Update(changes []source.Change) {
 		p.receipt = nil
 	})
 	sleep.Wake(p.polled)
-	_ = events.waitForEvents(r.run.polling) // the feed keeps them, and its trigger's status has the error
+	if events != nil {
+		r.uncommitted = events
+		r.awaitEvents(journalWait)
+	}
+}
+
+// awaitEvents reports whether all the events so far are committed.
+func (r *receiver) awaitEvents(limit time.Duration) bool {
+	if r.uncommitted != nil {
+		ctx, cancel := context.WithTimeout(r.run.polling, limit)
+		defer cancel()
+		if r.uncommitted.waitForEvents(ctx) == nil {
+			r.uncommitted = nil
+		}
+	}
+	return r.uncommitted == nil
 }
 
 func (r *receiver) Health(err error) {

@@ -61,4 +61,8 @@ type Points interface {
 	// Change lets steps set points, and gives a function that returns nil once
 	// the values and their events are on disk.
 	Change(ctx context.Context, steps func(set func([]point.Assignment) error)) (wait func(context.Context) error)
+	// Write sends values to the servers of writable points, never twice for one call.
+	Write(ctx context.Context, c point.Command) error
+	// LastWrite gives the last call of a service and stream that may have had an effect.
+	LastWrite(ctx context.Context, service, stream string) (message.CallID, error)
 }

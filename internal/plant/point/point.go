@@ -130,7 +130,7 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	for _, d := range p.dependents {
 		d.Wake()
 	}
-	t.change = change{now: now, previous: p.reported}
+	t.change = change{now: now, previous: p.reported, labels: p.config.labels}
 	if changed {
 		p.reported = next.Value
 		p.changed.Fire(&t.change)
@@ -195,11 +195,12 @@ func (c *Config) WhyStale() string { return fmt.Sprintf("no update for %v", c.St
 type change struct {
 	now      *Reading
 	previous value.Value
+	labels   value.Value
 }
 
 // Change is the body of an event of a point that is kept elsewhere.
 func Change(now expression.Reading, previous value.Value) event.Body {
-	return &change{&Reading{Reading: now}, previous}
+	return &change{now: &Reading{Reading: now}, previous: previous}
 }
 
 func (c *change) AppendFields(dst []byte) []byte {
@@ -208,6 +209,9 @@ func (c *change) AppendFields(dst []byte) []byte {
 	dst = event.AppendField(dst, "quality", value.String(c.now.Quality))
 	dst = (&event.State{State: c.now.Quality == Good, Error: c.now.Error}).AppendFields(dst)
 	dst = event.AppendField(dst, "unit", event.Optional(c.now.Unit))
+	if !c.labels.IsNull() {
+		dst = event.AppendField(dst, "labels", c.labels)
+	}
 	dst = event.AppendField(dst, "update_time", moment(c.now.UpdateTime))
 	return event.AppendField(dst, "change_time", moment(c.now.ChangeTime))
 }
@@ -228,8 +232,12 @@ type Status struct {
 	Unit       string      `json:"unit"`
 	UpdateTime time.Time   `json:"update_time,omitzero"`
 	ChangeTime time.Time   `json:"change_time,omitzero"`
-	// Settable means that the point is neither polled nor computed.
-	Settable bool `json:"settable"`
+	// Settable means that the point has no source or is Writable, which means that a
+	// set goes to its server.
+	Settable bool        `json:"settable"`
+	Writable bool        `json:"writable,omitempty"`
+	Type     string      `json:"type,omitempty"`
+	Labels   value.Value `json:"labels,omitzero"`
 	// Overruns counts the polls that fell due while another still waited.
 	Overruns uint64 `json:"overruns"`
 }
@@ -247,7 +255,8 @@ func (p *Point) status() Status {
 	s := Status{
 		Health: health.Health{State: r.Quality == Good, Error: r.Error},
 		Value:  r.Value, Quality: r.Quality, Unit: r.Unit,
-		Settable: p.config.Settable(), Overruns: p.overruns,
+		Settable: p.config.Settable() || p.config.Writable, Writable: p.config.Writable,
+		Type: p.config.Type, Labels: p.config.labels, Overruns: p.overruns,
 	}
 	if r.UpdateTime != 0 {
 		s.UpdateTime = time.Unix(0, r.UpdateTime).UTC()

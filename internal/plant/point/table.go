@@ -1,8 +1,6 @@
 package point
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 
@@ -11,14 +9,6 @@ import (
 	"sluice/internal/plant/source"
 	"sluice/internal/schedule"
 	"sluice/internal/setting"
-	"sluice/internal/value"
-)
-
-// Why a point cannot be set.
-var (
-	ErrUnknown  = errors.New("there is no such point")
-	ErrReadOnly = errors.New("it cannot be set")
-	ErrNull     = errors.New("null is no value")
 )
 
 // Table holds all points. Point may be called from any goroutine at any time;
@@ -158,59 +148,6 @@ func (t *Table) Link(bus *event.Bus) {
 	for _, p := range t.order {
 		p.link(bus)
 	}
-}
-
-// Assignment is a new value for a point.
-type Assignment struct {
-	Name  string
-	Value value.Value
-	// Setter is the stream of the trigger that sets it, or empty.
-	Setter string
-}
-
-// Set gives points new values, all of them or none, and adds their readings to
-// dst. With polled set, it also stands in for the servers of polled points.
-func (t *Table) Set(dst []*Reading, values []Assignment, polled bool) ([]*Reading, error) {
-	start := len(dst)
-	for _, a := range values {
-		p, err := t.target(a, polled)
-		if err != nil {
-			return dst[:start], err
-		}
-		dst = append(dst, p.reading.Load())
-	}
-	for i, a := range values {
-		dst[start+i] = dst[start+i].point.refreshAt(0, a.Setter, a.Value.Clone(), Good, "")
-	}
-	return dst, nil
-}
-
-func (t *Table) target(a Assignment, polled bool) (*Point, error) {
-	p := t.find(a.Name)
-	if p == nil {
-		return nil, unknown(a.Name)
-	}
-	return p, CheckAssignment(p.config, a, polled)
-}
-
-// CheckAssignment says why the point with config c, which may be nil, refuses a.
-func CheckAssignment(c *Config, a Assignment, polled bool) error {
-	switch {
-	case c == nil:
-		return unknown(a.Name)
-	case c.Compute != nil:
-		return fmt.Errorf("point %s is computed, so %w; set its inputs", a.Name, ErrReadOnly)
-	case c.Polled() && !polled:
-		return fmt.Errorf("point %s is read from a server, so %w; set a point that has no source", a.Name, ErrReadOnly)
-	case a.Value.IsNull():
-		return fmt.Errorf("point %s: %w; give a number, text, true, false or JSON", a.Name, ErrNull)
-	}
-	return nil
-}
-
-func unknown(name string) error {
-	const longest = 100
-	return fmt.Errorf("point %.*q: %w; add it to the points in the config", longest, name, ErrUnknown)
 }
 
 // Get describes one point.

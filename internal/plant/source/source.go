@@ -39,6 +39,8 @@ type Binding struct {
 	// Subscribes means that the client is a Subscriber. The point is then
 	// subscribed, unless it has a schedule.
 	Subscribes bool
+	// Local means that only this machine can reach the server, as on a serial line.
+	Local bool
 	// Fits is nil unless the client is a Writer and the address can be written. It
 	// refuses the values that are known not to fit without asking the server.
 	Fits func(v value.Value) error
@@ -94,7 +96,7 @@ type Subscriber interface {
 
 // Receiver takes what a subscription reports, from one goroutine at a time.
 type Receiver interface {
-	// Update takes changes in order. It returns once the events that they cause for
+	// Update takes changes in order. It waits until the events that they cause for
 	// triggers are on disk, so hand it many at a time. It does not keep the slice.
 	Update(changes []Change)
 	// Health says that the server is reached (nil), or why not. An error makes all

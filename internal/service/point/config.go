@@ -2,9 +2,12 @@
 package point
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"sluice/internal/expression"
 	"sluice/internal/message"
@@ -23,6 +26,11 @@ type Config struct {
 	Set setting.Map[*setting.Node] `yaml:"set" required:"true" doc:"The points to set, each with an expression or chain for its value. A name may be a template. A null value leaves its point alone."`
 
 	targets []target
+	// writable names the points that the service may write to servers. If there are any,
+	// points has all that it may set.
+	writable map[string]bool
+	points   map[string]*point.Config
+	maxAge   time.Duration
 }
 
 // target is one entry of set.
@@ -52,17 +60,43 @@ func (c *Config) Check(k *setting.Checker) {
 	}
 }
 
-// CheckTargets refuses to set points that have a source of their own.
-func (c *Config) CheckTargets(k *setting.Checker, points setting.Map[point.Config]) {
+// CheckTargets refuses to set points that are computed or can only be read, and finds
+// the writable ones. If there are any, maxAge gets its default.
+func (c *Config) CheckTargets(k *setting.Checker, points setting.Map[point.Config], maxAge *time.Duration) {
 	named := make(map[string]setting.Pos, len(c.targets))
+	var templates []string
 	for _, t := range c.targets {
 		named[t.name] = t.pos
-	}
-	for i := range points {
-		if pos, ok := named[points[i].Name]; ok && !points[i].Value.Settable() {
-			k.Errorf(pos, "point %s is polled or computed, so it cannot be set; set another, or remove its source", points[i].Name)
+		if t.template != nil {
+			templates = append(templates, t.name)
 		}
 	}
+	c.writable = map[string]bool{}
+	for i := range points {
+		name, p := points[i].Name, &points[i].Value
+		pos, fixed := named[name]
+		switch {
+		case p.Writable && (fixed || slices.ContainsFunc(templates, func(template string) bool { return point.MayName(template, name) })):
+			c.writable[name] = true
+		case fixed && !p.Settable():
+			k.Errorf(pos, "point %s is polled or computed, so it cannot be set; %s", name, p.HowToSet())
+		}
+	}
+	if len(c.writable) == 0 {
+		return
+	}
+	*maxAge = cmp.Or(*maxAge, point.MaxWriteAge)
+	c.maxAge, c.points = *maxAge, make(map[string]*point.Config, len(points))
+	// The service keeps the points' configs, so a reload that edits them must reopen it.
+	var depends strings.Builder
+	for i := range points {
+		name := points[i].Name
+		if _, fixed := named[name]; fixed || len(templates) > 0 {
+			c.points[name] = &points[i].Value
+			depends.WriteString(name + " " + points[i].Value.Fingerprint())
+		}
+	}
+	c.Node().DependOn(depends.String())
 }
 
 // Placeholders are the expressions that the trigger evaluates for this service.
@@ -76,19 +110,29 @@ func (c *Config) Placeholders() []*expression.Program {
 	return placeholders
 }
 
-// Traits says that calls are taken in order, many at a time.
+// Traits says that calls are taken in order, and many at a time unless they write.
 func (c *Config) Traits() service.Traits {
-	return service.Traits{Batch: maxCalls, Ordered: true, Bulk: true, IgnoresNull: true, Points: c.Set.Names()}
+	traits := service.Traits{Batch: maxCalls, Ordered: true, Bulk: true, IgnoresNull: true, Points: c.Set.Names()}
+	if len(c.writable) > 0 {
+		traits.Batch, traits.Bulk, traits.Acts = 1, false, true
+	}
+	return traits
 }
 
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	values, err := c.Assigner().Assignments(call)
+	if err == nil {
+		_, err = c.writes(call, values)
+	}
 	return service.Prepared{Points: values}, err
 }
 
 // Open implements service.Kind.
 func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
+	if len(c.writable) > 0 {
+		return &writer{Service: New(c, env.Points), id: env.ID, name: env.Name}, nil
+	}
 	return New(c, env.Points), nil
 }
 

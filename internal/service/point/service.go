@@ -2,6 +2,7 @@ package point
 
 import (
 	"context"
+	"slices"
 
 	"sluice/internal/message"
 	"sluice/internal/plant/point"
@@ -51,6 +52,10 @@ func (s *Service) set(ctx context.Context, calls []message.Call) *delivery {
 	d.wait = s.plant.Change(ctx, func(set func([]point.Assignment) error) {
 		for i := range calls {
 			values, err := s.assigner.Assignments(&calls[i])
+			if writable := s.assigner.config.writable; len(writable) > 0 {
+				// The writer has sent these already.
+				values = slices.DeleteFunc(values, func(a point.Assignment) bool { return writable[a.Name] })
+			}
 			if err == nil {
 				err = set(values)
 			}

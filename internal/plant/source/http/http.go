@@ -142,7 +142,7 @@ func (s *client) Read(ctx context.Context, addresses []source.Address, samples [
 	for i, address := range addresses {
 		h, err := address.(*Address), failure
 		if err == nil && h.DecodingFingerprint() != decodedAs {
-			decodedAs = h.DecodingFingerprint()
+			decodedAs, scope.Decoding = h.DecodingFingerprint(), &h.Decoding
 			scope.Value, undecoded = h.NewDecoder(false).Decode(answer)
 		}
 		if err == nil && undecoded != nil {

@@ -30,7 +30,7 @@ type Address struct {
 	Bit      int           `yaml:"bit" min:"0" max:"15" doc:"One bit of a register, as a bool; 0 is the lowest."`
 	Scale    float64       `yaml:"scale" default:"1" doc:"What a number is multiplied by."`
 	Offset   float64       `yaml:"offset" doc:"What is then added to it."`
-	Timeout  time.Duration `yaml:"timeout" default:"2s" min:"10ms" max:"5s" doc:"How long to wait for an answer. The points of one server share the longest."`
+	Timeout  time.Duration `yaml:"timeout" default:"2s" min:"10ms" max:"5s" doc:"How long to wait for an answer, in place of the server's timeout. The points of one server share the longest."`
 
 	span span
 	mask uint16 // of a bool in a register
