@@ -104,6 +104,9 @@ type Reading struct {
 	// from anyone else. They are kept only for a point that a trigger both sets and reads.
 	Setter    string
 	Displaced *Reading
+	// Updates counts those of such a point, which tells apart two equal sets at one time.
+	// It may fall at a restart.
+	Updates uint64
 }
 
 // fail keeps the evaluation's first error.

@@ -66,6 +66,8 @@ func TestWhatATestIsGiven(t *testing.T) {
 		{"a burst of own sets", "publish: {topic: burst, payload: [1, 2, 3]}; expect: {topic: total, value: {n: 6}}", true, ""},
 		{"a held message keeps its points", "set: {shift: A}; publish: {topic: sorted, payload: {ts: '2030-01-01T00:00:00Z'}}; set: {shift: B}; " +
 			"advance: 1m; expect: {service: out, value: A}", true, ""},
+		{"the same reset twice", "set: {total: 5}; publish: {topic: burst, payload: [1]}; set: {total: 5}; publish: {topic: burst, payload: [2]}; " +
+			"expect: {topic: total, value: {n: 7}}", true, ""},
 		{"a set that run refuses", "publish: {topic: set/olled, payload: 1}; expect: {dead: any, error: cannot be set}", true, ""},
 		{"late messages are late", twoInAMinute + "expect: {service: out, value: [1, clock]}; expect: {service: out, value: [2, amended]}", true, ""},
 		{"pasted messages are said to be taken as on time", twoInAMinute + "expect: {service: out, value: [2, clock]}", true, "write start: 2020-01-01T00:00:01Z"},

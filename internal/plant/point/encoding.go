@@ -9,7 +9,8 @@ import (
 // AppendReading adds r to dst, for a journal or another node.
 func AppendReading(dst []byte, r *expression.Reading) []byte {
 	dst = wire.AppendString(wire.AppendString(wire.AppendString(r.Value.Append(dst), r.Quality), r.Error), r.Unit)
-	return appendSetter(wire.AppendInt(wire.AppendInt(dst, r.UpdateTime), r.ChangeTime-r.UpdateTime), r)
+	dst = wire.AppendInt(wire.AppendInt(dst, r.UpdateTime), r.ChangeTime-r.UpdateTime)
+	return appendSetter(wire.AppendUint(dst, r.Updates), r)
 }
 
 // ReadReading reads what AppendReading wrote. The result does not point into the record.
@@ -20,7 +21,7 @@ func ReadReading(r *wire.Reader) (expression.Reading, error) {
 	}
 	reading := expression.Reading{
 		Value: v.Clone(), Quality: string(r.Bytes()), Error: string(r.Bytes()), Unit: string(r.Bytes()),
-		UpdateTime: r.Int(), ChangeTime: r.Int(),
+		UpdateTime: r.Int(), ChangeTime: r.Int(), Updates: r.Uint(),
 	}
 	reading.ChangeTime += reading.UpdateTime
 	err = readSetter(r, &reading)

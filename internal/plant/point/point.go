@@ -101,6 +101,9 @@ func (p *Point) refreshAt(serverTime int64, setter string, v value.Value, qualit
 		displaced.Setter, displaced.Displaced = "", nil
 		next.Setter, next.Displaced = strings.Clone(setter), &displaced
 	}
+	if p.readBack {
+		next.Updates++
+	}
 	next.Value, next.Quality, next.Error, next.UpdateTime = v, quality, why, cmp.Or(serverTime, now.Wall)
 	p.updated = now.Steady
 	p.watchAge()

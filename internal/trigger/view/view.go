@@ -105,7 +105,7 @@ func (v *view) take(i int, r expression.Reading) {
 		c.Reading = r
 	case !c.known:
 		c.Reading, c.reported, c.outside, v.dirty = r, r.Value, outside, true
-	case outside.UpdateTime > c.outside.UpdateTime || !value.Equal(outside.Value, c.outside.Value):
+	case outside.UpdateTime > c.outside.UpdateTime || outside.Updates > c.outside.Updates || !value.Equal(outside.Value, c.outside.Value):
 		c.Reading, c.reported, c.outside, v.dirty = outside, outside.Value, outside, true
 	}
 	c.known = true
