@@ -50,19 +50,35 @@ type Batch struct {
 	// Uptime is set by the journal too.
 	Uptime Uptime
 
-	data   []byte
-	count  int
-	draft  wire.Draft
-	points recordedPoints
+	data  []byte
+	count int
+	// omitted is the size of the payloads that data lacks.
+	omitted int
+	draft   wire.Draft
+	points  recordedPoints
 }
 
 // Add copies m into the batch.
 func (b *Batch) Add(m *Message) {
-	if b.data == nil {
-		b.data = append(b.draft.Begin(), make([]byte, headerSize)...)
-	}
-	b.data = m.Append(b.data)
+	b.data = m.Append(b.begun())
 	b.count++
+}
+
+// AddWithoutPayload is Add for a caller that stores the payload apart. The record
+// is whole once the payload is inserted at the byte that this gives.
+func (b *Batch) AddWithoutPayload(m *Message) (at int) {
+	head := m.appendHead(b.begun())
+	b.data = m.appendTail(head)
+	b.count++
+	b.omitted += len(m.Payload)
+	return len(head)
+}
+
+func (b *Batch) begun() []byte {
+	if b.data == nil {
+		return append(b.draft.Begin(), make([]byte, headerSize)...)
+	}
+	return b.data
 }
 
 // Len is the number of messages.
@@ -81,7 +97,7 @@ func (b *Batch) Seal(now Stamp) []byte {
 	binary.BigEndian.PutUint64(record, uint64(now.Wall))
 	binary.BigEndian.PutUint64(record[8:], uint64(now.Steady))
 	binary.BigEndian.PutUint64(record[16:], uint64(now.Listening))
-	size := uint32(len(record) - headerSize)
+	size := uint32(len(record) - headerSize + b.omitted)
 	if b.Outage > 0 {
 		size, record = size|outageBit, wire.AppendUint(record, uint64(b.Outage))
 	}
@@ -94,7 +110,7 @@ func (b *Batch) Seal(now Stamp) []byte {
 		b.points = recordedPoints{}
 	}
 	binary.BigEndian.PutUint32(record[stampSize:], size)
-	b.data, b.count = nil, 0
+	b.data, b.count, b.omitted = nil, 0, 0
 	return b.draft.End(append(record, b.Session...))
 }
 

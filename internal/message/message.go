@@ -45,6 +45,11 @@ const (
 
 // Append adds the stored form of m to dst.
 func (m *Message) Append(dst []byte) []byte {
+	return m.appendTail(append(m.appendHead(dst), m.Payload...))
+}
+
+// appendHead appends what comes before the payload's bytes.
+func (m *Message) appendHead(dst []byte) []byte {
 	flags := m.QoS & qosBits
 	if m.Retained {
 		flags |= retainedBit
@@ -63,7 +68,11 @@ func (m *Message) Append(dst []byte) []byte {
 	}
 	dst = append(dst, flags)
 	dst = wire.AppendString(dst, m.Topic)
-	dst = wire.AppendBytes(dst, m.Payload)
+	return wire.AppendUint(dst, uint64(len(m.Payload)))
+}
+
+// appendTail appends what comes after the payload.
+func (m *Message) appendTail(dst []byte) []byte {
 	if len(m.Props) > 0 {
 		dst = wire.AppendBytes(dst, m.Props)
 	}

@@ -76,6 +76,7 @@ func (cm *committer) seal() *round {
 	}
 	for _, t := range r.triggers {
 		entry, done := t.Journal.Seal(&t.batch)
+		entry.Insets, t.insets = t.insets, nil
 		r.journals = append(r.journals, journal.Sealed{Log: t.Journal.Log(), Entry: entry, Done: done})
 	}
 	for _, c := range r.waiters {
@@ -99,6 +100,9 @@ func (cm *committer) commit(ctx context.Context, r *round) {
 	}
 	for _, j := range r.journals {
 		j.Done(r.err == nil)
+	}
+	for _, blob := range r.blobs {
+		b.store.Unpin(blob)
 	}
 	if r.err == nil {
 		for _, effect := range r.effects {

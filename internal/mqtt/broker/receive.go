@@ -9,6 +9,7 @@ import (
 
 	"sluice/internal/mqtt"
 	"sluice/internal/sleep"
+	"sluice/internal/storage/log"
 )
 
 const (
@@ -136,6 +137,9 @@ func (c *client) published(p *publication) error {
 		}
 	}
 	c.authorize(p)
+	if len(p.Payload) >= leastStored {
+		c.storePayload(p)
+	}
 	if c.closing {
 		return nil
 	}
@@ -255,6 +259,7 @@ func (c *client) reject(p *publication, cause *mqtt.Error) {
 // for a while, since its own acknowledgements may be what frees that space.
 func (c *client) hold(p *publication) {
 	kept := *p
+	kept.stored = log.Blob{}
 	kept.Topic, kept.Payload, kept.Props = strings.Clone(p.Topic), bytes.Clone(p.Payload), bytes.Clone(p.Props)
 	c.held, c.heldSize = append(c.held, &kept), c.heldSize+kept.weight()
 	if len(c.held) == 1 {

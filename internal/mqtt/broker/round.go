@@ -9,6 +9,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/sleep"
 	"sluice/internal/storage/journal"
+	"sluice/internal/storage/log"
 )
 
 const (
@@ -39,6 +40,10 @@ type round struct {
 	cursors  map[string]message.CallID
 	effects  []*Effect
 	waiters  []*client
+	// blobs stay pinned until the round is committed.
+	blobs []log.Blob
+	// inBlobs is their size together.
+	inBlobs int
 	// diskCheck asks for queues to be shortened if they have filled the disk.
 	diskCheck bool
 
@@ -66,7 +71,7 @@ func newRound(id uint64) *round {
 	}
 }
 
-func (r *round) full() bool { return len(r.data)+r.size >= roundSize }
+func (r *round) full() bool { return len(r.data)+r.size >= roundSize || r.inBlobs >= mostInRound }
 
 // empty reports whether a sealed round has nothing for the store.
 func (r *round) empty() bool {

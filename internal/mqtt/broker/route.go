@@ -8,6 +8,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/setting"
+	"sluice/internal/storage/log"
 )
 
 // router gives each message to the sessions and triggers that subscribe to it.
@@ -34,6 +35,8 @@ type publication struct {
 	// refusal, if set, is the answer that it gets in place of being routed.
 	refusal *mqtt.Error
 	effect  *Effect
+	// stored is its payload in the store, if that was written beforehand.
+	stored log.Blob
 }
 
 // mustWait is why a publisher has to wait. Nothing of its message was taken.
@@ -108,6 +111,9 @@ func (rt *router) route(pass *pass, p *publication) error {
 		b.rounds.open.size += len(p.Payload) + partOverhead
 	}
 	b.counts.Received++
+	if p.stored.ID != 0 {
+		targets = b.journalStored(pass, p, targets)
+	}
 	rt.enqueue(pass, &p.Message, expires, targets)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/storage/journal"
+	"sluice/internal/storage/log"
 )
 
 // triggers has the local triggers.
@@ -26,6 +27,8 @@ type trigger struct {
 	subscriptions []*subscription
 	// batch is its share of the open round.
 	batch message.Batch
+	// insets are the payloads that the batch lacks.
+	insets []log.Inset
 	// newFilters has the filters that have not yet been offered retained messages.
 	newFilters []string
 	targetIndex
@@ -43,13 +46,18 @@ func (t *trigger) full(pass uint64) error {
 }
 
 func (b *Broker) journal(t *trigger, m *message.Message, qos byte, retained bool) {
-	if t.batch.Len() == 0 {
-		b.rounds.open.triggers = append(b.rounds.open.triggers, t)
-	}
+	b.rounds.open.include(t)
 	own, before := *m, t.batch.Size()
 	own.QoS, own.Retained, own.Duplicate = qos, retained, false
 	t.batch.Add(&own)
 	b.rounds.open.size += t.batch.Size() - before
+}
+
+// include comes before a message is added to the batch of t.
+func (r *round) include(t *trigger) {
+	if t.batch.Len() == 0 {
+		r.triggers = append(r.triggers, t)
+	}
 }
 
 // Subscribe sets the local triggers. When it returns, the journals that are no

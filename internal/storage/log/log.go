@@ -36,6 +36,8 @@ type Log interface {
 // Entry is one atomic step.
 type Entry struct {
 	Data []byte
+	// Insets complete Data, in the order of their places. A reader gets the whole.
+	Insets []Inset
 	// Items is how many messages or calls Data holds.
 	Items int
 	// Keep are dead letters to add, and Release the ids of ones to remove.
@@ -43,6 +45,19 @@ type Entry struct {
 	Release []uint64
 	// Urgent means that a peer waits for this commit before it sends more.
 	Urgent bool
+}
+
+// Blob is data that a backend has stored on its own, for records to share.
+type Blob struct {
+	ID int64
+	// Size is that of the data, and Stored what it takes on disk.
+	Size, Stored int
+}
+
+// Inset is a blob that belongs at byte At of an entry's Data. An entry may use a blob only once.
+type Inset struct {
+	Blob
+	At int
 }
 
 // Record is a committed entry.

@@ -87,16 +87,29 @@ func (v *View) Add(data []byte, after Tail) {
 	}
 	v.recent, v.tail = append(v.recent, recent{record, v.tail.End, v.added}), after
 	v.added += int64(record.Size())
-	if v.grown != nil {
-		close(v.grown)
-		v.grown = nil
-	}
+	v.wakeReaders()
 	bytes := cap(data) + 2*recordOverhead
 	c.order = append(c.order, turn{v, record.Seq, bytes})
 	for c.bytes += bytes; c.bytes > largeCacheBytes || c.bytes > cacheBytes && len(c.order) > fewRecords; c.order = c.order[1:] {
 		c.order[0].view.forget(c.order[0].seq + 1)
 		c.bytes -= c.order[0].bytes
 		c.order[0].view = nil
+	}
+}
+
+// AddUncached is Add for a record that readers must get from storage.
+func (v *View) AddUncached(after Tail) {
+	v.cache.mu.Lock()
+	defer v.cache.mu.Unlock()
+	v.forget(after.Next)
+	v.tail = after
+	v.wakeReaders()
+}
+
+func (v *View) wakeReaders() {
+	if v.grown != nil {
+		close(v.grown)
+		v.grown = nil
 	}
 }
 

@@ -66,7 +66,8 @@ func (s *Store) openLog(ctx context.Context, name string) (*Log, error) {
 	err := s.db.QueryRowContext(ctx, `SELECT id FROM logs WHERE name = ?`, name).Scan(&l.id)
 	if err == nil {
 		err = s.db.QueryRowContext(ctx, `
-			SELECT a.key & ?3, a.start, (z.key & ?3) + 1, z.total, z.start + length(z.data) + ?4 FROM records a, records z
+			SELECT a.key & ?3, a.start, (z.key & ?3) + 1, z.total, z.start + length(z.data) + ?4 +
+				(SELECT coalesce(sum(stored), 0) FROM blob_uses WHERE record = z.key) FROM records a, records z
 			WHERE a.key = (SELECT min(key) FROM records WHERE key BETWEEN ?1 AND ?2)
 			AND z.key = (SELECT max(key) FROM records WHERE key BETWEEN ?1 AND ?2)`,
 			l.key(0), l.key(lastSeq), int64(lastSeq), rowOverhead).Scan(&first, &start, &tail.Next, &tail.Total, &tail.End)
@@ -86,7 +87,10 @@ func (s *Store) openLog(ctx context.Context, name string) (*Log, error) {
 func (l *Log) key(seq uint64) int64 { return l.id<<seqBits | int64(min(seq, lastSeq)) }
 
 // Append commits e, in a group with whatever else is waiting.
-func (l *Log) Append(_ context.Context, e log.Entry) error {
+func (l *Log) Append(ctx context.Context, e log.Entry) error {
+	if len(e.Data) > largeRecord && len(e.Insets) == 0 {
+		return l.appendLarge(ctx, e)
+	}
 	// Packing here, outside the transaction, lets it overlap the last commit.
 	packed := l.store.packer.Pack(e.Data)
 	defer l.store.packer.Release(packed)
@@ -114,12 +118,19 @@ func (l *Log) insert(tx *Tx, e log.Entry, packed []byte) error {
 			return err
 		}
 	}
-	after := at.tail.After(e.Items, len(packed)+rowOverhead)
-	if r := (row{at.tail.Next, after.Total, at.tail.End, packed}); len(packed) < pageSize {
+	stored := len(packed) + rowOverhead
+	for _, in := range e.Insets {
+		stored += in.Stored
+	}
+	after := at.tail.After(e.Items, stored)
+	if r := (row{at.tail.Next, after.Total, at.tail.End, packed}); len(packed) < pageSize && len(e.Insets) == 0 {
 		tx.addPending(l, r)
 	} else if err := tx.flush(l); err != nil {
 		return err
 	} else if err := tx.write(l, r); err != nil {
+		return err
+	}
+	if err := tx.useBlobs(l.key(at.tail.Next), e.Insets); err != nil {
 		return err
 	}
 	if err := tx.keep(e.Keep); err != nil {
@@ -131,7 +142,13 @@ func (l *Log) insert(tx *Tx, e log.Entry, packed []byte) error {
 		}
 	}
 	at.tail = after
-	tx.committed = append(tx.committed, func() { l.Add(e.Data, after) })
+	tx.committed = append(tx.committed, func() {
+		if len(e.Insets) > 0 {
+			l.AddUncached(after)
+		} else {
+			l.Add(e.Data, after)
+		}
+	})
 	return nil
 }
 
@@ -170,14 +187,23 @@ func (l *Log) unpackPending(pending []row, limit int) (records []log.Record, _ e
 func (l *Log) unpack(r row) (log.Record, error) {
 	data, err := log.Unpack(r.blob)
 	if err != nil {
-		err = damaged(filepath.Join(l.store.dir, File), fmt.Errorf("record %d of %s: %w", r.seq, l.name, err))
+		err = l.damaged(r.seq, err)
 	}
 	return log.Record{Seq: r.seq, Total: r.total, Data: data}, err
 }
 
+func (l *Log) damaged(seq uint64, cause error) error {
+	return damaged(filepath.Join(l.store.dir, File), fmt.Errorf("record %d of %s: %w", seq, l.name, cause))
+}
+
 func (l *Log) readStored(ctx context.Context, from, next uint64, limit int) ([]log.Record, error) {
-	rows, err := l.store.db.QueryContext(context.WithoutCancel(ctx),
-		`SELECT key, total, data FROM records WHERE key >= ? AND key < ? ORDER BY key`, l.key(from), l.key(next))
+	snapshot, err := l.store.db.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	defer snapshot.Rollback() //nolint:errcheck // It has changed nothing.
+	rows, err := snapshot.Query(`SELECT key, total, data, (SELECT coalesce(sum(size), 0) FROM blob_uses WHERE record = key)
+		FROM records WHERE key >= ? AND key < ? ORDER BY key`, l.key(from), l.key(next))
 	if err != nil {
 		return nil, err
 	}
@@ -186,10 +212,17 @@ func (l *Log) readStored(ctx context.Context, from, next uint64, limit int) ([]l
 	for size := 0; size < limit && rows.Next(); {
 		var key, total uint64
 		var blob sql.RawBytes
-		if err := rows.Scan(&key, &total, &blob); err != nil {
+		var inBlobs int
+		if err := rows.Scan(&key, &total, &blob, &inBlobs); err != nil {
 			return nil, err
 		}
 		r, err := l.unpack(row{seq: key & lastSeq, total: total, blob: blob})
+		if err == nil && inBlobs > 0 {
+			r.Data, err = withBlobs(snapshot, int64(key), r.Data, inBlobs)
+		}
+		if errors.Is(err, errDamagedBlob) {
+			err = l.damaged(r.Seq, err)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -17,6 +17,7 @@ func migrations() [Format][]string {
 		{
 			brokerTables,
 			deviceTables,
+			blobTables,
 		},
 	}
 }

@@ -33,6 +33,7 @@ type Store struct {
 	trimmer  trimmer
 	location location
 	pending  pendingCount
+	blobs    blobs
 	packer   log.Packer
 	cache    log.Cache
 
@@ -48,6 +49,7 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, lock: lock, logs: map[string]*Log{}, pending: pendingCount{logs: map[*Log]struct{}{}}}
+	s.blobs.pinned = map[int64]bool{}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -107,6 +109,7 @@ func (s *Store) open(ctx context.Context) error {
 	if err == nil {
 		// What a crash left of a Drop is only in the way, so a full disk may keep it.
 		_ = s.deleteDropped(ctx)
+		err = s.tidyAfterCrash(ctx)
 	}
 	return s.explain(err)
 }

@@ -117,13 +117,16 @@ func (s *Store) tidySoon() {
 	})
 }
 
-// tidy deletes what is trimmed and gives free pages back to the file system.
+// tidy deletes what is trimmed or unused, and gives free pages back to the file system.
 // It reports whether there is more to do.
 func (s *Store) tidy() (more bool) {
 	var shrunk bool
 	for began := time.Now(); time.Since(began) < tidyAfter; {
 		err := s.writer.group.commit(func(tx *Tx) (err error) {
-			shrunk, err = shrink(tx)
+			shrunk, err = tx.deleteUnusedBlob()
+			if err == nil && !shrunk {
+				shrunk, err = shrink(tx)
+			}
 			return err
 		}, false)
 		if err != nil || !shrunk {

@@ -122,6 +122,8 @@ type Tx struct {
 	places map[*Log]*place
 	// pending is its row of `staged`.
 	pending []byte
+	// newBlob means that it has begun a blob.
+	newBlob bool
 	// committed brings memory up to date afterwards, under the store's lock.
 	committed []func()
 }

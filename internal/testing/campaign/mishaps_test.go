@@ -3,6 +3,7 @@
 package campaign_test
 
 import (
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"os"
@@ -57,6 +58,32 @@ func TestALargeMessageStaysWithinTheMemoryLimit(t *testing.T) {
 	t.Logf("the peak was %d MiB", peak>>10)
 	if peak>>10 > limit {
 		t.Errorf("that is above the limit of %d MiB", limit)
+	}
+}
+
+func TestALargeMessageForTenTriggersIsStoredOnce(t *testing.T) {
+	t.Parallel()
+	config := "triggers:\n"
+	for i := range 10 {
+		config += fmt.Sprintf("  t%d: {topic: big, where: 'false', service: out}\n", i)
+	}
+	sluice, client := startWithBroker(t, config+"  whole: {topic: big, map: 'toBase64(value)[-8:]', service: out}\n")
+	payload := make([]byte, 1<<20)
+	_, _ = rand.Read(payload)
+	copy(payload[len(payload)-4:], "ends")
+	client.Publish("big", 2, false, payload).Wait()
+	testbed.Eventually(t, "the end of the payload", func() bool {
+		out, _ := os.ReadFile(filepath.Join(sluice.Dir, "out.jsonl"))
+		return strings.Contains(string(out), "ZW5kcw==")
+	})
+	var stored int64
+	for _, name := range []string{"sluice.db", "sluice.db-wal"} {
+		info, err := os.Stat(filepath.Join(sluice.Data, name))
+		must(t, err)
+		stored += info.Size()
+	}
+	if stored > 8<<20 {
+		t.Errorf("the store takes %d MiB", stored>>20)
 	}
 }
 
