@@ -16,7 +16,7 @@ import (
 func layers() [][]string {
 	return [][]string{
 		{"wire", "health", "mqtt", "message", "value", "setting", "phrase", "sleep", "memory", "storage/log", "testing/testbed"},
-		{"storage", "input", "format", "schedule", "mqtt/connection", "mqtt/broker", "expression", "placement", "config/testcase", "trigger/keyed"},
+		{"storage", "input", "format", "schedule", "mqtt/connection", "mqtt/broker", "expression", "script", "placement", "config/testcase", "trigger/keyed"},
 		{"trigger", "service", "plant", "device"},
 		{"config", "engine"},
 		{"app", "api", "cli", "console", "scenario", "testing"},

@@ -14,6 +14,7 @@ import (
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
+	"sluice/internal/script"
 	"sluice/internal/setting"
 	"sluice/internal/storage/jetstream"
 	"sluice/internal/trigger"
@@ -39,6 +40,7 @@ type Config struct {
 	Triggers    setting.Map[trigger.Config] `yaml:"triggers" doc:"What to do with messages and events, by name."`
 	Services    setting.Map[Service]        `yaml:"services" doc:"What triggers call, by name."`
 	Tables      setting.Map[table.Config]   `yaml:"tables" doc:"Rows from a file or a database that triggers look up, by name."`
+	Scripts     setting.Map[script.Config]  `yaml:"scripts" doc:"JavaScript files whose functions expressions call, by name."`
 	Plant       plant.Config                `yaml:",inline"`
 	Cluster     *jetstream.Config           `yaml:"cluster" doc:"Share the work with other nodes, through NATS JetStream."`
 	Tests       []testcase.Config           `yaml:"tests" doc:"Cases for sluice test."`
@@ -93,6 +95,9 @@ func (c *Config) Check(k *setting.Checker) {
 		c.Node, _ = os.Hostname()
 	}
 	k.CheckHTTPListener(c.Console.Place, c.Console.Listen, c.Console.TLS, c.Console.BehindProxy)
+	for i := range c.Scripts {
+		c.Scripts[i].Value.Check(k)
+	}
 	c.Webhooks.Check(k)
 	if c.Broker != nil {
 		c.Broker.Check(k)
@@ -137,6 +142,8 @@ func (c *Config) declare(k *setting.Checker) {
 	declare(k, valid, "trigger", c.Triggers)
 	declare(k, valid, "service", c.Services)
 	declare(k, valid, "table", c.Tables)
+	declare(k, valid, "script", c.Scripts)
+	setting.Share(k, c.Scripts)
 	declare(k, valid, "server", c.Plant.Servers)
 	declare(k, valid, "point", c.Plant.Points)
 	declare(k, valid, "topic", c.Plant.Topics)

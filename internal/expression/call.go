@@ -196,6 +196,12 @@ func (c *compiler) callNode(n *ast.CallNode) term {
 	if name == "" {
 		return c.errorf(n, "only a function or a method can be called")
 	}
+	if script := c.scriptIn(receiver); script != nil {
+		return c.scriptCall(n, script, name[1:])
+	}
+	if c.global(receiver) == "scripts" {
+		return c.compile(receiver) // reports how a script is called
+	}
 	if inner, unit := method(receiver); name == ".String" && (unit == ".Weekday" || unit == ".Month") {
 		// In Go these are numbers that know their names.
 		layout := map[string]string{".Weekday": "Monday", ".Month": "January"}[unit]

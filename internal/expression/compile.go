@@ -60,6 +60,12 @@ func (c *compiler) errorf(at ast.Node, format string, args ...any) term {
 	return unknown()
 }
 
+// dependOn makes the fingerprint of the element around the expression cover something outside the config.
+func (c *compiler) dependOn(content string) {
+	c.source.node.DependOn(content)
+	c.owner.DependOn(content)
+}
+
 // bind gives a name a slot in Scope.locals, until c.locals is cut back.
 func (c *compiler) bind(name string, sample value.Value) int {
 	c.locals = append(c.locals, local{name, c.slots, sample})

@@ -46,8 +46,7 @@ func (c *compiler) formatCall(f *callable, nodes []ast.Node) term {
 	}
 	// The element must restart when a file that the format reads is edited.
 	if outside := node.Outside(); outside != "" {
-		c.source.node.DependOn(outside)
-		c.owner.DependOn(outside)
+		c.dependOn(outside)
 	}
 	return invocation(&bound, args[:1])
 }

@@ -164,6 +164,8 @@ func (c *compiler) identifier(n *ast.IdentifierNode) term {
 		return c.errorf(n, "%s needs a fixed name after it, as in %[1]s.NAME", name)
 	case name == "tables":
 		return c.errorf(n, "tables needs a name and a key after it, as in tables.NAME[value.id].FIELD")
+	case name == "scripts":
+		return c.errorf(n, "scripts needs a name and a call after it, as in scripts.NAME.FUNCTION(value)")
 	case name == "devices":
 		return c.errorf(n, "devices needs a device and a module after it, as in devices.NAME.m1")
 	case !ok:
@@ -197,7 +199,7 @@ func (c *compiler) suggestVariable(n *ast.IdentifierNode) string {
 	if slices.Contains(c.k.Names("point"), name) {
 		return "did you mean points." + name + ".value?"
 	}
-	names := append([]string{"points", "devices", "topics", "tables", "nil", "true", "false"}, c.Own...)
+	names := append([]string{"points", "devices", "topics", "tables", "scripts", "nil", "true", "false"}, c.Own...)
 	for _, l := range c.locals {
 		if !strings.HasPrefix(l.name, "#") {
 			names = append(names, l.name)

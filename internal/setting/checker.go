@@ -65,6 +65,7 @@ type Checker struct {
 	escaped    map[string]*Node            // by their text, the scalars to which an escape gave a control character
 	unread     map[string][]unreadTemplate // by their text
 	shapes     map[reflect.Type]shape
+	shared     map[reflect.Type]any // see Share
 	// What the files so far have used of maxMarks and maxGrowth.
 	marks, growth int
 }
@@ -81,6 +82,7 @@ func NewChecker(dir string) *Checker {
 		escaped:      map[string]*Node{},
 		unread:       map[string][]unreadTemplate{},
 		shapes:       map[reflect.Type]shape{},
+		shared:       map[reflect.Type]any{},
 	}
 }
 

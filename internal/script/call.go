@@ -1,0 +1,179 @@
+package script
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/dop251/goja"
+	"github.com/dop251/goja/parser"
+
+	"sluice/internal/message"
+	"sluice/internal/value"
+)
+
+// Surroundings is all that a call can learn besides its arguments.
+type Surroundings struct {
+	// Now is what Date gives, in Unix nanoseconds.
+	Now int64
+	// Message, which may be nil, and Index seed Math.random, with Now and the arguments.
+	Message *message.Message
+	Index   int
+
+	args []value.Value
+}
+
+// Call runs the file's top level and then one of its Functions. The result may point into args.
+func (c *Config) Call(function string, args []value.Value, s Surroundings) (result value.Value, err error) {
+	if function == decodeUplink && c.olderStyle != nil {
+		return c.olderStyle.decodeUplink(c, args, s)
+	}
+	s.args = args
+	call := func(r *runtime) {
+		f, ok := goja.AssertFunction(r.Get(function))
+		if !ok {
+			panic(r.NewTypeError("%s is not a function", function))
+		}
+		given := make([]goja.Value, len(args))
+		for i, arg := range args {
+			given[i] = r.toScript(arg)
+		}
+		r.returned = must(f(goja.Undefined(), given...))
+	}
+	read := func(r *runtime) { result = r.fromScript(r.returned, 0) }
+	err = c.run(s, call, read)
+	if errors.Is(err, errMemory) {
+		// Memory is measured for the whole process, so the growth may have been another's.
+		err = c.run(s, call, read)
+	}
+	if err != nil {
+		return value.Null(), err
+	}
+	return result, nil
+}
+
+// runtime is the JavaScript world of one call.
+type runtime struct {
+	*goja.Runtime
+	Surroundings
+	random   *rand.Rand
+	date     goja.Value // the Date constructor, once it is needed
+	returned goja.Value
+	// converted is the size in bytes of the values that have gone in and out.
+	converted int
+}
+
+// run makes a runtime, runs the file's top level and then the steps, all within the
+// limits. A step fails by panicking, as goja's own functions do. Promises settle between steps.
+func (c *Config) run(s Surroundings, steps ...func(*runtime)) (err error) {
+	r := &runtime{Runtime: goja.New(), Surroundings: s}
+	r.SetParserOptions(parser.WithDisableSourceMaps)
+	r.SetMaxCallStackSize(maxCallDepth)
+	r.SetTimeSource(r.now)
+	r.SetRandSource(r.nextRandom)
+	defer watch(r.Runtime).stop()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = r.explain(cause)
+		}
+	}()
+	if c.usesDate {
+		r.defineLazily("Date", r.dateConstructor())
+	}
+	if c.usesConsole {
+		r.defineLazily("console", r.silentConsole)
+	}
+	must(r.RunProgram(c.program))
+	for _, step := range steps {
+		step(r)
+	}
+	return nil
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func (r *runtime) now() time.Time { return time.Unix(0, r.Now) }
+
+func (r *runtime) nextRandom() float64 {
+	if r.random == nil {
+		seed := fmt.Appendf(nil, "%d %d %s", r.Now, r.Index, value.List(r.args).AppendJSON(nil))
+		if m := r.Message; m != nil {
+			seed = append(append(seed, m.Topic...), m.Payload...)
+		}
+		r.random = rand.New(rand.NewChaCha8(sha256.Sum256(seed)))
+	}
+	return r.random.Float64()
+}
+
+// defineLazily gives a global its value when the script first reads it.
+func (r *runtime) defineLazily(name string, build func() goja.Value) {
+	global := r.GlobalObject()
+	define := func(v goja.Value) goja.Value {
+		check(global.DefineDataProperty(name, v, goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_FALSE))
+		return v
+	}
+	get := r.ToValue(func(goja.FunctionCall) goja.Value { return define(build()) })
+	set := r.ToValue(func(call goja.FunctionCall) goja.Value { return define(call.Argument(0)) })
+	check(global.DefineAccessorProperty(name, get, set, goja.FLAG_TRUE, goja.FLAG_FALSE))
+}
+
+// silentConsole is there because many codecs still hold their authors' console.log.
+func (r *runtime) silentConsole() goja.Value {
+	console, nothing := r.NewObject(), r.ToValue(func(goja.FunctionCall) goja.Value { return goja.Undefined() })
+	for _, name := range []string{"log", "debug", "info", "warn", "error", "trace", "assert", "table"} {
+		check(console.Set(name, nothing))
+	}
+	return console
+}
+
+// explain words what a call panicked with, after the place in the script.
+func (r *runtime) explain(cause any) error {
+	switch e := cause.(type) {
+	case *goja.InterruptedError:
+		return located(e.Stack(), e.Unwrap())
+	case *goja.StackOverflowError:
+		return located(e.Stack(), errCallDepth)
+	case *goja.Exception:
+		return located(e.Stack(), r.thrown(e.Value()))
+	case goja.Value:
+		return r.thrown(e)
+	case error:
+		return e
+	default:
+		return fmt.Errorf("the JavaScript engine failed: %v", cause)
+	}
+}
+
+// thrown gives the text of what a script threw. Making it can run the script's code, and fail too.
+func (r *runtime) thrown(v goja.Value) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the script threw a value that has no text")
+		}
+	}()
+	text := v.String()
+	if text == "[object Object]" {
+		text = r.fromScript(v, 0).String()
+	}
+	return fmt.Errorf("%.500s", text)
+}
+
+func located(stack []goja.StackFrame, err error) error {
+	for _, frame := range stack {
+		if at := frame.Position(); at.Line > 0 && at.Filename != "" && at.Filename != "<eval>" {
+			return fmt.Errorf("%s:%d:%d: %w", at.Filename, at.Line, at.Column, err)
+		}
+	}
+	return err
+}
