@@ -47,7 +47,7 @@ func TestSchemaAgreesWithCheck(t *testing.T) {
 		instance, err := jsonschema.UnmarshalJSON(bytes.NewReader(asJSON))
 		must(t, err)
 		bySchema := schema.Validate(instance)
-		_, byCheck := config.Parse("sluice.yaml", []byte(src), config.Options{})
+		_, byCheck := config.Parse("../../examples/sluice.yaml", []byte(src), config.Options{})
 		if (bySchema == nil) != valid || (byCheck == nil) != valid {
 			t.Errorf("%s\nshould be valid: %t; the schema says %v; check says %v", src, valid, bySchema, byCheck)
 		}
