@@ -24,6 +24,8 @@ type dialer struct {
 	payloadLimit int
 	// prepare is called just before each CONNECT, and its undo if the broker refuses that.
 	prepare func(context.Context) (undo func() error, err error)
+	// willPayload, if it is set, gives the will a new payload before each CONNECT.
+	willPayload func(context.Context) ([]byte, error)
 	// last is the index of the address that worked last, which has the session.
 	last int
 	// spoke5 is the address that last took MQTT 5, and so needs no fallback.
@@ -133,6 +135,10 @@ func (d *dialer) greet(ctx context.Context, a address, hello *mqtt.Connect) (*li
 	var undo func() error
 	if d.prepare != nil {
 		undo, err = d.prepare(ctx)
+	}
+	if d.willPayload != nil && err == nil {
+		d.will.Payload, err = d.willPayload(ctx)
+		hello.Will.Payload = d.will.Payload
 	}
 	if !keep() {
 		err = &noConnack{ctx.Err()}

@@ -30,6 +30,8 @@ type link struct {
 	began     time.Time
 	// flagless means that the broker does not say whether it has kept the session.
 	flagless bool
+	// keepsWill means that an MQTT 5 DISCONNECT asks for the will to be published.
+	keepsWill bool
 
 	// alive ends with the link, and its cause says why.
 	alive  context.Context
@@ -80,7 +82,11 @@ func (l *link) write(packets []byte) bool {
 // with unread input resets it, and the broker might lose our last acknowledgements.
 // Someone must be reading.
 func (l *link) disconnect() {
-	if l.write(new(mqtt.Disconnect).Append(nil, l.version)) {
+	var goodbye mqtt.Disconnect
+	if l.keepsWill {
+		goodbye.Reason = mqtt.DisconnectWithWill
+	}
+	if l.write(goodbye.Append(nil, l.version)) {
 		select {
 		case <-l.alive.Done():
 		case <-time.After(time.Second):

@@ -137,6 +137,9 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	if changed {
 		p.reported = next.Value
 		p.changed.Fire(&t.change)
+		if t.OnChange != nil {
+			t.OnChange(p.name, &now.Reading)
+		}
 	}
 	if p.signals != nil {
 		for i, fires := range update.Fires() {

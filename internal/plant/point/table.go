@@ -22,6 +22,9 @@ type Table struct {
 	// version is that of the newest reading.
 	version uint64
 
+	// OnChange, if it is set, is called with each `changed` event. It must not wait.
+	OnChange func(name string, now *expression.Reading)
+
 	// dirty has the points to compute, by their depth.
 	dirty      [][]*Point
 	dirtyCount int

@@ -1,0 +1,155 @@
+package sparkplug
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sluice/internal/format/codec"
+	"sluice/internal/format/sparkplug/payload"
+	"sluice/internal/message"
+	"sluice/internal/plant/point"
+	"sluice/internal/value"
+)
+
+// The bounds on the commands that wait to be written, and on the bytes of one.
+const maxCommands, maxCommandSize = 256, 256 << 10
+
+// command is an NCMD that writes to points.
+type command struct {
+	payload payload.Payload
+	// deadline is when it is too old to write.
+	deadline time.Time
+}
+
+// receiveCommand takes an NCMD. A rebirth request does not wait behind writes.
+func (n *Node) receiveCommand(m *message.Message) {
+	if len(m.Payload) == 0 {
+		return
+	}
+	err := n.accept(m, time.Now())
+	if err != nil {
+		n.refuse(err)
+	}
+}
+
+func (n *Node) accept(m *message.Message, now time.Time) error {
+	switch {
+	case m.Retained:
+		return fmt.Errorf("a retained command never writes; clear it by an empty retained message on %s", m.Topic)
+	case m.Size > 0 || len(m.Payload) > maxCommandSize:
+		return errors.New("a command is larger than the limit of 256 KiB; send fewer metrics in one")
+	}
+	p, err := payload.ParseCompressed(bytes.Clone(m.Payload), maxCommandSize)
+	if err != nil {
+		return err
+	}
+	rebirth, writes, metrics := false, false, p.Metrics()
+	for metrics.Next() {
+		rebirth = rebirth || metrics.Name == payload.Rebirth && metrics.Slot == payload.BooleanSlot && metrics.Bits != 0
+		writes = writes || metrics.Name != payload.Rebirth
+	}
+	if metrics.Err() != nil {
+		return metrics.Err()
+	}
+	n.mu.Lock()
+	n.rebirthWanted = n.rebirthWanted || rebirth
+	online := n.online
+	n.mu.Unlock()
+	sent := now
+	if p.Timestamp != 0 && p.Timestamp < uint64(now.UnixMilli()) {
+		sent = time.UnixMilli(int64(p.Timestamp))
+	}
+	switch {
+	case !writes:
+		return nil
+	case !online:
+		return errors.New("a command came before the node's birth; send it again once the node is online")
+	case now.Sub(sent) > point.MaxWriteAge:
+		return fmt.Errorf("a command's timestamp is %v old, and the limit is %v; check the clocks of the host and of this machine",
+			now.Sub(sent).Round(time.Second), point.MaxWriteAge)
+	}
+	select {
+	case n.commands <- command{p, sent.Add(point.MaxWriteAge)}:
+		return nil
+	default:
+		return fmt.Errorf("%d commands already wait for the equipment; send fewer", maxCommands)
+	}
+}
+
+func (n *Node) refuse(why error) {
+	n.warnings.Do(func() { n.Logger.Warn("a command was refused", "error", why) })
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.status.Notice = why.Error()
+	n.status.CommandsRefused++
+}
+
+// writeAll writes the commands' metrics one by one, in the order in which they came.
+func (n *Node) writeAll(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case c := <-n.commands:
+			for m := c.payload.Metrics(); m.Next(); {
+				if m.Name != payload.Rebirth {
+					n.write(ctx, &m.Metric, c.deadline)
+				}
+			}
+		}
+	}
+}
+
+func (n *Node) write(ctx context.Context, given *payload.Metric, deadline time.Time) {
+	m := n.byName[given.Name]
+	if m == nil {
+		n.refuse(fmt.Errorf("the node has no metric %s; name one of its birth", value.Excerpt(given.Name)))
+		return
+	}
+	before := n.Points.Point(m.name).ChangeTime
+	err := n.set(ctx, m, given, deadline)
+	if err != nil {
+		n.refuse(err)
+	} else {
+		n.mu.Lock()
+		n.status.Notice = ""
+		n.status.Commands++
+		n.mu.Unlock()
+	}
+	// Sparkplug has no answer to a command but the metric's value, so that goes out even
+	// if it has not changed.
+	n.Points.BetweenSteps(func() {
+		if r := n.Points.Point(m.name); r.ChangeTime == before {
+			r.ChangeTime = time.Now().UnixNano()
+			n.Changed(m.name, &r)
+		}
+	})
+}
+
+func (n *Node) set(ctx context.Context, m *metric, given *payload.Metric, deadline time.Time) error {
+	switch {
+	case !m.writable:
+		return fmt.Errorf("point %s takes no commands; only a point with writable: true does", m.name)
+	case given.Historical:
+		return fmt.Errorf("the value for point %s is marked as historical, so it is no command", m.name)
+	case given.Null:
+		return fmt.Errorf("point %s: %w; send a value", m.name, point.ErrNull)
+	case time.Now().After(deadline):
+		return fmt.Errorf("the command for point %s waited too long behind others; send it again", m.name)
+	}
+	// A command need not state its type, which is then that of the birth.
+	n.mu.Lock()
+	dataType := cmp.Or(given.Type, given.Slot.Type(), m.born)
+	n.mu.Unlock()
+	v, err := given.Value(dataType, new(codec.Builder))
+	if err != nil {
+		return fmt.Errorf("the command for point %s: %w", m.name, err)
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return n.Points.SetBy(ctx, "a Sparkplug command to edge node "+n.Name, m.name, v)
+}
