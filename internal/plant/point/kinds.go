@@ -6,12 +6,14 @@ import (
 	"sluice/internal/plant/source"
 	"sluice/internal/plant/source/http"
 	"sluice/internal/plant/source/modbus"
+	"sluice/internal/plant/source/opcua"
 	"sluice/internal/setting"
 )
 
 // SourceKinds is the table of the kinds of source. Each is a source.Address.
 type SourceKinds struct {
 	Modbus *modbus.Address `yaml:"modbus" doc:"Reads the value from a Modbus server."`
+	OPCUA  *opcua.Address  `yaml:"opcua" doc:"Takes the value from an OPC UA server. The point is subscribed unless it has a schedule."`
 	HTTP   *http.Address   `yaml:"http" doc:"Reads the value from an HTTP server."`
 }
 
@@ -19,6 +21,7 @@ type SourceKinds struct {
 // under the same key as in SourceKinds.
 type ServerKinds struct {
 	Modbus *modbus.Server `yaml:"modbus" doc:"A Modbus server, gateway or serial line."`
+	OPCUA  *opcua.Server  `yaml:"opcua" doc:"An OPC UA server."`
 }
 
 // Server is an element of `servers`.

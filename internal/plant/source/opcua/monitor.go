@@ -1,0 +1,221 @@
+package opcua
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gopcua/opcua/ua"
+)
+
+// subscription is one on the server. There are several if the server limits their size.
+type subscription struct {
+	id uint32
+	// keepAlive is the longest that the server stays silent.
+	keepAlive time.Duration
+	// next is the sequence number of the next message with changes.
+	next uint32
+	// restore is set while some of its items may be undelivered.
+	restore bool
+}
+
+// reconcile unsubscribes the items that no point has any more, and subscribes those that lack it.
+func (b *subscriber) reconcile(ctx context.Context, s *session) error {
+	// A reload must not cut these requests short, or the server would have items that Sluice does not know.
+	steady, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })()
+	err := b.dropUnused(steady, s)
+	if err == nil {
+		err = b.subscribeMissing(steady, s)
+	}
+	if steady.Err() != nil {
+		s.abandon(errSessionOver)
+	}
+	return err
+}
+
+func (b *subscriber) dropUnused(ctx context.Context, s *session) error {
+	unused := map[*subscription][]uint32{}
+	for handle, it := range b.items {
+		if len(it.points) == 0 {
+			unused[it.subscription] = append(unused[it.subscription], it.id)
+			delete(b.items, handle)
+		}
+	}
+	delete(unused, nil)
+	for sub, ids := range unused {
+		for batch := range slices.Chunk(ids, int(s.monitorLimit.Load())) {
+			_, err := call[*ua.DeleteMonitoredItemsResponse](ctx, s, &ua.DeleteMonitoredItemsRequest{SubscriptionID: sub.id, MonitoredItemIDs: batch})
+			if err != nil && s.alive.Err() != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// target is an item with its node's id in the present session.
+type target struct {
+	*item
+	value *ua.ReadValueID
+}
+
+// targets resolves the items that match, in the order of the config, and refuses those that it cannot.
+func (b *subscriber) targets(s *session, match func(*item) bool) (found []target) {
+	for _, it := range b.items {
+		if !match(it) {
+			continue
+		}
+		id, err := s.resolve(it.node)
+		if err != nil {
+			b.refuse(it, err)
+			continue
+		}
+		found = append(found, target{it, attribute(id, ua.AttributeIDValue)})
+	}
+	slices.SortFunc(found, func(x, y target) int { return cmp.Compare(x.handle, y.handle) })
+	return found
+}
+
+// findUndecodable reads the items that match, to tell which have a value that Sluice cannot receive.
+func (b *subscriber) findUndecodable(ctx context.Context, s *session, match func(*item) bool) (found bool, err error) {
+	targets := b.targets(s, match)
+	wanted := make([]*ua.ReadValueID, len(targets))
+	for i, t := range targets {
+		wanted[i] = t.value
+	}
+	results, err := s.read(ctx, wanted)
+	for i, result := range results {
+		targets[i].undecodable = result.Status == ua.StatusBadEncodingLimitsExceeded
+		if targets[i].undecodable {
+			found = true
+			b.refuseWith(targets[i].item, result.Status)
+		}
+	}
+	return found, err
+}
+
+func (b *subscriber) subscribeMissing(ctx context.Context, s *session) error {
+	_, err := b.findUndecodable(ctx, s, func(it *item) bool { return it.undecodable })
+	if err != nil {
+		return err
+	}
+	if len(b.subscriptions) == 0 {
+		err = b.addSubscription(ctx, s)
+		if err != nil {
+			return err
+		}
+	}
+	missing := b.targets(s, func(it *item) bool { return it.subscription == nil && !it.undecodable })
+	missing, err = b.monitor(ctx, s, missing)
+	for err == nil && len(missing) > 0 {
+		// The last subscription is full. If a new one takes nothing, the whole server is.
+		if b.addSubscription(ctx, s) != nil {
+			break
+		}
+		before := len(missing)
+		missing, err = b.monitor(ctx, s, missing)
+		if len(missing) == before {
+			b.remove(ctx, s, b.subscriptions[len(b.subscriptions)-1])
+			break
+		}
+	}
+	for _, t := range missing {
+		b.refuseWith(t.item, ua.StatusBadTooManyMonitoredItems)
+	}
+	return err
+}
+
+// addSubscription makes an empty subscription (Part 4, 5.13.2).
+func (b *subscriber) addSubscription(ctx context.Context, s *session) error {
+	interval := min(max(b.server.Sample, 10*time.Millisecond), time.Second)
+	answer, err := call[*ua.CreateSubscriptionResponse](ctx, s, &ua.CreateSubscriptionRequest{
+		RequestedPublishingInterval: float64(interval.Milliseconds()),
+		RequestedMaxKeepAliveCount:  uint32(time.Second / interval),
+		RequestedLifetimeCount:      uint32(sessionTimeout / interval),
+		MaxNotificationsPerPublish:  b.perMessage,
+		PublishingEnabled:           true,
+	})
+	if err != nil {
+		return err
+	}
+	keepAlive := milliseconds(answer.RevisedPublishingInterval * float64(answer.RevisedMaxKeepAliveCount))
+	b.subscriptions = append(b.subscriptions, &subscription{id: answer.SubscriptionID, keepAlive: keepAlive, next: 1})
+	return nil
+}
+
+// monitor adds items to the last subscription, and gives those for which it has no space.
+func (b *subscriber) monitor(ctx context.Context, s *session, targets []target) (rest []target, err error) {
+	sub := b.subscriptions[len(b.subscriptions)-1]
+	results, err := inBatches(s, &s.monitorLimit, targets, func(batch []target) ([]*ua.MonitoredItemCreateResult, error) {
+		return b.createItems(ctx, s, sub, batch)
+	}, func() *ua.MonitoredItemCreateResult {
+		return &ua.MonitoredItemCreateResult{StatusCode: ua.StatusBadEncodingLimitsExceeded}
+	})
+	if code, _ := statusIn(err); code == ua.StatusBadSubscriptionIDInvalid {
+		b.forget(sub)
+	}
+	for i, result := range results {
+		switch {
+		case result.StatusCode&codeMask == ua.StatusBadTooManyMonitoredItems:
+			rest = append(rest, targets[i])
+		case isBad(result.StatusCode):
+			b.refuseWith(targets[i].item, result.StatusCode)
+		}
+	}
+	return rest, err
+}
+
+// createItems is one CreateMonitoredItems request (Part 4, 5.12.2).
+func (b *subscriber) createItems(ctx context.Context, s *session, sub *subscription, batch []target) ([]*ua.MonitoredItemCreateResult, error) {
+	request := &ua.CreateMonitoredItemsRequest{SubscriptionID: sub.id, TimestampsToReturn: ua.TimestampsToReturnBoth}
+	for _, t := range batch {
+		request.ItemsToCreate = append(request.ItemsToCreate, &ua.MonitoredItemCreateRequest{
+			ItemToMonitor: t.value, MonitoringMode: ua.MonitoringModeReporting,
+			RequestedParameters: &ua.MonitoringParameters{
+				ClientHandle: t.handle, SamplingInterval: float64(b.server.Sample.Milliseconds()),
+				Filter: ua.NewExtensionObject(nil), QueueSize: uint32(b.server.Queue), DiscardOldest: true,
+			},
+		})
+	}
+	answer, err := call[*ua.CreateMonitoredItemsResponse](ctx, s, request)
+	if code, _ := statusIn(err); code == ua.StatusBadTooManyMonitoredItems {
+		return slices.Repeat([]*ua.MonitoredItemCreateResult{{StatusCode: code}}, len(batch)), nil
+	}
+	if err != nil {
+		if s.alive.Err() != nil {
+			b.login = nil // Nobody knows which items the server has made, so all are made anew.
+		}
+		return nil, err
+	}
+	for i, result := range answer.Results[:min(len(batch), len(answer.Results))] {
+		if !isBad(result.StatusCode) {
+			batch[i].subscription, batch[i].id, batch[i].known = sub, result.MonitoredItemID, false
+		}
+	}
+	return answer.Results, nil
+}
+
+// remove deletes subscriptions on the server. One that is left there by a failure is
+// removed again when it next publishes.
+func (b *subscriber) remove(ctx context.Context, s *session, subs ...*subscription) {
+	request := &ua.DeleteSubscriptionsRequest{}
+	for _, sub := range subs {
+		request.SubscriptionIDs = append(request.SubscriptionIDs, sub.id)
+	}
+	_, _ = call[*ua.DeleteSubscriptionsResponse](ctx, s, request)
+	b.forget(subs...)
+}
+
+// forget has the items of subscriptions that are gone subscribed anew, which brings their present values.
+func (b *subscriber) forget(subs ...*subscription) {
+	for _, it := range b.items {
+		if slices.Contains(subs, it.subscription) {
+			it.subscription = nil
+		}
+	}
+	b.subscriptions = slices.DeleteFunc(slices.Clone(b.subscriptions), func(sub *subscription) bool { return slices.Contains(subs, sub) })
+	b.acks, b.retryAt = nil, time.Time{}
+}
