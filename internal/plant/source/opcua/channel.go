@@ -12,6 +12,8 @@ import (
 	"github.com/gopcua/opcua/ua"
 	"github.com/gopcua/opcua/uacp"
 	"github.com/gopcua/opcua/uasc"
+
+	"sluice/internal/sleep"
 )
 
 // channel is one TCP connection with its secure channel.
@@ -100,7 +102,8 @@ func (ch *channel) await(ctx context.Context, exchange func(context.Context) err
 	case err == nil:
 		return nil
 	case errors.Is(err, io.EOF):
-		<-ch.alive.Done() // The server may have said why it hung up, which watch finds.
+		sleep.For(ch.alive, time.Second) // The server may have said why it hung up, which watch finds.
+		ch.fail(err)
 	case errors.Is(err, ua.StatusBadTimeout) || breaksChannel(err):
 		ch.fail(err)
 	}

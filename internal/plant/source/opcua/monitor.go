@@ -3,6 +3,7 @@ package opcua
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -30,7 +31,7 @@ func (b *subscriber) reconcile(ctx context.Context, s *session) error {
 	if err == nil {
 		err = b.subscribeMissing(steady, s)
 	}
-	if steady.Err() != nil {
+	if err != nil && steady.Err() != nil {
 		s.abandon(errSessionOver)
 	}
 	return err
@@ -109,23 +110,28 @@ func (b *subscriber) subscribeMissing(ctx context.Context, s *session) error {
 		}
 	}
 	missing := b.targets(s, func(it *item) bool { return it.subscription == nil && !it.undecodable })
-	missing, err = b.monitor(ctx, s, missing)
-	for err == nil && len(missing) > 0 {
-		// The last subscription is full. If a new one takes nothing, the whole server is.
-		if b.addSubscription(ctx, s) != nil {
-			break
+	for _, sub := range b.subscriptions {
+		missing, err = b.monitor(ctx, s, sub, missing)
+		if err != nil {
+			return err
 		}
-		before := len(missing)
-		missing, err = b.monitor(ctx, s, missing)
+	}
+	// The subscriptions are full. If there can be no other, or that takes nothing, the whole server is.
+	for len(missing) > 0 && b.addSubscription(ctx, s) == nil {
+		added, before := b.subscriptions[len(b.subscriptions)-1], len(missing)
+		missing, err = b.monitor(ctx, s, added, missing)
+		if err != nil {
+			return err
+		}
 		if len(missing) == before {
-			b.remove(ctx, s, b.subscriptions[len(b.subscriptions)-1])
+			b.remove(ctx, s, added)
 			break
 		}
 	}
 	for _, t := range missing {
 		b.refuseWith(t.item, ua.StatusBadTooManyMonitoredItems)
 	}
-	return err
+	return nil
 }
 
 // addSubscription makes an empty subscription (Part 4, 5.13.2).
@@ -146,11 +152,24 @@ func (b *subscriber) addSubscription(ctx context.Context, s *session) error {
 	return nil
 }
 
-// monitor adds items to the last subscription, and gives those for which it has no space.
-func (b *subscriber) monitor(ctx context.Context, s *session, targets []target) (rest []target, err error) {
-	sub := b.subscriptions[len(b.subscriptions)-1]
+// monitor adds items to a subscription, and gives those for which it has no space.
+func (b *subscriber) monitor(ctx context.Context, s *session, sub *subscription, targets []target) (rest []target, err error) {
+	noSpace := &ua.MonitoredItemCreateResult{StatusCode: ua.StatusBadTooManyMonitoredItems}
+	full := false
 	results, err := inBatches(s, &s.monitorLimit, targets, func(batch []target) ([]*ua.MonitoredItemCreateResult, error) {
-		return b.createItems(ctx, s, sub, batch)
+		if full {
+			return slices.Repeat([]*ua.MonitoredItemCreateResult{noSpace}, len(batch)), nil
+		}
+		created, err := b.createItems(ctx, s, sub, batch)
+		if errors.Is(err, noSpace.StatusCode) { // Some servers refuse the whole request, though a part would fit.
+			full = len(batch) == 1
+			if full {
+				return []*ua.MonitoredItemCreateResult{noSpace}, nil
+			}
+			return nil, ua.StatusBadRequestTooLarge
+		}
+		full = len(created) > 0 && created[len(created)-1].StatusCode == noSpace.StatusCode
+		return created, err
 	}, func() *ua.MonitoredItemCreateResult {
 		return &ua.MonitoredItemCreateResult{StatusCode: ua.StatusBadEncodingLimitsExceeded}
 	})
@@ -159,7 +178,7 @@ func (b *subscriber) monitor(ctx context.Context, s *session, targets []target) 
 	}
 	for i, result := range results {
 		switch {
-		case result.StatusCode&codeMask == ua.StatusBadTooManyMonitoredItems:
+		case result.StatusCode == noSpace.StatusCode:
 			rest = append(rest, targets[i])
 		case isBad(result.StatusCode):
 			b.refuseWith(targets[i].item, result.StatusCode)
@@ -181,9 +200,6 @@ func (b *subscriber) createItems(ctx context.Context, s *session, sub *subscript
 		})
 	}
 	answer, err := call[*ua.CreateMonitoredItemsResponse](ctx, s, request)
-	if code, _ := statusIn(err); code == ua.StatusBadTooManyMonitoredItems {
-		return slices.Repeat([]*ua.MonitoredItemCreateResult{{StatusCode: code}}, len(batch)), nil
-	}
 	if err != nil {
 		if s.alive.Err() != nil {
 			b.login = nil // Nobody knows which items the server has made, so all are made anew.

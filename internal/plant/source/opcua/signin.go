@@ -61,6 +61,9 @@ func (c *client) signIn(ctx context.Context, former *session) (*session, error) 
 		s.login = former.login
 		s.namespaces.Store(former.namespaces.Load())
 		err = c.activate(ctx, s, way)
+		if err != nil && ch.alive.Err() != nil && !timedOut(err) {
+			return c.signIn(ctx, nil) // Some servers hang up when asked for a session that they do not have.
+		}
 		if err != nil {
 			s = &session{channel: ch}
 		}

@@ -99,6 +99,7 @@ func (b *subscriber) markUndelivered() {
 
 // run reports changes until ctx or the session ends, or the server refuses to publish.
 func (b *subscriber) run(ctx context.Context, s *session) error {
+	defer b.deliver() // The next run may have other points at these indexes.
 	if b.login != s.login {
 		b.login = s.login
 		b.forget(b.subscriptions...)
