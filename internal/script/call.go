@@ -25,60 +25,33 @@ type Surroundings struct {
 	args []value.Value
 }
 
-// Call runs the file's top level and then one of its Functions. The result may point into args.
+// Call calls one of the Functions, as if the file had just been loaded. The result may point into args.
 func (c *Config) Call(function string, args []value.Value, s Surroundings) (result value.Value, err error) {
 	if function == decodeUplink && c.olderStyle != nil {
 		return c.olderStyle.decodeUplink(c, args, s)
 	}
 	s.args = args
-	call := func(r *runtime) {
-		f, ok := goja.AssertFunction(r.Get(function))
-		if !ok {
-			panic(r.NewTypeError("%s is not a function", function))
+	if r := c.frozen.take(); r != nil {
+		result, err = r.call(function, s, func() {})
+		c.frozen.giveBack(r, err)
+		if err == nil || errors.Is(err, errTime) {
+			return result, err
 		}
-		given := make([]goja.Value, len(args))
-		for i, arg := range args {
-			given[i] = r.toScript(arg)
-		}
-		r.returned = must(f(goja.Undefined(), given...))
 	}
-	read := func(r *runtime) { result = r.fromScript(r.returned, 0) }
-	err = c.run(s, call, read)
+	result, err = c.callInNewRuntime(function, s)
 	if errors.Is(err, errMemory) {
 		// Memory is measured for the whole process, so the growth may have been another's.
-		err = c.run(s, call, read)
+		return c.callInNewRuntime(function, s)
 	}
-	if err != nil {
-		return value.Null(), err
-	}
-	return result, nil
+	return result, err
 }
 
-// runtime is the JavaScript world of one call.
-type runtime struct {
-	*goja.Runtime
-	Surroundings
-	random   *rand.Rand
-	date     goja.Value // the Date constructor, once it is needed
-	returned goja.Value
-	// converted is the size in bytes of the values that have gone in and out.
-	converted int
+func (c *Config) callInNewRuntime(function string, s Surroundings) (value.Value, error) {
+	r := newRuntime()
+	return r.call(function, s, func() { c.runTopLevel(r) })
 }
 
-// run makes a runtime, runs the file's top level and then the steps, all within the
-// limits. A step fails by panicking, as goja's own functions do. Promises settle between steps.
-func (c *Config) run(s Surroundings, steps ...func(*runtime)) (err error) {
-	r := &runtime{Runtime: goja.New(), Surroundings: s}
-	r.SetParserOptions(parser.WithDisableSourceMaps)
-	r.SetMaxCallStackSize(maxCallDepth)
-	r.SetTimeSource(r.now)
-	r.SetRandSource(r.nextRandom)
-	defer watch(r.Runtime).stop()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = r.explain(cause)
-		}
-	}()
+func (c *Config) runTopLevel(r *runtime) {
 	if c.usesDate {
 		r.defineLazily("Date", r.dateConstructor())
 	}
@@ -86,9 +59,58 @@ func (c *Config) run(s Surroundings, steps ...func(*runtime)) (err error) {
 		r.defineLazily("console", r.silentConsole)
 	}
 	must(r.RunProgram(c.program))
-	for _, step := range steps {
-		step(r)
-	}
+}
+
+// runtime is a JavaScript world. It belongs to one goroutine at a time.
+type runtime struct {
+	*goja.Runtime
+	Surroundings
+	random   *rand.Rand
+	date     goja.Value // the Date constructor, once it is needed
+	watchdog *watchdog
+	frozen   bool
+	// converted is the size in bytes of the values that have gone in and out.
+	converted int
+	// failures counts the calls in a row that failed, if the runtime is frozen.
+	failures int
+}
+
+func newRuntime() *runtime {
+	r := &runtime{Runtime: goja.New(), watchdog: new(watchdog)}
+	r.SetParserOptions(parser.WithDisableSourceMaps)
+	r.SetMaxCallStackSize(maxCallDepth)
+	r.SetTimeSource(r.now)
+	r.SetRandSource(r.nextRandom)
+	return r
+}
+
+func (r *runtime) call(function string, s Surroundings, prepare func()) (result value.Value, err error) {
+	err = r.run(s, func() {
+		prepare()
+		f, ok := goja.AssertFunction(r.Get(function))
+		if !ok {
+			panic(fmt.Errorf("the script's top level has replaced the function %s; give the variable another name", function))
+		}
+		given := make([]goja.Value, len(s.args))
+		for i, arg := range s.args {
+			given[i] = r.toScript(arg)
+		}
+		result = r.fromScript(must(f(goja.Undefined(), given...)), 0)
+	})
+	return result, err
+}
+
+// run does work within the limits of one call. The work fails by panicking, as goja's own functions do.
+func (r *runtime) run(s Surroundings, work func()) (err error) {
+	r.Surroundings, r.random, r.converted = s, nil, 0
+	r.watchdog.start(r.Runtime)
+	defer r.watchdog.stop(!r.frozen)
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = r.explain(cause)
+		}
+	}()
+	work()
 	return nil
 }
 

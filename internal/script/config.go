@@ -1,5 +1,5 @@
-// Package script runs users' JavaScript on goja. Every call gets a new runtime,
-// so nothing that a script does can outlast the call or reach another message.
+// Package script runs users' JavaScript on goja. Nothing that a script does can
+// outlast the call or reach another message: a runtime is either new or frozen.
 package script
 
 import (
@@ -25,6 +25,7 @@ type Config struct {
 	File string `yaml:"file" required:"true" doc:"A JavaScript file, whose top-level functions expressions can call. Editing it counts as editing the config."`
 
 	program   *goja.Program
+	frozen    *frozenRuntimes
 	functions []string
 	// olderStyle, if set, stands in for the decodeUplink that the file lacks.
 	olderStyle *olderStyle
@@ -80,8 +81,10 @@ func (c *Config) load(source []byte) error {
 	if err != nil {
 		return fmt.Errorf("%w; correct the script", err)
 	}
-	err = c.run(Surroundings{}, func(r *runtime) {
-		for _, name := range append(r.GlobalObject().Keys(), lexicalNames(tree)...) {
+	r, lexical := newRuntime(), lexicalNames(tree)
+	err = r.run(Surroundings{}, func() {
+		c.runTopLevel(r)
+		for _, name := range append(r.GlobalObject().Keys(), lexical...) {
 			if _, ok := goja.AssertFunction(r.Get(name)); ok {
 				c.functions = append(c.functions, name)
 			}
@@ -96,6 +99,7 @@ func (c *Config) load(source []byte) error {
 	if c.olderStyle = findOlderStyle(c.functions); c.olderStyle != nil {
 		c.functions = append(c.functions, decodeUplink)
 	}
+	c.frozen = &frozenRuntimes{program: compileForReuse(tree), lexical: lexical}
 	slices.Sort(c.functions)
 	c.functions = slices.Compact(c.functions)
 	return nil

@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"math"
 	"runtime/metrics"
 	"sync"
 	"time"
@@ -25,47 +26,51 @@ var (
 // watchdog interrupts a call that overruns. It counts ticks and does not read the
 // clock, so that a paused or starved process does not turn good messages into dead letters.
 type watchdog struct {
-	runtime *goja.Runtime
-
 	mu      sync.Mutex
+	runtime *goja.Runtime // nil between calls
 	timer   *time.Timer
-	stopped bool
+	// ticking means that the timer is set. A frozen runtime leaves it so between calls, which saves time.
+	ticking bool
 	ticks   time.Duration
 	// leastHeap is the smallest live heap since the first tick. goja does not count a runtime's own memory.
 	leastHeap uint64
 }
 
-func watch(r *goja.Runtime) *watchdog {
-	w := &watchdog{runtime: r, leastHeap: 1 << 62}
+func (w *watchdog) start(r *goja.Runtime) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(tick, w.look)
-	return w
-}
-
-func (w *watchdog) look() {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(heap)
-	live := heap[0].Value.Uint64()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.ticks++
-	w.leastHeap = min(w.leastHeap, live)
-	switch {
-	case w.stopped:
-	case live-w.leastHeap > maxMemory:
-		w.runtime.Interrupt(errMemory)
-	case w.ticks*tick >= maxTime:
-		w.runtime.Interrupt(errTime)
-	default:
-		w.timer.Reset(tick)
+	w.runtime, w.ticks, w.leastHeap = r, 0, math.MaxUint64
+	if !w.ticking {
+		w.ticking, w.timer = true, time.AfterFunc(tick, w.look)
 	}
 }
 
-func (w *watchdog) stop() {
+func (w *watchdog) look() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// The Go runtime may keep a stopped timer for a while, and must not keep the script's memory with it.
-	w.stopped, w.runtime = true, nil
-	w.timer.Stop()
+	w.ticking = w.runtime != nil
+	if !w.ticking {
+		return
+	}
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	live := heap[0].Value.Uint64()
+	w.ticks++
+	w.leastHeap = min(w.leastHeap, live)
+	if live-w.leastHeap > maxMemory {
+		w.runtime.Interrupt(errMemory)
+	} else if w.ticks*tick >= maxTime {
+		w.runtime.Interrupt(errTime)
+	}
+	w.timer.Reset(tick)
+}
+
+// stop ends the watch over a call. If no other call is likely to follow, it also stops the timer.
+func (w *watchdog) stop(last bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.runtime = nil
+	if last && w.timer.Stop() {
+		w.ticking = false
+	}
 }

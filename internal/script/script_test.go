@@ -1,6 +1,7 @@
 package script
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -40,19 +41,30 @@ func mustCompile(t testing.TB, source string) *Config {
 
 var noon = Surroundings{Now: time.Date(2026, 2, 11, 12, 0, 0, 0, time.UTC).UnixNano()}
 
-// expect calls f twice, and compares each result with JSON, or an error with the text after "error: ".
+// warm gives c a frozen runtime, as many calls would, and reports whether it can have one.
+func warm(c *Config) bool {
+	if c.frozen.program == nil {
+		return false
+	}
+	r := c.frozen.build()
+	c.frozen.giveBack(r, nil)
+	return true
+}
+
+// expect calls f once as a quiet script and twice as a busy one, and compares each result with JSON, or an error with the text after "error: ".
 func expect(t *testing.T, source, want string, args ...value.Value) {
 	t.Helper()
 	c := mustCompile(t, source)
-	for range 2 {
+	for i := range 3 {
+		if i == 1 {
+			warm(c)
+		}
 		got, err := c.Call("f", args, noon)
 		if part, isError := strings.CutPrefix(want, "error: "); isError {
 			if err == nil || !strings.Contains(err.Error(), part) {
 				t.Errorf("%s\ngot %.200s, %v; want an error with %q", source, got, err, part)
 			}
-			return
-		}
-		if err != nil || got.String() != want {
+		} else if err != nil || got.String() != want {
 			t.Errorf("%s\ngot %.200s, %v; want %s", source, got, err, want)
 		}
 	}
@@ -123,10 +135,68 @@ func TestNothingOutlastsACall(t *testing.T) {
 		`function f() { return Math.n = (Math.n || 0) + 1 }`,
 		`function f() { return Array.prototype.n = ([].n || 0) + 1 }`,
 		`function f() { return Date.n = (Date.n || 0) + 1 }`,
+		`let n = 0; function f() { return ++n }`,
+		`let n = 0; function f() { [n] = [n + 1]; return n }`,
+		`const kinds = {a: {n: 0}}; function f() { var kind = kinds.a; kind.n++; return kind.n }`,
+		`const o = {n: 0, add() { return ++this.n }}; function f() { return o.add() }`,
+		`var o = {n: 0}; function f() { try { o.n++ } catch (e) {} return o.n }`,
+		`var o = {n: 0}; function f() { try { o.n++ } finally { return o.n } }`,
+		`var o = {n: 0}; function f() { Reflect.set(o, "n", o.n + 1); return o.n }`,
+		`const m = new Set(); function f() { return m.add(m.size).size }`,
+		`function f() { var o = {}, key = "__proto__"; return o[key].n = (o.n || 0) + 1 }`,
+		`function f() { var p = Object.getPrototypeOf([].keys()); return p.n = (p.n || 0) + 1 }`,
 		`var f = (n => () => ++n)(0)`,
 		`const re = /a/g; function f() { re.test("aa"); return re.lastIndex }`,
 	} {
 		expect(t, source, "1")
+	}
+}
+
+// goja has fast paths for arrays, each of which must respect freezing.
+func TestNoMethodChangesAnArrayForLaterCalls(t *testing.T) {
+	t.Parallel()
+	for _, items := range []string{"[]", "[2, 1]"} {
+		c := mustCompile(t, "var a = "+items+`
+			function change(method) { method == "length" ? a.length = 1 : method == "sort" ? a.sort() : a[method](0, 1, 7) }
+			function f() { return a }`)
+		r := c.frozen.build()
+		for _, method := range strings.Fields("push pop shift unshift splice sort reverse fill copyWithin length") {
+			_, _ = r.call("change", Surroundings{args: []value.Value{value.String(method)}}, func() {}) // Most throw.
+			if got, err := r.call("f", noon, func() {}); err != nil || got.String() != strings.ReplaceAll(items, " ", "") {
+				t.Fatalf("after %s, %s is %s, %v", method, items, got, err)
+			}
+		}
+	}
+}
+
+func TestABusyScriptKeepsTheRulesOfSloppyMode(t *testing.T) {
+	t.Parallel()
+	for _, source := range []string{
+		`function f() { var o = {}; o.toString = 1; return o.toString }`,
+		`function f() { return (function () { return this ? 1 : 0 })() }`,
+		`function f() { return (function (a) { a = 1; return arguments[0] })(0) }`,
+		`function f() { try { null.x } catch (e) { return 1 } }`,
+		`function f() { "text".x = 2; return 01 }`,
+		`Array.prototype.one = () => 1; function f() { return [].one() }`,
+		`var start = Date.now(); function f() { return Math.sign(start) }`,
+	} {
+		expect(t, source, "1")
+	}
+}
+
+func TestABusyCodecReusesItsRuntime(t *testing.T) {
+	t.Parallel()
+	c := probeCodec(t)
+	var r *runtime
+	for range callsPerFreeze {
+		r = c.frozen.take()
+	}
+	if r == nil {
+		t.Fatal("there is no frozen runtime")
+	}
+	got, err := r.call(decodeUplink, Surroundings{args: uplink(1, 130, 2, 55)}, func() {})
+	if want := `{"data":{"tilted":true,"battery":3.3,"moisture":27.5}}`; err != nil || got.String() != want {
+		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
 }
 
@@ -183,7 +253,10 @@ func TestFailuresNameTheLine(t *testing.T) {
 
 // The test is not parallel, since memory is measured for the whole process.
 func TestGrowingMemoryIsStopped(t *testing.T) {
-	expect(t, `function f() { for (var a = []; ; ) a.push(new Uint8Array(1 << 16).fill(1)) }`, "error: more than the limit of 64 MiB")
+	c := mustCompile(t, `function f() { for (var a = [], s = "x".repeat(1 << 16); ; ) a.push(s + a.length) }`)
+	if _, err := c.Call("f", nil, noon); !errors.Is(err, errMemory) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAnEndlessLoopIsStopped(t *testing.T) {
@@ -242,12 +315,17 @@ func TestEveryStyleOfCodecAnswersToDecodeUplink(t *testing.T) {
 	}
 }
 
-func BenchmarkCodec(b *testing.B) {
+func probeCodec(t testing.TB) *Config {
+	t.Helper()
 	source, err := os.ReadFile("../../examples/probe-codec.js")
 	if err != nil {
-		b.Fatal(err)
+		t.Fatal(err)
 	}
-	c, args := mustCompile(b, string(source)), uplink(0, 130, 1, 0xfd, 0xf3, 2, 55, 3, 1, 44)
+	return mustCompile(t, string(source))
+}
+
+func BenchmarkCodec(b *testing.B) {
+	c, args := probeCodec(b), uplink(0, 130, 1, 0xfd, 0xf3, 2, 55, 3, 1, 44)
 	b.ReportAllocs()
 	for b.Loop() {
 		if _, err := c.Call("decodeUplink", args, noon); err != nil {
