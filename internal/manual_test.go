@@ -45,10 +45,10 @@ func furnish(t *testing.T, text string, certificates testbed.Certificates) strin
 	dir := t.TempDir()
 	contents := map[string][]byte{
 		".pem": read(t, certificates.ServerCert), ".key": read(t, certificates.ServerKey),
-		".password": []byte("secret"), ".sas": []byte("secret"),
+		".password": []byte("secret"), ".sas": []byte("secret"), ".js": []byte("function decodeUplink() {}"),
 	}
 	files := map[string][]byte{"conf.d/more.yaml": []byte("points: {}\n"), "on-message": nil}
-	for _, name := range regexp.MustCompile(`\w+\.(pem|key|password|sas)\b`).FindAllString(text, -1) {
+	for _, name := range regexp.MustCompile(`[\w-]+\.(pem|key|password|sas|js)\b`).FindAllString(text, -1) {
 		files[name] = contents[filepath.Ext(name)]
 	}
 	for name, content := range files {
