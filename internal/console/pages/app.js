@@ -1,6 +1,7 @@
-// The frame around the pages: signing in, the menu, and which page an address shows.
+// The frame around the pages: the menu, and which page an address shows.
 
-import { call, csrfKey, get, quiet, Refusal } from "./api.js";
+import { Refusal, sleep } from "./api.js";
+import { banner, poll } from "./current.js";
 import { deadPage } from "./dead.js";
 import { devicePage } from "./device.js";
 import { devicesPage } from "./devices.js";
@@ -10,15 +11,23 @@ import { explorerPage } from "./explorer.js";
 import { brief, sentence } from "./format.js";
 import { deadLetters, follow, watch } from "./live.js";
 import { overviewPage } from "./overview.js";
-import { button, empty, field, form, input, notice } from "./parts.js";
+import { button, empty, toast } from "./parts.js";
 import { pointsPage } from "./points.js";
+import { app, brand, signOut, start } from "./session.js";
 import { triggerPage } from "./trigger.js";
 import { tryPage } from "./try.js";
 
-/** @typedef {{admin: boolean, user: string, edit: boolean, version: string, csrf?: string}} Session */
+/** @typedef {import("./session.js").Session} Session */
 /**
- * What a page is given. The signal aborts when the page is left.
- * @typedef {{main: HTMLElement, signal: AbortSignal, session: Session, name: string, query: URLSearchParams}} Visit
+ * What a page is given.
+ * @typedef {object} Visit
+ * @property {HTMLElement} main
+ * @property {AbortSignal} signal aborts when the page is left
+ * @property {Session} session
+ * @property {string} name what follows the section in the address
+ * @property {URLSearchParams} query
+ * @property {(task: import("./current.js").Task) => Promise<void>} keep runs a task now, and then as often as it takes
+ *   to keep the page current. A failure is shown, and a 404 replaces the page.
  */
 
 /** @type {{path: string, title: string, page: (visit: Visit) => unknown, named?: (visit: Visit) => unknown, users?: boolean}[]} */
@@ -32,51 +41,46 @@ const sections = [
   { path: "devices", title: "Devices", page: devicesPage, named: devicePage, users: true },
 ];
 
-const app = /** @type {HTMLElement} */ (document.getElementById("app"));
-const brand = () => [h("img", { src: "pages/icon.svg", alt: "", width: 24, height: 24 }), "Sluice"];
-let screen = new AbortController();
+const retryPause = 2000;
 
-/** Ends what the last screen was doing. */
-function newScreen() {
-  screen.abort();
-  screen = new AbortController();
-  document.querySelectorAll("dialog").forEach((d) => d.close());
-  return screen.signal;
+/**
+ * Shows a page in main, or why it cannot be shown. It tries again while Sluice does not answer.
+ * @param {(visit: Visit) => unknown} page @param {Omit<Visit, "keep">} visit @param {import("./dom.js").Child} wayBack
+ */
+async function show(page, visit, wayBack) {
+  const attempt = new AbortController();
+  const signal = AbortSignal.any([visit.signal, attempt.signal]);
+  /** @param {Refusal} refusal */
+  const fail = async (refusal) => {
+    if (signal.aborted) return;
+    attempt.abort();
+    document.querySelectorAll("dialog").forEach((d) => d.close());
+    const next = refusal.passing ? "Trying again…" : wayBack;
+    fill(visit.main, h("section.card", empty("This page cannot be shown", sentence(refusal.message), next)));
+    if (!refusal.passing) return;
+    await sleep(retryPause);
+    if (!visit.signal.aborted) await show(page, visit, wayBack);
+  };
+  /** @type {Visit["keep"]} */
+  const keep = async (task) => void poll(signal, task, { delay: (await task()) ?? 1000, gone: fail });
+  try {
+    await page({ ...visit, signal, keep });
+  } catch (e) {
+    if (!(e instanceof Refusal)) throw e;
+    await fail(e);
+  }
 }
 
-/** @param {string} [remark] @param {import("./parts.js").Tone} [tone] */
-function showSignIn(remark, tone = "bad") {
-  newScreen();
-  localStorage.removeItem(csrfKey);
-  document.title = "Sign in · Sluice";
-  fill(app, h("main.signin", h("h1.brand", brand()),
-    form("card.stack", async (credentials) => showConsole(await call("POST", "/session", credentials)),
-      field("Name", input({ name: "user", required: true, autocomplete: "username" })),
-      field("Password", input({ name: "password", type: "password", required: true, autocomplete: "current-password" })),
-      h("output", remark && notice(tone, sentence(remark))), h("button.primary", "Sign in")),
-    h("p.muted", "The admin has no password: run ", h("code", "sluice console"), " and open the link that it prints.")));
-  app.querySelector("input")?.focus();
-}
-
-/** @param {Session} session */
-function showConsole(session) {
-  const signal = newScreen();
-  document.body.classList.remove("offline");
-  if (session.csrf) localStorage.setItem(csrfKey, session.csrf);
+/** @param {Session} session @param {AbortSignal} signal */
+function showConsole(session, signal) {
   const open = sections.filter((s) => session.admin || s.users);
   const [dead, who] = [h("span"), h("span.muted", { title: `Sluice ${session.version}` }, session.user)];
   const links = open.map((s) => h("a", { href: `#/${s.path}` }, s.title, s.path === "dead" && dead));
-  // The pages stop asking first, or their last requests would be refused.
-  const signOut = async () => {
-    newScreen();
-    await quiet();
-    await call("DELETE", "/session").finally(showSignIn);
-  };
   fill(app,
     button("Skip to the page", () => app.querySelector("main")?.focus(), "skip"),
-    h("header.bar", h("a.brand", { href: "#/" }, brand()), h("nav", { "aria-label": "Pages" }, links), h("div.who", who, button("Sign out", signOut, "small.plain"))),
-    h("div.lost", { role: "alert" }, "Sluice does not answer, so what you see may be old. Trying again…"),
-    h("main"));
+    h("header.bar", h("a.brand", { href: "#/" }, brand()), h("nav", { "aria-label": "Pages" }, links),
+      h("div.who", who, button("Sign out", () => signOut(session), "small.plain"))),
+    banner, h("main"));
   if (session.admin) {
     follow(signal);
     watch(signal, (status) => {
@@ -88,45 +92,32 @@ function showConsole(session) {
 
   let page = new AbortController();
   /** @param {Event} [event] */
-  const route = async (event) => {
+  const route = (event) => {
     page.abort();
     page = new AbortController();
     document.querySelectorAll("dialog").forEach((d) => d.close());
     const [place, query] = location.hash.split("?");
-    const [, path, name = ""] = place.split("/");
+    const [, path, rest = ""] = place.split("/");
     const section = open.find((s) => s.path === path) ?? open[0];
+    const name = section.path === path ? rest : "";
     links.forEach((link, i) => (link.ariaCurrent = open[i] === section ? "page" : null));
     document.title = `${name || section.title} · Sluice`;
     const main = h("main", { tabindex: -1 });
     app.querySelector("main")?.replaceWith(main);
     if (event) main.focus({ preventScroll: true });
     scrollTo(0, 0);
-    try {
-      await ((name && section.named) || section.page)({ main, signal: page.signal, session, name, query: new URLSearchParams(query) });
-    } catch (e) {
-      if (!(e instanceof Refusal)) throw e;
-      fill(main, h("section.card", empty("This page cannot be shown", sentence(e.message))));
-    }
+    const visit = { main, signal: page.signal, session, name, query: new URLSearchParams(query) };
+    const wayBack = (name || query) && h("a.button", { href: `#/${section.path}` }, `Go to ${section.title}`);
+    show((name && section.named) || section.page, visit, wayBack || false);
   };
   signal.addEventListener("abort", () => page.abort());
   addEventListener("hashchange", route, { signal });
-  addEventListener("signedout", (e) => showSignIn(/** @type {CustomEvent<string>} */ (e).detail ?? "your session has ended; sign in again", "idle"), { signal });
   route();
 }
 
-async function start() {
-  const link = new URLSearchParams(location.hash.slice(1)).get("link");
-  if (link) history.replaceState(null, "", "#/");
-  try {
-    if (link) showConsole(await call("POST", "/session", { link }));
-    else if (localStorage.getItem(csrfKey)) showConsole(await get("/session"));
-    else showSignIn();
-  } catch (e) {
-    if (!(e instanceof Refusal)) throw e;
-    if (link && localStorage.getItem(csrfKey)) await start();
-    else showSignIn(link || e.status !== 401 ? e.message : "");
-  }
-}
+// A failure that nothing else has handled must not leave a page that only seems to work.
+addEventListener("unhandledrejection", ({ reason }) => {
+  toast(reason instanceof Refusal ? sentence(reason.message) : `The console has failed: ${reason}. Reload the page.`, "bad");
+});
 
-addEventListener("hashchange", () => location.hash.startsWith("#link=") && start());
-start();
+start(showConsole);

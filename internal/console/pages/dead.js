@@ -1,6 +1,7 @@
 // Dead letters: filter, inspect, replay and purge.
 
-import { call, get, poll } from "./api.js";
+import { call, get } from "./api.js";
+import { poll } from "./current.js";
 import { fill, h } from "./dom.js";
 import { clock, json, plural } from "./format.js";
 import { deadLetters, refresh, status } from "./live.js";

@@ -1,8 +1,9 @@
 // One device: charts of its modules, and for an actuator its switches and commands.
 
-import { call, get, poll, url } from "./api.js";
+import { call, get, url } from "./api.js";
 import { chart } from "./chart.js";
 import { presence, showAccess, valueOf } from "./devices.js";
+import { poll } from "./current.js";
 import { fill, h, patch } from "./dom.js";
 import { ago, clock, sentence } from "./format.js";
 import { act, badge, button, card, confirmed, empty, form, heading, input, notice, select, table } from "./parts.js";

@@ -1,6 +1,7 @@
 // The list of devices, and for the admin the users who own them.
 
-import { call, poll, url } from "./api.js";
+import { call, url } from "./api.js";
+import { poll } from "./current.js";
 import { fill, h } from "./dom.js";
 import { ago, count, json } from "./format.js";
 import { listing } from "./paging.js";

@@ -64,5 +64,6 @@ function update(old, next) {
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   old.onclick = next.onclick;
   old.onsubmit = next.onsubmit;
+  old.onchange = next.onchange;
   patch(old, ...next.childNodes);
 }

@@ -37,7 +37,7 @@ export function flow(signal) {
     const matching = byName(status.triggers).filter(([name, t]) =>
       [name, t.connection, ...t.topics, ...Object.keys(t.services)].some((text) => text.toLowerCase().includes(filter)));
     if (matching.length > triggersShown) matching.sort(([, a], [, b]) => urgency[toneOf(a)] - urgency[toneOf(b)]);
-    const [triggers, turner] = paged(matching);
+    const [triggers, turner] = paged(matching, filter);
     triggers.sort(([, a], [, b]) => Number(a.topics.length === 0) - Number(b.topics.length === 0) || originOf(a).localeCompare(originOf(b)));
     // Each column is in the order of its triggers, so that few lines cross. What no trigger uses comes last.
     const whole = triggers.length === Object.keys(status.triggers).length;

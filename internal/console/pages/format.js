@@ -43,17 +43,37 @@ export function clock(time) {
 /** @param {unknown} value */
 export const json = (value) => JSON.stringify(value ?? null);
 
+/** Ends text that is too long in an ellipsis. @param {string} text @param {number} most */
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+/** @typedef {{payload: string, base64?: boolean, size?: number}} Payload size is set if only the first bytes are here */
 /**
- * @typedef {{topic: string, payload: string, base64?: boolean, size?: number, qos?: number, retained?: boolean,
- *   props?: Record<string, string>, content_type?: string, response_topic?: string}} Message
+ * @typedef {Payload & {topic: string, qos?: number, retained?: boolean, props?: Record<string, string>,
+ *   content_type?: string, response_topic?: string}} Message
  */
 
-/** Shows a payload: as it is, or in hex if it is not text. @param {Message} m */
+/** @param {Payload} m */
+export function bytesOf(m) {
+  return m.base64 ? Uint8Array.from(atob(m.payload), (c) => c.charCodeAt(0)) : new TextEncoder().encode(m.payload);
+}
+
+/** Valid UTF-8 with a control character is not text, since a page would not show that character. @param {Payload} m */
+export const isText = (m) => !m.base64 && !/[^\P{Cc}\t\n\r]/u.test(m.payload);
+
+/** @param {Uint8Array} data */
+const hex = (data) => [...data].map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
+
+/** Writes 8 bytes a line, after their offset. @param {Uint8Array} data */
+export function hexDump(data) {
+  const line = (/** @type {number} */ at) => `${at.toString(16).padStart(4, "0")}  ${hex(data.subarray(at, at + 8))}`;
+  return Array.from({ length: Math.ceil(data.length / 8) }, (_, i) => line(8 * i)).join("\n");
+}
+
+/** Gives the start of a payload for a list: as it is, or in hex if it is not text. @param {Payload} m */
 export function payload(m) {
-  const hex = () => [...atob(m.payload.slice(0, 2048))].map((c) => c.charCodeAt(0).toString(16).padStart(2, "0")).join(" ");
-  const text = m.base64 ? `hex ${hex()}` : m.payload.slice(0, 16384);
-  const cut = m.size || m.payload.length > (m.base64 ? 2048 : 16384);
-  return cut ? `${text} … (${m.size ? bytes(m.size) + " in all" : "cut"})` : text;
+  const start = { ...m, payload: m.payload.slice(0, 400) };
+  const text = isText(start) ? start.payload : `hex ${hex(bytesOf(start))}`;
+  return m.size || start.payload !== m.payload ? `${text}…` : text;
 }
 
 const natural = new Intl.Collator("en", { numeric: true });

@@ -1,6 +1,7 @@
 // The status, asked for by one loop however many parts of a page show it, and the rates that follow from it.
 
-import { get, poll } from "./api.js";
+import { get } from "./api.js";
+import { poll } from "./current.js";
 
 /** @typedef {{state: boolean, error: string}} Health */
 /** @typedef {Health & {calls: number, delivered: number, pending: number, dead: number, age_seconds: number}} Delivery */
@@ -30,13 +31,18 @@ const rateLength = 4500;
 let history = [];
 /** @type {Status|undefined} */
 let latest;
+// Requests are numbered, so that an answer which comes late does not replace a newer one.
+let [lastTurn, shownTurn] = [0, 0];
 /** @type {Set<(status: Status) => void>} */
 const watchers = new Set();
 
 /** Asks for the status at once. @returns {Promise<Status>} */
 export async function refresh() {
+  const turn = ++lastTurn;
   /** @type {Status} */
-  const now = (latest = await get("/status"));
+  const now = await get("/status");
+  if (latest && turn < shownTurn) return latest;
+  [latest, shownTurn] = [now, turn];
   const time = Date.now();
   const counts = (elements, key) => new Map(Object.entries(elements).map(([name, e]) => [name, e[key]]));
   history = history.filter((past) => past.time > time - historyLength);
@@ -49,6 +55,7 @@ export async function refresh() {
 
 /** Keeps the status fresh, and asks less often the larger it is. @param {AbortSignal} signal */
 export function follow(signal) {
+  signal.addEventListener("abort", () => (latest = undefined));
   poll(signal, async () => {
     const { triggers, points, topics } = await refresh();
     return Math.min(5000, 1000 + 2 * [triggers, points, topics].reduce((n, elements) => n + Object.keys(elements).length, 0));

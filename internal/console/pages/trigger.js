@@ -1,7 +1,8 @@
 // One trigger: its counts, rates, services, open buffers and recent messages.
 
-import { call, get, poll, url } from "./api.js";
+import { call, get, url } from "./api.js";
 import { chart } from "./chart.js";
+import { poll } from "./current.js";
 import { fill, h, patch } from "./dom.js";
 import { brief, bytes, clock, count, json, payload, plural, sentence, span } from "./format.js";
 import { historyLength, lacking, ratesOf, refresh, toneOf, watch } from "./live.js";
@@ -25,7 +26,10 @@ export async function triggerPage({ main, signal, name }) {
     if (!paused && !recent.querySelector("tbody:hover, tbody :focus-visible")) patch(recent, recentTable(name, messages));
   };
   await load();
-  const pause = button("Pause", (b) => void (b.textContent = (paused = !paused) ? "Go on" : "Pause"), "small");
+  const pause = button("Pause", (b) => {
+    paused = !paused;
+    b.textContent = paused ? "Go on" : "Pause";
+  }, "small");
   fill(main, top, buffers, card(["Recent messages", h("small", "a sample")], recent, pause));
   watch(signal, (status) => Object.hasOwn(status.triggers, name) && patch(top, summary(name, status)));
   poll(signal, load);
