@@ -99,6 +99,11 @@ func (h modbusHandler) HandleDiscreteInputs(r *modbus.DiscreteInputsRequest) ([]
 }
 
 func (h modbusHandler) HandleHoldingRegisters(r *modbus.HoldingRegistersRequest) ([]uint16, error) {
+	if r.IsWrite && int(r.Addr)+len(r.Args) <= len(h.registers) {
+		for i, word := range r.Args {
+			h.Set(int(r.Addr)+i, word)
+		}
+	}
 	return h.words("holding", r.Addr, r.Quantity)
 }
 
