@@ -39,18 +39,23 @@ type birth struct {
 // The estimated memory of a birth, and of each metric beside its name.
 const birthSize, definitionSize = 200, 130
 
-// readBirth takes the definitions from metrics, in memory of their own.
-func readBirth(metrics payload.Metrics, depth int) (*birth, error) {
+// readBirth takes the definitions from metrics, in memory of their own. count is how
+// many the whole birth has had so far.
+func readBirth(metrics payload.Metrics, depth int, count *int) (*birth, error) {
 	if depth > maxDepth {
 		return nil, errTooDeep
 	}
 	var list []definition
 	for metrics.Next() {
+		*count++
+		if *count > maxBytes/definitionSize {
+			return nil, errFull
+		}
 		d := definition{name: validName(metrics.Name), alias: metrics.Alias, hasAlias: metrics.HasAlias, dataType: metrics.Type}
 		if metrics.Slot == payload.TemplateSlot {
 			var err error
 			d.declares = isDefinition(metrics.Data)
-			d.members, err = readBirth(payload.Members(metrics.Data), depth+1)
+			d.members, err = readBirth(payload.Members(metrics.Data), depth+1, count)
 			if err != nil {
 				return nil, err
 			}

@@ -97,10 +97,10 @@ func (d *decoder) birth(r *reader, in *codec.Input, topic *payload.Topic, n *nod
 	if _, unknown := errors.AsType[*unresolved](err); unknown {
 		err = fmt.Errorf("%w, which a birth must state; check the sender", err)
 	}
-	if in.Replay || r.Full() {
+	if in.Replay {
 		return err
 	}
-	b, damaged := readBirth(p.Metrics(), 0)
+	b, damaged := readBirth(p.Metrics(), 0, new(int))
 	if damaged != nil {
 		return damaged
 	}

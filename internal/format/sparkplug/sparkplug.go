@@ -30,7 +30,10 @@ func (f *Format) Traits() codec.Traits {
 }
 
 // Check implements codec.Checked.
-func (f *Format) Check(k *setting.Checker, _ codec.Use) { f.limit = k.MessageLimit }
+func (f *Format) Check(k *setting.Checker, _ codec.Use) {
+	f.limit = k.MessageLimit
+	f.Node().DependOn(fmt.Sprint(f.limit))
+}
 
 // NewDecoder implements codec.Format.
 func (f *Format) NewDecoder(codec.Options) codec.Decoder {

@@ -23,6 +23,8 @@ import (
 // The pauses between sessions. One that has lasted longer than the longest starts them anew.
 const firstPause, longestPause = 100 * time.Millisecond, 10 * time.Second
 
+var errNotRunning = errors.New("it is not running")
+
 // Broker is a connection, or the embedded broker.
 type Broker interface {
 	RunSolo(ctx context.Context, solo *connection.Solo) (url int, err error)
@@ -120,7 +122,8 @@ func (n *Node) Changed(name string, r *expression.Reading) {
 }
 
 // Run keeps the node online until ctx ends, and then publishes its death.
-func (n *Node) Run(ctx context.Context) error {
+func (n *Node) Run(ctx context.Context) {
+	defer n.goOffline(errNotRunning)
 	var writing sync.WaitGroup
 	defer writing.Wait()
 	writing.Go(func() { n.writeAll(ctx) })
@@ -130,7 +133,7 @@ func (n *Node) Run(ctx context.Context) error {
 		var err error
 		url, err = n.Broker.RunSolo(ctx, s.solo(url))
 		if ctx.Err() != nil {
-			return nil
+			return
 		}
 		n.goOffline(err)
 		_, hostOffline := errors.AsType[*hostError](err)
@@ -141,7 +144,7 @@ func (n *Node) Run(ctx context.Context) error {
 			pauses.Reset()
 		}
 		if !sleep.For(ctx, pauses.Next()) {
-			return nil
+			return
 		}
 	}
 }
@@ -151,8 +154,12 @@ func (n *Node) goOffline(why error) {
 	defer n.mu.Unlock()
 	n.online = false
 	n.queue.take()
+	level := slog.LevelWarn
+	if _, waiting := errors.AsType[*hostError](why); waiting || errors.Is(why, errNotRunning) {
+		level = slog.LevelInfo
+	}
 	if why.Error() != n.status.Error {
-		n.Logger.Warn("the edge node is offline", "error", why)
+		n.Logger.Log(context.Background(), level, "the edge node is offline", "reason", why)
 	}
 	n.status.Health = health.OfError(why)
 }

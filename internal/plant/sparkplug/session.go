@@ -36,8 +36,9 @@ func (s *session) solo(url int) *connection.Solo {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.host = host{} // Each broker has a STATE of its own.
+	// A trigger's client id has an underscore before its name, so the two cannot clash.
 	return &connection.Solo{
-		Suffix: "_sparkplug_" + s.Name, Skip: url, Filters: filters, Receive: s.receive, Use: s.run,
+		Suffix: "-" + s.Name, Skip: url, Filters: filters, Receive: s.receive, Use: s.run,
 		Will: message.Publication{Topic: s.config.topic(payload.NDEATH), QoS: 1}, WillPayload: s.death,
 	}
 }
