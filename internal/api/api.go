@@ -48,6 +48,8 @@ func (s *Server) routeAPI(mux *http.ServeMux) {
 	s.routeTry(api)
 	s.routeConfig(api)
 	s.routeDead(api)
+	s.routeHistory(api)
+	s.routeRecompute(api)
 	s.routePoints(api)
 	s.routeMessages(api)
 	s.routeReload(api)

@@ -20,10 +20,14 @@ const (
 
 const backupRoute = "/backup"
 
+type backupRequest struct {
+	History bool `query:"history" doc:"Includes the history of messages."`
+}
+
 func (s *Server) routeBackup(api huma.API) {
 	op := operation("backup", http.MethodGet, backupRoute, "Download a consistent copy of the store")
 	op.Responses = map[string]*huma.Response{"200": {Description: "An SQLite database", Content: map[string]*huma.MediaType{backupType: {}}}}
-	huma.Register(api, op, func(ctx context.Context, _ *struct{}) (*huma.StreamResponse, error) {
+	huma.Register(api, op, func(ctx context.Context, r *backupRequest) (*huma.StreamResponse, error) {
 		if !s.backingUp.TryLock() {
 			return nil, huma.Error409Conflict("another backup is under way; try again when it is done")
 		}
@@ -32,7 +36,7 @@ func (s *Server) routeBackup(api huma.API) {
 			_ = os.RemoveAll(dir) // the next backup tries again
 			s.backingUp.Unlock()
 		}
-		f, size, err := s.copyStore(ctx, dir)
+		f, size, err := s.copyStore(ctx, dir, r.History)
 		if err != nil {
 			finish()
 			return nil, refusal(err)
@@ -48,12 +52,12 @@ func (s *Server) routeBackup(api huma.API) {
 }
 
 // copyStore first clears what a crash during a backup may have left.
-func (s *Server) copyStore(ctx context.Context, dir string) (*os.File, int64, error) {
+func (s *Server) copyStore(ctx context.Context, dir string, history bool) (*os.File, int64, error) {
 	path := filepath.Join(dir, "sluice.db")
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return nil, 0, err
 	}
-	if err := s.engine.Backup(ctx, path); err != nil {
+	if err := s.engine.Backup(ctx, path, history); err != nil {
 		return nil, 0, err
 	}
 	info, err := os.Stat(path)

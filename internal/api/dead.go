@@ -29,6 +29,7 @@ type Letter struct {
 type WholeLetter struct {
 	Letter
 	Message Message      `json:"message" doc:"The message that caused it, or a buffer's last."`
+	History string       `json:"history,omitempty" doc:"The id under which the history has its message or its call, if it does."`
 	Call    string       `json:"call,omitempty" doc:"The id of the call, if it came to one."`
 	Value   *value.Value `json:"value,omitempty" doc:"The value of the call."`
 }
@@ -134,6 +135,9 @@ func (s *Server) letter(ctx context.Context, id uint64) (WholeLetter, error) {
 	}
 	vs := s.variablesOf(s.engine.Config(), letters[0].Trigger)
 	whole := WholeLetter{Letter: letterOf(letters[0], vs), Message: MessageOf(&call.Message)}
+	if whole.History, err = s.engine.MessageOf(ctx, &letters[0], &call); err != nil {
+		return WholeLetter{}, err
+	}
 	if call.ID.N != 0 {
 		whole.Call = call.ID.String()
 	}

@@ -9,19 +9,15 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"sluice/internal/scenario"
-	"sluice/internal/trigger/runner"
-	"sluice/internal/value"
 )
 
 // Recent is a message that a trigger has had, and what became of it.
 type Recent struct {
-	Time    time.Time    `json:"time"`
-	Message Message      `json:"message"`
-	Outcome string       `json:"outcome" enum:"called,filtered,buffered,dead"`
-	Stage   string       `json:"stage" doc:"The last that it reached."`
-	Calls   int          `json:"calls"`
-	Value   *value.Value `json:"value,omitempty" doc:"That of its first call, unless that is long."`
-	Error   string       `json:"error,omitempty"`
+	Time    time.Time `json:"time"`
+	Message Message   `json:"message"`
+	Outcome string    `json:"outcome"`
+	Stage   string    `json:"stage"`
+	Error   string    `json:"error,omitempty"`
 }
 
 // Trial is a message to try a trigger on.
@@ -45,13 +41,15 @@ type tryRequest struct {
 func (s *Server) routeTry(api huma.API) {
 	huma.Register(api, operation("list-recent", http.MethodGet, "/triggers/{name}/recent", "A sample of a trigger's last messages, newest first"),
 		func(ctx context.Context, r *recentRequest) (*body[[]Recent], error) {
-			samples, err := s.engine.Recent(ctx, r.Name)
-			recent := make([]Recent, len(samples))
-			vs := s.variablesOf(s.engine.Config(), r.Name)
-			for i := range samples {
-				recent[i] = recentOf(&samples[i], vs)
+			page, err := s.history(ctx, &searchRequest{Trigger: r.Name, Newest: true, Limit: 20})
+			if err != nil {
+				return nil, err
 			}
-			return respond(recent, err)
+			recent := []Recent{}
+			for _, m := range page.Body.Items {
+				recent = append(recent, Recent{m.Time, m.Message, m.Outcome, m.Stage, m.Error})
+			}
+			return respond(recent, nil)
 		})
 	huma.Register(api, operation("try-trigger", http.MethodPost, "/triggers/{name}/try", "Show what a trigger makes of a message; no service is called"),
 		func(_ context.Context, r *tryRequest) (*body[*scenario.Evaluation], error) {
@@ -81,22 +79,4 @@ func (s *Server) try(name string, t Trial) (*scenario.Evaluation, error) {
 		s.variablesOf(cfg, name).inEvaluation(e)
 	}
 	return e, err
-}
-
-func recentOf(s *runner.Sample, vs variables) Recent {
-	r := Recent{Time: s.Time, Message: MessageOf(&s.Message), Outcome: "filtered", Stage: s.Stage, Calls: s.Calls, Error: vs.inError(s.Error)}
-	switch {
-	case s.Error != "":
-		r.Outcome = "dead"
-	case s.Calls > 0:
-		r.Outcome = "called"
-	case s.Stage == "buffer":
-		r.Outcome = "buffered"
-	}
-	if s.Value != nil {
-		if v, err := value.FromDatum(*s.Value); err == nil && v.Kind() != value.KindBytes {
-			r.Value = vs.inValue(&v)
-		}
-	}
-	return r
 }

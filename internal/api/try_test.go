@@ -64,7 +64,7 @@ services: {erp: {http: {url: "`+erp.URL+`/${KEY}/{{ topic }}"}}}
 	text, editor := r.read("")
 	text += "tests:\n" + answer[struct{ Test string }](r, try, trial).Test
 	for _, got := range []string{
-		r.expect(200, "GET /api/v1/triggers/hot/recent", ""), r.expect(200, "GET /api/v1/dead/1", ""),
+		r.expect(200, "GET /api/v1/history/message?id=hot:1", ""), r.expect(200, "GET /api/v1/dead/1", ""),
 		r.expect(200, try, trial), editor.expect(200, "POST /api/v1/config/check", draft(text, `:"is `, `:"was `)),
 	} {
 		if strings.Contains(got, "Xyzzy") || !strings.Contains(got, "${KEY}") {
@@ -117,7 +117,7 @@ triggers:
 		if strings.Contains(triggers[name], "FACTOR") && !strings.Contains(tried, `"n":21`) {
 			t.Errorf("the other field is hidden too: %s", tried)
 		}
-		shown = append(shown, tried, r.expect(200, "GET /api/v1/triggers/"+name+"/recent", ""))
+		shown = append(shown, tried, r.expect(200, "GET /api/v1/history/message?id="+name+":1", ""))
 	}
 	for id := range len(triggers) {
 		shown = append(shown, r.expect(200, fmt.Sprint("GET /api/v1/dead/", id+1), ""))

@@ -14,7 +14,8 @@ import (
 )
 
 func (a *app) backupCommand() *cobra.Command {
-	return &cobra.Command{
+	var history bool
+	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write a consistent copy of the store to a new file",
 		Long: "Write a consistent copy of the store to a new file, while Sluice goes on.\n" +
@@ -26,7 +27,7 @@ func (a *app) backupCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%w; name a new file in a folder that this user may write to", err)
 			}
-			size, err := c.backup(cmd.Context(), f)
+			size, err := c.backup(cmd.Context(), f, history)
 			err = errors.Join(err, f.Sync(), f.Close())
 			if err != nil {
 				return errors.Join(err, os.Remove(args[0]))
@@ -35,10 +36,12 @@ func (a *app) backupCommand() *cobra.Command {
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&history, "history", false, "include the history of messages")
+	return cmd
 }
 
-func (c *client) backup(ctx context.Context, w io.Writer) (int64, error) {
-	response, err := c.open(ctx, http.MethodGet, "/backup", nil)
+func (c *client) backup(ctx context.Context, w io.Writer, history bool) (int64, error) {
+	response, err := c.open(ctx, http.MethodGet, fmt.Sprint("/backup?history=", history), nil)
 	if err != nil {
 		return 0, err
 	}

@@ -154,19 +154,27 @@ func letterRows(l *api.WholeLetter) [][]string {
 	if l.Service != "" {
 		rows = append(rows, []string{"service", l.Service})
 	}
-	payload := "payload"
-	if l.Message.Base64 {
-		payload += " (base64)"
-	}
-	rows = append(rows, []string{"error", l.Error}, []string{"topic", l.Topic}, []string{payload, l.Message.Payload})
-	if l.Message.Size > 0 {
-		rows = append(rows, []string{"size", fmt.Sprint(l.Message.Size, " bytes, of which only the first are kept")})
-	}
-	for _, key := range slices.Sorted(maps.Keys(l.Message.Props)) {
-		rows = append(rows, []string{"property", key + "=" + l.Message.Props[key]})
+	rows = append(append(rows, []string{"error", l.Error}), contentRows(&l.Message)...)
+	if l.History != "" {
+		rows = append(rows, []string{"history", l.History})
 	}
 	if l.Value != nil {
 		rows = append(rows, []string{"value", l.Value.String()})
+	}
+	return rows
+}
+
+func contentRows(m *api.Message) [][]string {
+	payload := "payload"
+	if m.Base64 {
+		payload += " (base64)"
+	}
+	rows := [][]string{{"topic", m.Topic}, {payload, m.Payload}}
+	if m.Size > 0 {
+		rows = append(rows, []string{"size", fmt.Sprint(m.Size, " bytes, of which only the first are kept")})
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Props)) {
+		rows = append(rows, []string{"property", key + "=" + m.Props[key]})
 	}
 	return rows
 }

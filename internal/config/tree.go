@@ -16,6 +16,7 @@ import (
 	"sluice/internal/plant/topic"
 	"sluice/internal/script"
 	"sluice/internal/setting"
+	"sluice/internal/storage/history"
 	"sluice/internal/storage/jetstream"
 	"sluice/internal/trigger"
 	"sluice/internal/trigger/table"
@@ -27,11 +28,12 @@ const Local = "local"
 // Config is a whole config. After Check it does not change.
 type Config struct {
 	setting.Place
-	Include []string `yaml:"include" doc:"Further config files, as globs that start at this file's folder."`
-	DataDir string   `yaml:"data_dir" default:"sluice-data" doc:"The folder of the store. One Sluice at a time may use it."`
-	Node    string   `yaml:"node" doc:"This machine's name, for run_on and in a cluster. Default: the host name."`
-	Console Console  `yaml:"console" doc:"The web console, the API and the health checks."`
-	Limits  Limits   `yaml:"limits" doc:"Limits on size."`
+	Include []string       `yaml:"include" doc:"Further config files, as globs that start at this file's folder."`
+	DataDir string         `yaml:"data_dir" default:"sluice-data" doc:"The folder of the store. One Sluice at a time may use it."`
+	Node    string         `yaml:"node" doc:"This machine's name, for run_on and in a cluster. Default: the host name."`
+	Console Console        `yaml:"console" doc:"The web console, the API and the health checks."`
+	Limits  Limits         `yaml:"limits" doc:"Limits on size."`
+	History history.Config `yaml:"history" doc:"How long messages are kept with what became of them; false keeps none."`
 
 	Broker      *broker.Config              `yaml:"broker" doc:"The embedded broker, which is then the connection named local."`
 	Webhooks    webhook.Listener            `yaml:"webhooks" doc:"Where the triggers' webhooks listen."`

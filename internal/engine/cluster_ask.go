@@ -20,7 +20,8 @@ const (
 	replayTopic    = "replay"
 	skipTopic      = "skip"
 	postTopic      = "post"
-	recentTopic    = "recent"
+	purgeTopic     = "purge"
+	recomputeTopic = "recompute"
 )
 
 func (c *clusterSide) answer() error {
@@ -29,7 +30,8 @@ func (c *clusterSide) answer() error {
 		placement.Answer(c.member, postTopic, e.postHere),
 		placement.Answer(c.member, variablesTopic, e.variables),
 		placement.Answer(c.member, streamsTopic, c.report), placement.Answer(c.member, positionTopic, e.position),
-		placement.Answer(c.member, recentTopic, e.recent), placement.Answer(c.member, skipTopic, e.skip),
+		placement.Answer(c.member, purgeTopic, e.purgeHistory), placement.Answer(c.member, recomputeTopic, e.recomputeHere),
+		placement.Answer(c.member, skipTopic, e.skip),
 		placement.Answer(c.member, buffersTopic, e.openBuffers), placement.Answer(c.member, replayTopic, e.replay))
 }
 

@@ -234,7 +234,7 @@ services:
   b: {sql: {url: "postgres://u:${BROKER}@127.0.0.1:1/db", table: t}}
   c: {sql: {url: "postgres://127.0.0.1:1/db?password=${BROKER:-spelled-out}", table: t}}`)
 	backup := filepath.Join(s.dir, "backup")
-	check(t, s.Backup(t.Context(), backup))
+	check(t, s.Backup(t.Context(), backup, false))
 	stored, err := os.ReadFile(backup)
 	check(t, err)
 	for text, want := range map[string]bool{"spelled-out": false, "from-a-variable": false, "u:${BROKER}@": true} {

@@ -123,7 +123,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.tasks = tasks
 	e.start(e.current.Load())
 	plant, devices := tasks.start(e.plant.run), tasks.start(e.devices.Run)
-	stalls := tasks.start(e.watchStalls)
+	stalls, trimming := tasks.start(e.watchStalls), tasks.start(e.trimHistory)
 	freezeLeases, leave := e.nodes.start(tasks)
 	e.changing.Unlock()
 
@@ -134,7 +134,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 
 	freezeLeases()
-	stop(stalls)
+	stop(stalls, trimming)
 	e.changing.Lock()
 	a := e.current.Load()
 	a.webhooks.close()
@@ -168,5 +168,7 @@ func (e *Engine) Close() error {
 	return errors.Join(err, e.store.Close())
 }
 
-// Backup writes a consistent copy of the store to a new file.
-func (e *Engine) Backup(ctx context.Context, path string) error { return e.store.Backup(ctx, path) }
+// Backup writes a consistent copy of the store to a new file, with the history if that is asked for.
+func (e *Engine) Backup(ctx context.Context, path string, history bool) error {
+	return e.store.Backup(ctx, path, history)
+}

@@ -36,6 +36,7 @@ type ConfigStatus struct {
 type StoreStatus struct {
 	health.Health
 	Used          int64   `json:"used_bytes" doc:"What backlogs, dead letters, broker queues and the devices' history take."`
+	History       int64   `json:"history_bytes" doc:"What the history of messages takes beside that."`
 	Limit         int64   `json:"limit_bytes"`
 	Free          uint64  `json:"free_bytes" doc:"The free space on its disk."`
 	Commits       int64   `json:"commits"`
@@ -119,9 +120,10 @@ func (e *Engine) configStatus(a *assembly) ConfigStatus {
 func (e *Engine) storeStatus(a *assembly) StoreStatus {
 	commits, took := e.store.Commits()
 	free, _ := e.store.Free() // 0 if the disk does not say
+	_, history := a.historyUsed()
 	return StoreStatus{
 		Health: health.OfError(e.store.Moved()).Blocks().Or(health.OfError(e.diskFull())),
-		Used:   e.used(a), Limit: int64(a.config.Limits.Disk), Free: free,
+		Used:   e.used(a), History: history, Limit: int64(a.config.Limits.Disk), Free: free,
 		Commits: commits, CommitSeconds: took.Seconds(),
 	}
 }

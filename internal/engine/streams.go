@@ -115,10 +115,10 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 	t := s.trigger
 	s.plan = runner.Plan{
 		Name: t.name, Last: s.Drains,
-		Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.Evaluates},
+		Backlog: runner.Backlog{Disk: t.record.Backlog, DropOldest: t.record.DropOldest && s.Evaluates, History: a.keeps(t)},
 	}
 	s.acts = a.acts(t)
-	s.fingerprint = fmt.Sprintf("%s %v %#v %v %v", t.name, t.mode, t.record, s.part, s.acts)
+	s.fingerprint = fmt.Sprintf("%s %v %#v %v %v %v", t.name, t.mode, t.record, s.part, s.acts, a.keeps(t))
 	cfg, c := a.config, t.config
 	if c != nil {
 		s.view = cfg.View(c)
@@ -137,6 +137,7 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 	s.plan.Config, s.plan.ServiceIDs = c, a.serviceIDs
 	s.plan.Logic = cfg.LogicOptions(c)
 	s.plan.Logic.Points = e.plant.points()
+	s.plan.Recomputer = e.recomputer(t.id)
 	var tables string
 	s.plan.Tables, tables = a.tablesOf(cfg, c)
 	s.fingerprint += tables

@@ -25,7 +25,7 @@ func (l *Logic) nextArrival() int64 {
 	return l.arrival
 }
 
-// Skip says that n messages of the present batch were handled before a restart.
+// Skip says that n messages of the present batch came before the next, whoever handled them.
 func (l *Logic) Skip(n uint64) { l.arrival = max(l.arrival, l.chain.Now.Wall+int64(n)-1) }
 
 // Bounded is an Output that can ask for a pause.

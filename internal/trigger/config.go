@@ -3,6 +3,7 @@ package trigger
 import (
 	"sluice/internal/format"
 	"sluice/internal/setting"
+	"sluice/internal/storage/history"
 	"sluice/internal/trigger/stage"
 )
 
@@ -18,11 +19,12 @@ type Config struct {
 	Stages  []Stage  `yaml:"stages" doc:"The stages as a list, in any order and any number of times, in place of the keys above."`
 	To      []string `yaml:"service" doc:"The service to call with what the last stage gives, or a list; each is fed, and fails, independently."`
 
-	Was        string  `yaml:"was" doc:"The name that the trigger had before. It keeps the session, backlog, state and dead letters of that name."`
-	Enabled    bool    `yaml:"enabled" default:"true" doc:"A trigger that is not enabled does not run, and may be incomplete."`
-	RunOn      string  `yaml:"run_on" doc:"Run only on the node with this name."`
-	Partitions int     `yaml:"partitions" default:"1" min:"1" max:"256" doc:"In a cluster, spread evaluation and calls over this many partitions, by topic."`
-	Backlog    Backlog `yaml:"backlog" doc:"How much may wait on disk, and what happens then."`
+	Was        string          `yaml:"was" doc:"The name that the trigger had before. It keeps the session, backlog, state and dead letters of that name."`
+	Enabled    bool            `yaml:"enabled" default:"true" doc:"A trigger that is not enabled does not run, and may be incomplete."`
+	RunOn      string          `yaml:"run_on" doc:"Run only on the node with this name."`
+	Partitions int             `yaml:"partitions" default:"1" min:"1" max:"256" doc:"In a cluster, spread evaluation and calls over this many partitions, by topic."`
+	History    history.Trigger `yaml:"history" doc:"false keeps none of this trigger's messages; a mapping gives it its own keep."`
+	Backlog    Backlog         `yaml:"backlog" doc:"How much may wait on disk, and what happens then."`
 
 	stages []checked
 }

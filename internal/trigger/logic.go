@@ -95,6 +95,7 @@ func (l *Logic) reset() {
 // Observe takes the points that a journal record has for its message number i. It comes
 // after Advance, also for a record with no messages, and again before each Handle.
 func (l *Logic) Observe(record *message.Sealed, i uint64) {
+	l.Skip(i)
 	if l.chain.Seen != nil {
 		l.chain.Seen.Observe(record.Points(i))
 	}

@@ -145,7 +145,7 @@ func (b *bed) restart() *bed {
 func (b *bed) crash() *bed {
 	b.t.Helper()
 	dir := b.t.TempDir()
-	must(b.t, b.store.Backup(b.t.Context(), filepath.Join(dir, sqlite.File)))
+	must(b.t, b.store.Backup(b.t.Context(), filepath.Join(dir, sqlite.File), false))
 	return startIn(b.t, dir, b.text)
 }
 

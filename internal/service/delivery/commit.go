@@ -183,6 +183,9 @@ func (r *round) commit(ctx context.Context) error {
 	if r.broken != nil {
 		return r.broken
 	}
+	if len(letters) > 0 && r.GaveUp != nil {
+		r.GaveUp(ctx, letters)
+	}
 	r.mu.Lock()
 	r.committed = reached
 	if r.latestRefusal != nil && len(letters) > 0 && len(r.letters) == 0 {

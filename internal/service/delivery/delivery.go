@@ -36,6 +36,10 @@ type Options struct {
 	Outbox, Progress         log.Log
 	// Moved is called after each commit of progress.
 	Moved func()
+	// GaveUp, if set, is called before that with the commit's dead letters, if it has any.
+	GaveUp func(context.Context, []log.Letter)
+	// Again means that the calls are those of a replay of the history, whose replies fire no events.
+	Again bool
 }
 
 // Delivery is one service's cursor in one outbox.

@@ -108,7 +108,7 @@ func (r *rig) add(n int, at time.Time) {
 		r.id.N++
 		b.Add(&message.Call{ID: r.id, Time: at.UnixNano(), Age: r.age, Key: fmt.Sprint(r.made % 5), Value: message.Datum{Data: fmt.Append(nil, r.made)}}, outbox.Address{Services: []string{"erp"}}, false)
 	}
-	check(r.T, r.outbox.Append(r.Context(), log.Entry{Data: b.Seal(&r.mark, func(dst []byte) []byte { return dst })}))
+	check(r.T, r.outbox.Append(r.Context(), log.Entry{Data: b.Seal(&r.mark, nil, func(dst []byte) []byte { return dst })}))
 }
 
 func (r *rig) start(kind service.Service) *delivery.Service {

@@ -39,7 +39,7 @@ func (r *round) try(waiting context.Context, calls []message.Call) (report messa
 
 // keepReply adds an event, if any, to the next commit. The caller holds mu.
 func (d *Delivery) keepReply(reply *message.Message) {
-	if reply != nil {
+	if reply != nil && !d.Again {
 		d.replies = append(d.replies, *reply)
 		d.uncommittedBytes += len(reply.Payload)
 	}

@@ -205,24 +205,31 @@ func (l *Log) Read(ctx context.Context, from uint64, limit int) ([]log.Record, e
 	if len(records) > 0 {
 		return records, nil
 	}
-	for width := uint64(1); from < next && limit > 0; width = min(2*width, readAhead) {
+	records, err := l.fetchAll(ctx, from, next, limit, func(seq uint64, record *log.Record) error { return l.fetch(ctx, seq, record) })
+	if errors.Is(err, jetstream.ErrMsgNotFound) && from >= l.Extent().First {
+		// Only a later owner trims what this one still needs.
+		return nil, l.fence()
+	}
+	return records, l.store.Explain(err)
+}
+
+// fetchAll fetches records side by side, until they pass limit bytes.
+func (l *Log) fetchAll(ctx context.Context, from, next uint64, limit int, fetch func(uint64, *log.Record) error) (records []log.Record, _ error) {
+	for width := uint64(1); from < next && limit > 0 && ctx.Err() == nil; width = min(2*width, readAhead) {
 		more := make([]log.Record, min(width, next-from))
 		var group errgroup.Group
 		for i := range more {
-			group.Go(func() error { return l.fetch(ctx, from+uint64(i), &more[i]) })
+			group.Go(func() error { return fetch(from+uint64(i), &more[i]) })
 		}
-		if err := group.Wait(); errors.Is(err, jetstream.ErrMsgNotFound) && from >= l.Extent().First {
-			// Only a later owner trims what this one still needs.
-			return nil, l.fence()
-		} else if err != nil {
-			return nil, l.store.Explain(err)
+		if err := group.Wait(); err != nil {
+			return nil, err
 		}
 		for i := range more {
 			limit -= more[i].Size()
 		}
 		records, from = append(records, more...), from+uint64(len(more))
 	}
-	return records, nil
+	return records, ctx.Err()
 }
 
 func (l *Log) fetch(ctx context.Context, seq uint64, record *log.Record) error {

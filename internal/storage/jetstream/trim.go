@@ -54,7 +54,10 @@ func (s *Store) purgeLoop() {
 // purge is safe for an owner that has been replaced, too: what it had finished
 // with, its successor has no need of.
 func (l *Log) purge(ctx context.Context) error {
-	first := l.Extent().First
+	if err := l.Measure(ctx); err != nil {
+		return err
+	}
+	first := l.Kept().First
 	h, err := l.head(ctx, first)
 	if err != nil {
 		return err
@@ -62,7 +65,7 @@ func (l *Log) purge(ctx context.Context) error {
 	if err := l.stream.Purge(ctx, jetstream.WithPurgeSequence(first)); err != nil {
 		return err
 	}
-	if l.Correct(first, h.start); h.floor <= l.purged {
+	if h.floor <= l.purged {
 		return nil
 	}
 	err = l.common.chunks.Purge(ctx, jetstream.WithPurgeSubject(l.store.subject("chunks", l.token)), jetstream.WithPurgeSequence(h.floor))

@@ -31,6 +31,7 @@ type Log interface {
 	Trim(seq uint64)
 	// Extent says what the log holds.
 	Extent() Extent
+	Archive
 }
 
 // Entry is one atomic step.
@@ -127,6 +128,8 @@ type Backend interface {
 	// Log opens the log with this name for writing, and makes it if it is new.
 	// Names are paths of element names, such as "trigger/hot/journal".
 	Log(ctx context.Context, name string) (Log, error)
+	// Archive opens a log for reading, also while another node writes it.
+	Archive(ctx context.Context, name string) (Archive, error)
 	// Drop removes every log and metadata value whose name starts with prefix.
 	Drop(ctx context.Context, prefix string) error
 

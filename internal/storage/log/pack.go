@@ -43,5 +43,9 @@ func Unpack(blob []byte) ([]byte, error) {
 	if end < 0 || crc32.ChecksumIEEE(blob[:end]) != binary.BigEndian.Uint32(blob[end:]) {
 		return nil, errors.New("its checksum is wrong")
 	}
-	return s2.Decode(nil, blob[:end])
+	data, err := s2.Decode([]byte{}, blob[:end])
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
 }

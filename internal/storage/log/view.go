@@ -51,11 +51,15 @@ type View struct {
 	cache *Cache
 	tail  Tail
 	// first is the oldest record that readers get, and start the bytes before it.
-	first  uint64
-	start  int64
-	recent []recent
-	added  int64
-	grown  chan struct{}
+	first uint64
+	start int64
+	// kept and keptStart are the same for the archive. They follow first unless keeping is set.
+	kept      uint64
+	keptStart int64
+	keeping   bool
+	recent    []recent
+	added     int64
+	grown     chan struct{}
 }
 
 type recent struct {
@@ -66,7 +70,7 @@ type recent struct {
 
 // View begins the view of a log whose first record follows start bytes.
 func (c *Cache) View(first uint64, start int64, tail Tail) *View {
-	return &View{cache: c, first: first, start: start, tail: tail}
+	return &View{cache: c, first: first, start: start, kept: first, keptStart: start, tail: tail}
 }
 
 // Tail gives the end of the log.
@@ -145,7 +149,7 @@ func (v *View) Recent(from uint64, limit int) (records []Record, first, next uin
 func (r *Record) Size() int { return len(r.Data) + recordOverhead }
 
 // Hide takes the records before seq from readers, as Trim asks, and says how
-// many stored bytes that frees. Unless that is exact, the backend is to Correct
+// many stored bytes that frees, which is none if they are kept. Unless that is exact, the backend is to Correct
 // it once it has deleted them.
 func (v *View) Hide(seq uint64) (freed int64, exact bool) {
 	v.cache.mu.Lock()
@@ -159,19 +163,25 @@ func (v *View) Hide(seq uint64) (freed int64, exact bool) {
 	} else {
 		freed = int64(float64(seq-v.first) / float64(v.tail.Next-v.first) * float64(v.tail.End-v.start))
 	}
+	follows := !v.keeping && v.kept == v.first
 	v.first, v.start = seq, v.start+freed
+	if !follows {
+		return 0, exact
+	}
+	v.kept, v.keptStart = v.first, v.start
 	return freed, exact
 }
 
-// Correct sets the bytes before the record first, and reports whether that is
-// still the first.
-func (v *View) Correct(first uint64, start int64) bool {
+// Correct sets the bytes before a record, if that is the first of the log or of its archive.
+func (v *View) Correct(seq uint64, start int64) {
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
-	if v.first == first {
+	if v.first == seq {
 		v.start = start
 	}
-	return v.first == first
+	if v.kept == seq {
+		v.keptStart = start
+	}
 }
 
 // Grown is that of Log.

@@ -20,6 +20,10 @@ type Mark struct {
 	Journal, Skip, Taken uint64
 	// Base is the latest outbox record that holds the trigger's whole state.
 	Base uint64
+	// Floor is an outbox record before which none was needed any more.
+	Floor uint64
+	// Failed counts the messages that failed in a replay, which makes no dead letters.
+	Failed uint64
 
 	Filtered, Discarded, Forgotten, Buffered, Calls uint64
 	// Services has every service that the trigger ever made a call for.
@@ -141,7 +145,7 @@ func (b *Builder) Size() int { return len(b.data) }
 
 // Seal gives up the record, counts its calls in m, and leaves the builder empty.
 // state appends the trigger's state, or the changes to it.
-func (b *Builder) Seal(m *Mark, state func(dst []byte) []byte) []byte {
+func (b *Builder) Seal(m *Mark, events []byte, state func(dst []byte) []byte) []byte {
 	b.address(m)
 	data, trailer := b.data, len(b.data)
 	for _, n := range [...]uint64{
@@ -161,10 +165,15 @@ func (b *Builder) Seal(m *Mark, state func(dst []byte) []byte) []byte {
 			data = append(data, noCalls)
 		}
 	}
-	data = binary.BigEndian.AppendUint32(state(data), uint32(trailer))
+	data = wire.AppendBytes(wire.AppendUint(wire.AppendUint(data, m.Floor), m.Failed), events)
+	data = binary.BigEndian.AppendUint32(state(data), uint32(trailer)|eventsBit)
 	*b = Builder{draft: b.draft, stretches: b.stretches[:0]}
 	return b.draft.End(data)
 }
+
+// eventsBit in the trailer's offset means that Floor, Failed and the events follow the
+// accounts. A record of format 1 has none of them.
+const eventsBit = 1 << 31
 
 // Record is an outbox record, opened for reading.
 type Record struct {
@@ -172,6 +181,8 @@ type Record struct {
 	// State is the trigger's whole state if this record is the Mark's Base, and
 	// else the changes since the record before.
 	State []byte
+	// Events says what became of each message; package history reads and writes them.
+	Events []byte
 	// Run is that of all its calls, and Len their number.
 	Run uint64
 	Len int
@@ -184,10 +195,10 @@ type Record struct {
 // Open reads a record that Seal made.
 func Open(data []byte) (Record, error) {
 	end := len(data) - 4
-	if end < 0 || uint64(binary.BigEndian.Uint32(data[end:])) > uint64(end) {
+	if end < 0 || uint64(binary.BigEndian.Uint32(data[end:])&^eventsBit) > uint64(end) {
 		return Record{}, wire.ErrDamaged
 	}
-	trailer := binary.BigEndian.Uint32(data[end:])
+	trailer := binary.BigEndian.Uint32(data[end:]) &^ eventsBit
 	r := wire.NewReader(data[trailer:end])
 	record := Record{
 		calls: data[:trailer], Len: int(min(r.Uint(), uint64(trailer))), Run: r.Uint(), first: r.Uint(), time: int64(r.Uint()),
@@ -205,6 +216,9 @@ func Open(data []byte) (Record, error) {
 		}
 		record.Mark.Services = append(record.Mark.Services, a)
 	}
+	if binary.BigEndian.Uint32(data[end:])&eventsBit != 0 {
+		record.Mark.Floor, record.Mark.Failed, record.Events = r.Uint(), r.Uint(), r.Bytes()
+	}
 	record.State = r.Rest()
 	return record, r.Err()
 }
@@ -216,9 +230,6 @@ func (r *Record) AppendCalls(dst []message.Call, stream, service string) ([]mess
 	if service != "" && !account.Addressed {
 		return dst, nil
 	}
-	if account.only != nil && len(account.only)*8 < r.Len {
-		return dst, wire.ErrDamaged
-	}
 	next := len(dst)
 	dst = slices.Grow(dst, r.Len)[:next+r.Len]
 	reader, before := wire.NewReader(r.calls), &message.Message{}
@@ -227,10 +238,30 @@ func (r *Record) AppendCalls(dst []message.Call, stream, service string) ([]mess
 		c.ID = message.CallID{Stream: stream, Run: r.Run, N: r.first + uint64(i)}
 		c.Read(&reader, r.time, before)
 		before = &c.Message
-		if account.only == nil || account.only[i/8]&(1<<(i%8)) != 0 {
+		if service == "" || account.has(i) {
 			next++
 		}
 	}
 	clear(dst[next:])
 	return dst[:next], reader.Err()
+}
+
+// has reports whether the record's call at this place is for the account's service.
+func (a *Account) has(place int) bool {
+	return a.Addressed && (a.only == nil || place/8 < len(a.only) && a.only[place/8]&(1<<(place%8)) != 0)
+}
+
+// Addressees gives the services of the record's call at this place.
+func (r *Record) Addressees(place int) (services []string) {
+	for i := range r.Mark.Services {
+		if a := &r.Mark.Services[i]; a.has(place) {
+			services = append(services, a.Service)
+		}
+	}
+	return services
+}
+
+// Place finds a call among those of the record.
+func (r *Record) Place(id message.CallID) (place int, found bool) {
+	return int(id.N - r.first), id.Run == r.Run && id.N-r.first < uint64(r.Len)
 }

@@ -29,6 +29,7 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 			c.ID = message.CallID{Stream: "hot", Run: 7, N: uint64(40 + i)}
 			c.Message.QoS, c.Message.Size, c.Value.Form = c.Message.QoS%3, max(c.Message.Size, 0), c.Value.Form%4
 			c.Message.Queued, c.Age = 0, max(c.Age, 0)
+			c.Replayed = c.Replayed && c.Age == 0
 			to := rapid.SampledFrom([][]string{{"erp"}, {"archive"}, {"erp", "archive"}}).Draw(t, "to")
 			b.Add(c, outbox.Address{Services: to}, again)
 			for _, service := range to {
@@ -40,7 +41,7 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 				t.Fatalf("%v: %s", err, cmp.Diff(*c, alone, cmpopts.EquateEmpty()))
 			}
 		}
-		record, err := outbox.Open(b.Seal(&mark, func(dst []byte) []byte { return append(dst, state...) }))
+		record, err := outbox.Open(b.Seal(&mark, nil, func(dst []byte) []byte { return append(dst, state...) }))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -63,7 +64,7 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	var b outbox.Builder
 	b.Add(&message.Call{Key: "k", Placeholders: []message.Placeholder{{Source: "topic"}}, Message: message.Message{Topic: "a", Payload: []byte("1")}}, outbox.Address{Services: []string{"erp"}}, false)
-	f.Add(b.Seal(&outbox.Mark{Services: []outbox.Account{{Service: "erp"}}}, func(dst []byte) []byte { return dst }))
+	f.Add(b.Seal(&outbox.Mark{Services: []outbox.Account{{Service: "erp"}}}, nil, func(dst []byte) []byte { return dst }))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if record, err := outbox.Open(data); err == nil {
 			if calls, _ := record.AppendCalls(nil, "hot", "erp"); len(calls) > len(data) {

@@ -163,13 +163,21 @@ func (l *Log) Read(ctx context.Context, from uint64, limit int) ([]log.Record, e
 	if from >= next || len(records) > 0 {
 		return records, nil
 	}
+	return l.read(ctx, from, next, limit, false)
+}
+
+// read gives records from storage. With lenient, one that is damaged has no data.
+func (l *Log) read(ctx context.Context, from, next uint64, limit int, lenient bool) ([]log.Record, error) {
+	if from >= next {
+		return nil, nil
+	}
 	l.store.mu.Lock()
 	pending := l.placed.pending
 	l.store.mu.Unlock()
 	if len(pending) > 0 && from >= pending[0].seq {
 		return l.unpackPending(pending[from-pending[0].seq:], limit)
 	}
-	records, err := l.readStored(ctx, from, next, limit)
+	records, err := l.readStored(ctx, from, next, limit, lenient)
 	return records, l.store.explain(err)
 }
 
@@ -196,7 +204,7 @@ func (l *Log) damaged(seq uint64, cause error) error {
 	return damaged(filepath.Join(l.store.dir, File), fmt.Errorf("record %d of %s: %w", seq, l.name, cause))
 }
 
-func (l *Log) readStored(ctx context.Context, from, next uint64, limit int) ([]log.Record, error) {
+func (l *Log) readStored(ctx context.Context, from, next uint64, limit int, lenient bool) ([]log.Record, error) {
 	snapshot, err := l.store.db.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return nil, err
@@ -223,7 +231,9 @@ func (l *Log) readStored(ctx context.Context, from, next uint64, limit int) ([]l
 		if errors.Is(err, errDamagedBlob) {
 			err = l.damaged(r.Seq, err)
 		}
-		if err != nil {
+		if err != nil && lenient {
+			r.Data = nil
+		} else if err != nil {
 			return nil, err
 		}
 		records, size = append(records, r), size+r.Size()

@@ -75,7 +75,7 @@ func (tx *Tx) flush(l *Log) error {
 	if len(at.pending) == 0 {
 		return nil
 	}
-	first := l.Extent().First
+	first := l.Kept().First
 	if err := tx.deleteBefore(l, first); err != nil {
 		return err
 	}

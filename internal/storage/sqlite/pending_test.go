@@ -59,7 +59,7 @@ func TestSmallAndLargeRecordsMakeOneLog(t *testing.T) {
 		case n < 3:
 			// A backup is what a crash would leave.
 			crashed := t.TempDir()
-			check(t, s.Backup(t.Context(), filepath.Join(crashed, sqlite.File)))
+			check(t, s.Backup(t.Context(), filepath.Join(crashed, sqlite.File), false))
 			check(t, s.Close())
 			check(t, os.RemoveAll(dir))
 			dir = crashed

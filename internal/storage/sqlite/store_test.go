@@ -200,8 +200,8 @@ func TestABackupOpensAsAStore(t *testing.T) {
 	check(t, l.Append(t.Context(), noise(10)))
 	restored := t.TempDir()
 	path := filepath.Join(restored, sqlite.File)
-	check(t, s.Backup(t.Context(), path))
-	if err := s.Backup(t.Context(), path); err == nil {
+	check(t, s.Backup(t.Context(), path, false))
+	if err := s.Backup(t.Context(), path, false); err == nil {
 		t.Error("a backup overwrote a file")
 	}
 	if copied, l := open(t, restored); l.Extent().Total != 1 || copied.ID() != s.ID() || copied.Edition() == s.Edition() {

@@ -1,6 +1,8 @@
 package sqlite
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -36,10 +38,14 @@ type trimmer struct {
 func (l *Log) Trim(seq uint64) {
 	freed, exact := l.Hide(seq)
 	if !exact {
-		freed += trimAlone
-	} else if freed == 0 {
-		return
+		l.trimSoon(freed + trimAlone)
+	} else if freed > 0 {
+		l.trimSoon(freed)
 	}
+}
+
+// trimSoon has a later commit delete what l no longer keeps, about so many bytes.
+func (l *Log) trimSoon(freed int64) {
 	s := l.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,38 +62,45 @@ func (l *Log) Trim(seq uint64) {
 // trim deletes trimmed records as part of tx, unless it did so a moment ago.
 func (s *Store) trim(tx *Tx, now time.Time) error {
 	s.mu.Lock()
-	var firsts map[*Log]uint64
+	var logs []*Log
 	if len(s.trimmer.logs) > 0 && now.Sub(s.trimmer.last) >= trimEvery {
-		firsts = make(map[*Log]uint64, len(s.trimmer.logs))
-		for l := range s.trimmer.logs {
-			firsts[l] = l.Extent().First
-		}
+		logs = slices.Collect(maps.Keys(s.trimmer.logs))
 		s.trimmer.last, s.trimmer.bytes = now, 0
 	}
 	s.mu.Unlock()
-	for l, first := range firsts {
-		start, err := tx.trim(l, first)
-		if err != nil {
+	for _, l := range logs {
+		if err := tx.trim(l); err != nil {
 			return err
 		}
-		tx.committed = append(tx.committed, func() {
-			if l.Correct(first, start) {
-				delete(s.trimmer.logs, l)
-			}
-		})
 	}
 	return nil
 }
 
-// trim deletes what it may of the records of l before first, and gives that one's start.
-func (tx *Tx) trim(l *Log, first uint64) (start int64, err error) {
-	if pending := tx.place(l).pending; len(pending) > 0 && first >= pending[0].seq {
-		return pending[first-pending[0].seq].start, tx.deleteBefore(l, pending[0].seq-1)
+// trim deletes what l no longer keeps, and corrects the sizes that were estimated.
+func (tx *Tx) trim(l *Log) error {
+	kept, first := l.Kept().First, l.Extent().First
+	pending, deletable := tx.place(l).pending, kept
+	if len(pending) > 0 {
+		deletable = min(kept, pending[0].seq-1)
 	}
-	if err = tx.deleteBefore(l, first); err == nil {
-		err = tx.QueryRow(`SELECT coalesce(min(start), 0) FROM records WHERE key = ?`, l.key(first)).Scan(&start)
+	if err := tx.deleteBefore(l, deletable); err != nil {
+		return err
 	}
-	return start, err
+	for _, seq := range slices.Compact([]uint64{kept, first}) {
+		var start int64
+		if len(pending) > 0 && seq >= pending[0].seq {
+			start = pending[seq-pending[0].seq].start
+		} else if err := tx.QueryRow(startOfRecord, l.key(seq)).Scan(&start); err != nil {
+			return err
+		}
+		tx.committed = append(tx.committed, func() { l.Correct(seq, start) })
+	}
+	tx.committed = append(tx.committed, func() {
+		if l.Kept().First == kept && l.Extent().First == first {
+			delete(l.store.trimmer.logs, l)
+		}
+	})
+	return nil
 }
 
 func (tx *Tx) deleteBefore(l *Log, seq uint64) (err error) {

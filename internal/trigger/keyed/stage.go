@@ -2,6 +2,7 @@ package keyed
 
 import (
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"sluice/internal/expression"
@@ -72,3 +73,8 @@ func CheckLength(k *setting.Checker, place setting.Place, key string, length, le
 
 // Stored gives the stored form of the value that has this key in a Table.
 func Stored(key string) []byte { return value.FromKey(key).Append(nil) }
+
+// Group is the hash by which the history tells one held group of messages from another.
+func Group(key string, opened int64) uint32 {
+	return crc32.ChecksumIEEE(value.String(key).Bytes()) ^ uint32(uint64(opened)*0x9e3779b97f4a7c15>>32)
+}

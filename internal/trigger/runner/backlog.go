@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"sluice/internal/setting"
 	"sluice/internal/storage/log"
@@ -13,6 +14,8 @@ type Backlog struct {
 	// Disk is 0 for no limit but its share of the free space.
 	Disk       int64
 	DropOldest bool
+	// History is how long finished work is kept, or 0.
+	History time.Duration
 }
 
 // SetBacklog sets the limit, which the journal heeds even before Run.
@@ -20,6 +23,14 @@ func (r *Runner) SetBacklog(b Backlog) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.backlog = b
+	r.journal.Log().Keep(b.History > 0)
+	r.outbox.Keep(b.History > 0)
+}
+
+func (r *Runner) limits() Backlog {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.backlog
 }
 
 // usage is the disk that a trigger's unfinished work takes. What is finished
@@ -90,6 +101,9 @@ func (r *Runner) Full() error {
 // outboxFull holds evaluation back when the backlog is full, since calls can be
 // larger than their messages. Delivery goes on, and so frees it again.
 func (e *evaluation) outboxFull() bool {
+	if e.plan.again != nil {
+		return e.usage().outbox > recomputeAhead
+	}
 	return e.journal.Full() != nil && e.usage().outbox > readBytes
 }
 

@@ -34,7 +34,7 @@ func (e *evaluation) filling() bool {
 
 // Full reports whether the record's calls and dead letters have reached its size limit.
 func (e *evaluation) Full() bool {
-	return e.urgent || e.calls.Size()+e.letterBytes >= max(e.sizeLimit, leastRecord)
+	return e.urgent || e.calls.Size()+e.letterBytes+e.events.Size() >= max(e.sizeLimit, leastRecord)
 }
 
 // commit seals and commits the record.
@@ -76,6 +76,7 @@ func (e *evaluation) seal() (commit func(context.Context) error) {
 	for _, service := range e.services {
 		e.next.Open(service)
 	}
+	e.next.Floor = e.outbox.Extent().First
 	e.sealed++
 	seq, whole := e.sealed, e.logic != nil && e.since >= wholeEvery*e.wholeSize
 	if whole {
@@ -92,7 +93,7 @@ func (e *evaluation) seal() (commit func(context.Context) error) {
 		e.next.Buffered, e.counted = counts.Buffered, counts
 	}
 	entry := log.Entry{Items: e.calls.Len(), Keep: e.letters, Release: e.release}
-	entry.Data = e.calls.Seal(&e.next, func(dst []byte) []byte {
+	entry.Data = e.calls.Seal(&e.next, e.events.Take(), func(dst []byte) []byte {
 		size := len(dst)
 		if e.logic != nil {
 			dst = e.logic.AppendState(dst, whole)

@@ -9,7 +9,9 @@ import (
 
 	"sluice/internal/memory"
 	"sluice/internal/message"
+	"sluice/internal/mqtt"
 	"sluice/internal/service/delivery"
+	"sluice/internal/storage/history"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/outbox"
 	"sluice/internal/trigger"
@@ -53,8 +55,11 @@ type evaluation struct {
 	// message is the one being handled, and called says that the last call is its.
 	message message.Message
 	called  bool
-	// sampling means that the message may be due for the sample of recent ones.
-	sampling bool
+	// events says what became of each message, if recording is set.
+	events    history.Recorder
+	recording bool
+	// numbered counts the calls of a replay, which leaves out some that the logic makes.
+	numbered uint64
 	// replaying is the dead letter being replayed.
 	replaying *log.Letter
 	// recalled means that the next call is one that its service was counted for.
@@ -88,7 +93,20 @@ func (e *evaluation) Call(c *message.Call, services []string) {
 		e.Dead(c, e.plan.Failure)
 		return
 	}
-	if e.replaying != nil {
+	if again := e.plan.again; again != nil {
+		at := slices.Index(services, again.service)
+		if at < 0 || !again.in.Wants(e.logic, c) {
+			return
+		}
+		e.numbered++
+		own := *c
+		own.Message.Props = mqtt.Properties(nil).AddExcept(c.Message.Props, mqtt.ResponseTopic) // nobody waits for an answer any more
+		c, services, own.ID.N = &own, services[at:at+1], e.numbered
+	}
+	if e.recording {
+		e.events.Call(e.logic.Source())
+	}
+	if e.replaying != nil || e.plan.again != nil {
 		// Or max_age would give the call up again at once.
 		c.Time = time.Now().UnixNano()
 	}
@@ -103,6 +121,15 @@ func (e *evaluation) Call(c *message.Call, services []string) {
 
 // Dead adds a dead letter to the record.
 func (e *evaluation) Dead(c *message.Call, cause error) {
+	if again := e.plan.again; again != nil {
+		if again.in.Wants(e.logic, c) {
+			e.next.Failed++
+		}
+		return
+	}
+	if e.recording {
+		e.events.Dead(cause.Error())
+	}
 	letter := delivery.Letter(e.Trigger, "", c, cause)
 	if e.replaying != nil {
 		letter.Service = e.replaying.Service
@@ -244,13 +271,13 @@ func (e *evaluation) read(ctx context.Context) error {
 	}
 	e.thinking.Lock()
 	defer e.thinking.Unlock()
-	before := e.next.Taken
+	before, from := e.next.Taken, e.next.Journal
 	err = e.handle(ctx, records)
 	if err == nil {
 		e.tick()
 	}
 	e.owed = e.owed || e.calls.Len() > 0 || len(e.letters) > 0 || e.logic.Dirty() || e.next.Taken > before ||
-		e.Partition != nil && e.unsealed >= idleBytes
+		e.Partition != nil && e.unsealed >= idleBytes || e.plan.again != nil && e.next.Journal > from
 	return err
 }
 
@@ -263,7 +290,6 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 	e.watchdog.arm(ctx)
 	defer e.watchdog.disarm()
 	defer func() { e.message = message.Message{} }()
-	e.sampling = true
 	for _, record := range records {
 		batch, err := message.Open(record.Data)
 		if err != nil {
@@ -277,15 +303,22 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 		if !e.logic.Advance(batch.Stamp, e) {
 			return nil
 		}
-		e.logic.Skip(e.next.Skip)
+		e.events.EndOther()
 		e.logic.Observe(&batch, e.next.Skip)
 		for i := uint64(0); batch.Next(&e.message); i++ {
 			if i < e.next.Skip {
 				continue
 			}
 			e.logic.Observe(&batch, i)
-			if e.Partition.has(e.message.Topic) && !e.handleOne(ctx, batch.Stamp.Wall) {
-				return nil
+			reached := ""
+			if e.Partition.has(e.message.Topic) {
+				if !e.handleOne(ctx, batch.Stamp.Wall+int64(i)) {
+					return nil
+				}
+				reached = e.logic.Reached()
+			}
+			if e.recording {
+				e.events.End(reached)
 			}
 			e.next.Skip++
 			e.next.Taken++
@@ -328,11 +361,7 @@ func (e *evaluation) handleOne(ctx context.Context, arrival int64) (handled bool
 	}
 	e.called = false
 	e.watchdog.current.Store(number)
-	if e.sampling {
-		e.sampling = e.handleSampled(arrival)
-	} else {
-		e.evaluate(e.logic, &e.message, e)
-	}
+	e.evaluate(e.logic, &e.message, e)
 	e.watchdog.current.Store(0)
 	e.urgent = e.urgent || e.watchdog.marked.Load() == number
 	return true

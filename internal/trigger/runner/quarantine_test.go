@@ -45,7 +45,7 @@ func (r *rig) crashAt(keys, payload string) {
 	defer release()
 	testbed.Eventually(r, "the marker", func() bool { return reached.Load() && marker() != before })
 	r.dir = r.TempDir()
-	check(r.T, r.store.Backup(r.Context(), filepath.Join(r.dir, sqlite.File)))
+	check(r.T, r.store.Backup(r.Context(), filepath.Join(r.dir, sqlite.File), false))
 	release()
 	r.reopen()
 }

@@ -46,6 +46,9 @@ type Options struct {
 	// Memory is where large messages reserve theirs. With nil they never wait.
 	Memory *memory.Pool
 	Logger *slog.Logger
+
+	// again is set for the runner of a replay.
+	again bool
 }
 
 // Prefix starts the name of every log and metadata value of a stream.
@@ -79,6 +82,10 @@ type Plan struct {
 	// Failure, if set, is why a removed trigger's own stages cannot run. Its backlog
 	// and the results of its open buffers become dead letters.
 	Failure error
+	// Recomputer is nil if the trigger's history cannot be replayed now.
+	Recomputer Recomputer
+
+	again *again
 }
 
 // ids gives the ids of services that Config names.
@@ -91,6 +98,14 @@ func (p *Plan) ids(names ...string) []string {
 		ids[i] = cmp.Or(p.ServiceIDs[name], name)
 	}
 	return ids
+}
+
+// called gives the ids of the services that get calls.
+func (p *Plan) called() []string {
+	if p.again != nil {
+		return p.ids(p.again.service)
+	}
+	return p.ids(p.Config.Services()...)
 }
 
 // Runner is a trigger's data, and runs it under one plan at a time.
@@ -110,7 +125,9 @@ type Runner struct {
 	// thinking is held while logic is in use.
 	thinking sync.Mutex
 	logic    *trigger.Logic
-	recent   recent
+
+	kept       kept
+	recomputes chan recomputeRequest
 
 	mu sync.Mutex
 	// mark is that of the outbox's last record, which is markSeq.
@@ -119,16 +136,23 @@ type Runner struct {
 	deliveries map[string]*delivery.Delivery
 	backlog    Backlog
 	failure    error
+	// recomputation is the latest replay of the history, and recomputer does it while it runs.
+	recomputation recomputation
+	recomputer    *Runner
 }
 
 // Open reads where a trigger stands. Its journal takes messages from then on,
 // whether or not it runs.
 func Open(ctx context.Context, o Options) (*Runner, error) {
 	r := &Runner{
-		Options: o, unnamed: o.Logger, replays: make(chan *replay), evaluate: (*trigger.Logic).Handle,
+		Options: o, unnamed: o.Logger, replays: make(chan *replay), recomputes: make(chan recomputeRequest), evaluate: (*trigger.Logic).Handle,
 		notices: rate.Sometimes{Interval: 10 * time.Second}, deliveries: map[string]*delivery.Delivery{},
 	}
-	if err := r.open(ctx); err != nil {
+	err := r.open(ctx)
+	if err == nil {
+		err = r.openHistory(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("trigger %s: %w", o.Trigger, err)
 	}
 	return r, nil
@@ -149,6 +173,9 @@ func (r *Runner) open(ctx context.Context) error {
 		return err
 	}
 	if err := r.loadJSON(ctx, markerName(r.Stream), &r.crashed); err != nil {
+		return err
+	}
+	if err := r.loadJSON(ctx, r.recomputeName(), &r.recomputation); err != nil {
 		return err
 	}
 	r.mark.Journal = 1
@@ -173,12 +200,13 @@ func (r *Runner) openDelivery(ctx context.Context, service string) error {
 	if r.deliveries[service] != nil {
 		return nil
 	}
-	progress, err := r.Backend.Log(ctx, Prefix(r.Stream)+"progress/"+service)
+	progress, err := r.Backend.Log(ctx, ProgressName(r.Stream, service))
 	if err != nil {
 		return err
 	}
 	d, err := delivery.Open(ctx, delivery.Options{
 		Trigger: r.Trigger, Stream: r.Stream, Service: service, Outbox: r.outbox, Progress: progress, Moved: r.trim,
+		GaveUp: r.recordGivenUp, Again: r.again,
 	})
 	if err == nil {
 		r.mu.Lock()
@@ -215,7 +243,7 @@ func (r *Runner) Run(ctx context.Context, plan Plan) error {
 
 func (r *Runner) run(ctx context.Context, plan *Plan) error {
 	if plan.Config != nil {
-		for _, service := range plan.ids(plan.Config.Services()...) {
+		for _, service := range plan.called() {
 			if err := r.openDelivery(ctx, service); err != nil {
 				return err
 			}
@@ -244,24 +272,39 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 		group.Go(func() error { return r.journal.RecordClockChanges(ctx) })
 		group.Go(func() error { return r.journal.RecordPointChanges(ctx, plan.Config != nil) })
 	}
+	if plan.again == nil {
+		group.Go(func() error { return r.recomputeLoop(ctx, plan) })
+	}
 	group.Go(func() error { return e.loopPastPanics(ctx) })
 	return group.Wait()
 }
 
 // newEvaluation starts from the last commit.
 func (r *Runner) newEvaluation(ctx context.Context, plan *Plan) (*evaluation, error) {
-	var services []string
-	if plan.Config != nil {
-		services = plan.ids(plan.Config.Services()...)
-		options := plan.Logic
-		options.Stream, options.Run, options.Tables = r.Stream, newRun(), plan.Tables
-		logic := trigger.NewLogic(plan.Config, options)
-		if err := r.restore(ctx, logic); err != nil {
-			return nil, err
-		}
-		r.setLogic(logic)
+	e := &evaluation{Runner: r, plan: plan, next: r.mark, sealed: r.markSeq, watchdog: watchdog{runner: r}}
+	if plan.Config == nil {
+		return e, nil
 	}
-	return &evaluation{Runner: r, plan: plan, services: services, next: r.mark, sealed: r.markSeq, watchdog: watchdog{runner: r}}, nil
+	own, stream := *plan, r.Stream
+	e.services, e.recording = plan.called(), plan.Backlog.History > 0
+	if e.recording {
+		own.Logic.Held = e.events.Held
+	}
+	if plan.again != nil {
+		stream = plan.again.stream // by which the logic knows the points that it has set itself
+	}
+	logic := r.newLogic(&own, stream)
+	if err := r.restore(ctx, logic); err != nil {
+		return nil, err
+	}
+	r.setLogic(logic)
+	return e, nil
+}
+
+func (r *Runner) newLogic(plan *Plan, stream string) *trigger.Logic {
+	options := plan.Logic
+	options.Stream, options.Run, options.Tables = stream, newRun(), plan.Tables
+	return trigger.NewLogic(plan.Config, options)
 }
 
 // loopPastPanics is loop. After a message has caused a panic it starts again from the

@@ -93,7 +93,9 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 	}
 	c, services, before := chain.prepare(f), r.services, f.Value
 	c.ID.N = chain.calls + 1
-	f.ID = c.ID
+	if !chain.SameID {
+		f.ID = c.ID
+	}
 	if err := r.setValue(f, c, mapping); err != nil {
 		chain.dead(f, true, from, err)
 		return
@@ -205,6 +207,7 @@ func (c *Chain) passed(f *Frame) (names []string) {
 // prepare starts the next call or dead letter, in the scratch buffer of the last.
 func (c *Chain) prepare(f *Frame) *message.Call {
 	c.scratch = c.scratch[:0]
+	c.Source, c.Closed = f.Source, f.Closed
 	call := &c.call
 	call.ID = message.CallID{Stream: c.Stream, Run: c.Run}
 	call.Time, call.Key, call.Message, call.Placeholders, call.Resume = f.Arrival, f.Message.Topic, *f.Message, call.Placeholders[:0], nil

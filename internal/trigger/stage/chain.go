@@ -33,6 +33,8 @@ type Options struct {
 	// Stream and Run go into the id of each call.
 	Stream string
 	Run    uint64
+	// SameID makes the variable `id` the same for every call, so that results can be compared.
+	SameID bool
 	// Services describes the trigger's services, by name.
 	Services map[string]Service
 	// View, if it is set, makes the View through which expressions read points. Points then
@@ -52,6 +54,8 @@ type Options struct {
 	InitialState map[string]value.Value
 	// Trace, if set, is told what each stage and step gives.
 	Trace func(Step)
+	// Held, if set, is told each message that a stage keeps for a later result.
+	Held func(stage string, group uint32)
 	// Trying means that one message is being tried, so a stage makes the checks that
 	// it would make only on some messages.
 	Trying bool
@@ -79,6 +83,9 @@ type Chain struct {
 	Seen View
 	// Filtered counts the messages that stages have held back.
 	Filtered uint64
+	// Source and Closed describe the buffer that the call being made comes from, if any.
+	Source message.Source
+	Closed int64
 	// Missing counts the fields that messages lack.
 	Missing expression.Missing
 	// Decoding is how the trigger reads its payloads. The owner sets it before the first frame is made.
@@ -228,6 +235,13 @@ func (e *Env) enter(f *Frame) {
 func (e *Env) Filter(f *Frame, remark string) {
 	e.Filtered++
 	e.Remark(f, remark)
+}
+
+// Keeps says that the stage keeps f, in a group whose result will name it as its source.
+func (e *Env) Keeps(group uint32) {
+	if e.Held != nil {
+		e.Held(e.Name, group)
+	}
 }
 
 // Admit passes f on if a test held, filters it if not, and makes a dead letter if the

@@ -15,6 +15,8 @@ type Frame struct {
 	Arrival int64
 	// Caused is the time from which a command's age counts.
 	Caused int64
+	// Source says which held messages a result comes from.
+	Source message.Source
 	// Reshaped means that Value is no longer just the payload, decoded.
 	Reshaped bool
 
@@ -53,7 +55,7 @@ func (f *Frame) Begin(m *message.Message, arrival, now int64) {
 		f.origin, f.Result, f.Parent, f.Index = origin{}, expression.Result{}, value.Null(), 0
 	}
 	f.Message, f.Arrival, f.Time, f.Now, f.Caused = m, arrival, arrival, now, arrival-int64(m.Queued)
-	f.Reshaped, f.at, f.replay = false, nil, nil
+	f.Reshaped, f.at, f.replay, f.Source = false, nil, nil, message.Source{}
 	f.State, f.items = f.State[:0], f.items[:0]
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/value"
 	"sluice/internal/wire"
 )
@@ -126,7 +127,7 @@ func (e *Env) Hold(dst []byte, f *Frame) []byte {
 }
 
 // Continue passes on, in f, the message that Hold kept.
-func (e *Env) Continue(f *Frame, held []byte) {
+func (e *Env) Continue(f *Frame, held []byte, group uint32) {
 	r := fields{Reader: wire.NewReader(held)}
 	flags := r.Byte()
 	f.kept.Read(&r.Reader)
@@ -137,6 +138,7 @@ func (e *Env) Continue(f *Frame, held []byte) {
 	if e.Seen != nil {
 		defer e.Seen.Recall(r.Rest(), "")()
 	}
+	f.Source = message.Source{Group: group, Count: 1}
 	e.Show(f, f.Value, "")
 	e.passKept(f)
 }

@@ -123,6 +123,13 @@ type Stateful interface {
 // Resumer is a Stateful stage that has work to do after its last Read.
 type Resumer interface{ Resume() }
 
+// Joiner is a Stateful stage whose results may span the time at which a replay starts it.
+type Joiner interface {
+	// JoinAt says that the stage has missed the messages before a Unix time. It is to leave
+	// out the results that those belong to, and count their other messages as discarded.
+	JoinAt(now int64)
+}
+
 // Keeper is a Stage that keeps users' variables.
 type Keeper interface {
 	// Variables yields each key with an object of its variables, in no order. The values

@@ -176,3 +176,10 @@ func (s Set) Await(ctx context.Context, waiting func(error)) {
 		}
 	}
 }
+
+// Of makes a table with fixed rows, which need not run.
+func Of(rows *Rows) *Table {
+	t := new(Table)
+	t.rows.Store(rows)
+	return t
+}

@@ -31,7 +31,10 @@ func (s *Stage) finish(e *entry, reason string) {
 		readingsWere, digestWas, _ := t.State.closed[place].parts()
 		news, carries = b.count > b.given || digest != digestWas, string(readings) != string(readingsWere)
 	}
-	if news {
+	if news && s.partialReason == leftOut && found != nil && len(t.State.readingsBefore(place)) == 0 {
+		// The reading before the key's first window is not in the history.
+		s.discarded += uint64(b.count - b.given)
+	} else if news {
 		s.give(b, result, s.reasonFor(b, reason), b.closed)
 	}
 	if t.State.floor == 0 || b.opened >= t.State.floor {

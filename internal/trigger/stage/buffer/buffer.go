@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"sluice/internal/expression"
+	"sluice/internal/message"
 	"sluice/internal/trigger/keyed"
 	"sluice/internal/trigger/stage"
 	"sluice/internal/value"
@@ -34,6 +35,8 @@ type buffer struct {
 	stored bool
 	// again means that the window has had a result.
 	again bool
+	// group names the buffer in the history.
+	group uint32
 
 	key []byte // the value, in stored form
 	// span is the window, or has only the arrival of the first message.
@@ -229,6 +232,7 @@ func (s *Stage) inField(i int, err error) error {
 
 func (b *buffer) open(shape *shape, key []byte, window span) {
 	b.key, b.span, b.saved, b.fields = key, window, b.short[:0], b.single[:]
+	b.group = keyed.Group(value.Bytes(key).Str(), window.opened)
 	if len(shape.fields) != 1 {
 		b.fields = make([]field, len(shape.fields))
 	}
@@ -281,6 +285,7 @@ func (s *Stage) collect(b *buffer, f *stage.Frame, key value.Value, at int64) {
 		b.saved, b.latest = s.env.Save(keyed.Reuse(b.saved), f, key), at
 	}
 	b.count++
+	s.env.Keeps(b.group)
 }
 
 func (s *Stage) changed(e *entry) {
@@ -377,8 +382,13 @@ func (s *Stage) reduce(b *buffer, found []findings) value.Value {
 }
 
 func (s *Stage) give(b *buffer, result value.Value, reason string, caused int64) {
+	if s.partialReason == leftOut && s.shape.windowed && b.opened < s.partialUntil {
+		s.discarded += uint64(b.count - b.given)
+		return
+	}
 	f := s.frame
 	s.env.Load(f, b.saved, keyed.Value(b.key))
+	f.Source = message.Source{Group: b.group, Count: b.count}
 	f.Reason, f.Count, f.Opened, f.Closed, f.Caused = reason, b.count, b.opened, b.closed, min(caused, f.Arrival)
 	if !s.shape.windowed {
 		f.Closed = f.Arrival

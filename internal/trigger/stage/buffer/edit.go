@@ -50,3 +50,9 @@ func (s *Stage) Resume() {
 	}
 	s.setShape(&s.config.shape)
 }
+
+// leftOut is the partialReason of a replay, which gives no result for such a window.
+const leftOut = "left out"
+
+// JoinAt implements stage.Joiner.
+func (s *Stage) JoinAt(now int64) { s.partialUntil, s.partialReason = now, leftOut }

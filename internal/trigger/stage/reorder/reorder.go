@@ -119,6 +119,7 @@ func (s *Stage) Handle(f *stage.Frame) {
 	if l.latest == 0 || at > l.latest {
 		l.latest = at
 	}
+	s.env.Keeps(keyed.Group(m.Key, 0))
 	s.env.Remark(f, "held")
 	s.pass(e, l.latest-int64(s.config.Within))
 	s.keepLimits()
@@ -154,7 +155,7 @@ func (s *Stage) pass(e *keyed.Entry[line], until int64) {
 		s.remove(m)
 		s.messages.Remove(m)
 		l.passed = m.State.time
-		s.env.Continue(s.frame, m.State.frame)
+		s.env.Continue(s.frame, m.State.frame, keyed.Group(m.Key, 0))
 	}
 	if len(l.waiting) == 0 {
 		l.waiting = nil
