@@ -106,6 +106,9 @@ func (c *core) settle() {
 	c.whenSettled = nil
 }
 
+// version rises with each change that the other nodes of a cluster mirror.
+func (c *core) version() uint64 { return c.points.Version() + c.topics.Version() }
+
 func (c *core) advance(now schedule.Time) {
 	c.timers.Advance(now)
 	c.settle()

@@ -38,7 +38,7 @@ func (f *feed) add(m *message.Message) {
 	if f.plant.readings.lend(f, m) {
 		return
 	}
-	r := f.plant.receipt
+	r := f.plant.pending
 	commit := f.events.Add(m, r != nil)
 	if r == nil {
 		return

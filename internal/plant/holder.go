@@ -3,6 +3,7 @@ package plant
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"sluice/internal/health"
@@ -15,9 +16,9 @@ import (
 
 const (
 	// longPoll is how long the holder keeps a question for readings open, and
-	// silence how long a node waits for any answer before it doubts its mirror.
-	longPoll = time.Second
-	silence  = 3 * time.Second
+	// answerTimeout how long a node waits for any answer before it marks its mirror stale.
+	longPoll      = time.Second
+	answerTimeout = 3 * time.Second
 	// mirrorEvery lets readings collect, so that a busy plant is not asked for each.
 	mirrorEvery = 20 * time.Millisecond
 	// setTime is how long the holder works on another node's sets.
@@ -26,7 +27,7 @@ const (
 
 var errNotHolder = errors.New("the points are moving between nodes; try again in a moment")
 
-// Holder reaches the Answer methods of the node that holds the work.
+// Holder reaches the Answer methods of the node that has the plant's lease.
 type Holder interface {
 	Readings(ctx context.Context, after Mark) (Readings, error)
 	Set(ctx context.Context, steps []byte) error
@@ -37,8 +38,10 @@ type Holder interface {
 
 // Mark is how far a mirror has got. The zero value is the beginning.
 type Mark struct {
-	Spell   string `json:"spell"`
+	Term    string `json:"term"`
 	Version uint64 `json:"version"`
+	// Topics is the version of the topics' attributes, which the mirror asks Status for.
+	Topics uint64 `json:"topics"`
 }
 
 // Readings are those after a mark, up to another.
@@ -53,18 +56,18 @@ func (n *Node) AnswerReadings(ctx context.Context, after Mark) (Readings, error)
 	if h == nil {
 		return Readings{}, errNotHolder
 	}
-	if after.Spell != h.spell {
-		after = Mark{Spell: h.spell}
+	if after.Term != h.term {
+		after = Mark{Term: h.term}
 	}
 	h.mu.Lock()
-	if h.core.points.Version() == after.Version {
-		if h.news == nil {
-			h.news = make(chan struct{})
+	if h.core.points.Version() == after.Version && h.core.topics.Version() == after.Topics {
+		if h.changed == nil {
+			h.changed = make(chan struct{})
 		}
-		news := h.news
+		changed := h.changed
 		h.mu.Unlock()
 		select {
-		case <-news:
+		case <-changed:
 		case <-ctx.Done():
 		case <-time.After(longPoll):
 		}
@@ -73,6 +76,7 @@ func (n *Node) AnswerReadings(ctx context.Context, after Mark) (Readings, error)
 	defer h.mu.Unlock()
 	answer := Readings{Reached: after}
 	answer.Data, answer.Reached.Version = h.core.points.Since(after.Version)
+	answer.Reached.Topics = h.core.topics.Version()
 	return answer, nil
 }
 
@@ -118,15 +122,18 @@ func (n *Node) Run(ctx context.Context) error {
 	var loads uint64
 	for ctx.Err() == nil {
 		n.mu.Lock()
-		idle := len(n.config.Points) == 0 || n.held.Load() != nil
+		idle := len(n.config.Points)+len(n.config.Topics) == 0 || n.held.Load() != nil
 		if loads != n.loads {
 			mark, loads = Mark{}, n.loads
 		}
 		n.mu.Unlock()
 		answer, err := Readings{}, errNotHolder
 		if !idle {
-			asking, cancel := context.WithTimeout(ctx, silence)
+			asking, cancel := context.WithTimeout(ctx, answerTimeout)
 			answer, err = n.holder.Readings(asking, mark)
+			if err == nil && (answer.Reached.Topics != mark.Topics || answer.Reached.Term != mark.Term) && !n.mirrorTopics(asking) {
+				answer.Reached.Topics = 0
+			}
 			cancel()
 		}
 		n.mu.Lock()
@@ -134,14 +141,39 @@ func (n *Node) Run(ctx context.Context) error {
 			err = n.mirror.points.Mirror(answer.Data)
 		}
 		rest := mirrorEvery
-		if mark = answer.Reached; err != nil {
-			n.mirror.points.Doubt(err.Error())
+		mark = answer.Reached
+		if err == nil && mark.Topics == 0 {
+			rest = reopenAfter
+		} else if err != nil {
+			n.markTopicsFailing(err)
+			n.mirror.points.MarkStale(err.Error())
 			mark, rest = Mark{}, reopenAfter
 		}
 		n.mu.Unlock()
 		sleep.For(ctx, rest)
 	}
 	return nil
+}
+
+// mirrorTopics copies the topics' attributes, and reports whether that worked.
+func (n *Node) mirrorTopics(ctx context.Context) bool {
+	s, err := n.holder.Status(ctx)
+	if err != nil {
+		n.markTopicsFailing(err)
+		return false
+	}
+	n.topics.Store(&s.Topics)
+	return true
+}
+
+// markTopicsFailing marks the copied topics as failing, since their true state is not known.
+func (n *Node) markTopicsFailing(why error) {
+	topics := maps.Clone(*n.topics.Load())
+	for name, s := range topics {
+		s.Health = health.OfError(why)
+		topics[name] = s
+	}
+	n.topics.Store(&topics)
 }
 
 // Status describes every element, as the holder has it.

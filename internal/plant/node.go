@@ -20,8 +20,8 @@ import (
 // reopenAfter is the pause before a node tries again at a plant that has failed.
 const reopenAfter = 500 * time.Millisecond
 
-// Node is the plant of a cluster as one of its nodes has it. The node that holds
-// the work runs a Plant. The others mirror its readings and send it their sets.
+// Node is the plant as one node of a cluster sees it. The holder, which is the node
+// with the plant's lease, runs a Plant. The others mirror its readings and send it their sets.
 // Its methods are those of Plant.
 type Node struct {
 	options Options
@@ -29,6 +29,8 @@ type Node struct {
 	held    atomic.Pointer[held]
 	// mirror is never run. Its Point is read without the lock.
 	mirror *core
+	// topics is a copy of the holder's.
+	topics atomic.Pointer[map[string]topic.Status]
 
 	// mu guards the mirror, and what a new Plant must be told.
 	mu     sync.Mutex
@@ -39,10 +41,11 @@ type Node struct {
 	loads uint64
 }
 
-// held is one spell of holding the work.
+// held is the Plant that runs while this node has the lease. term is drawn at random each
+// time, so that a mirror can tell a new holder from the old one.
 type held struct {
 	*Plant
-	spell string
+	term string
 }
 
 type link struct {
@@ -50,21 +53,22 @@ type link struct {
 	peer    topic.Peer
 }
 
-// NewNode makes a node that does not hold the work yet.
+// NewNode makes a node that does not have the lease yet.
 func NewNode(config *Config, o Options, holder Holder) *Node {
 	n := &Node{options: o, holder: holder, mirror: newCore(schedule.Time{}, o.ID, o.Modules), links: map[string]link{}}
+	n.topics.Store(new(map[string]topic.Status))
 	n.Reload(config)
 	return n
 }
 
 // Hold runs the plant on this node until ctx ends.
 func (n *Node) Hold(ctx context.Context) error {
-	for complained := false; ; complained = true {
+	for warned := false; ; warned = true {
 		err := n.hold(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !complained {
+		if !warned {
 			n.options.Logger.Warn("the points and topics are waiting to start", "error", err)
 		}
 		sleep.For(ctx, reopenAfter)
@@ -85,16 +89,16 @@ func (n *Node) hold(ctx context.Context) error {
 	for connection, l := range n.links {
 		p.Connect(connection, l.through, true, l.peer)
 	}
-	n.held.Store(&held{Plant: p, spell: rand.Text()})
+	n.held.Store(&held{Plant: p, term: rand.Text()})
 	n.mu.Unlock()
 	defer n.held.Store(nil)
 	return p.Run(ctx)
 }
 
-// tell makes a note under the lock, and passes it on if this node is the holder.
-func (n *Node) tell(note func(), pass func(*Plant)) {
+// tell records a change for any later Plant, and passes it to the present one, if any.
+func (n *Node) tell(record func(), pass func(*Plant)) {
 	n.mu.Lock()
-	note()
+	record()
 	h := n.held.Load()
 	n.mu.Unlock()
 	if h != nil {
@@ -127,7 +131,7 @@ func (n *Node) Connect(connection string, through Publisher, up bool, peer topic
 	}, func(p *Plant) { p.Connect(connection, through, up, peer) })
 }
 
-// Describe takes other news of a connection.
+// Describe updates a connection's address and error.
 func (n *Node) Describe(connection string, peer topic.Peer) {
 	if h := n.held.Load(); h != nil {
 		h.Describe(connection, peer)
@@ -154,10 +158,13 @@ func (n *Node) Module(device, module string) expression.Reading {
 	return n.mirror.Module(device, module)
 }
 
-// Topic answers for topics.NAME, which is null unless this node is the holder.
+// Topic answers for topics.NAME.
 func (n *Node) Topic(name string) value.Value {
 	if h := n.held.Load(); h != nil {
 		return h.core.Topic(name)
+	}
+	if s, ok := (*n.topics.Load())[name]; ok {
+		return s.Value()
 	}
 	return value.Null()
 }

@@ -75,6 +75,7 @@ func TestNodesShareOnePlant(t *testing.T) {
 	if s := b.Status(); s.Topics["a"].Topic != "a" || !s.Points["p"].State {
 		t.Errorf("the other node's status: %+v", s)
 	}
+	testbed.Eventually(t, "the topic's attributes to be mirrored", func() bool { return value.Equal(a.Topic("a"), b.Topic("a")) })
 	large := value.String(strings.Repeat("x", point.MaxShared-100))
 	for _, name := range []string{"x", "y", "z"} {
 		set(a, name, large)

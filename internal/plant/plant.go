@@ -36,19 +36,28 @@ type Options struct {
 	Logger  *slog.Logger
 }
 
-// Plant runs points, topics and pipelines. It is safe for concurrent use.
+// Plant runs points, topics and pipelines. It is safe for concurrent use. Locks are taken
+// in this order: setTurn or Node.mu, then Plant.mu, then readings.mu. The ledger's and
+// the saver's are never taken under Plant.mu.
 type Plant struct {
 	started time.Time
 	saver   *point.Saver
+	backend log.Backend
 	ledger  ledger
 	logger  *slog.Logger
-	// These each hold one signal: an earlier timer is set; polls have brought
-	// values to save; another node has written to our logs.
+	// Each of these wakes a goroutine of Run: rearm when an earlier timer is set, polled
+	// when servers have given values to save, fenced when another node has taken over.
 	rearm, polled, fenced chan struct{}
 
-	// outside lets one Set go at a time, and guards owed.
-	outside chan struct{}
-	owed    func(context.Context) error
+	// retainedChanged holds a signal that the retained topics may have changed, and
+	// retainedSaved is their version on disk.
+	retainedChanged chan struct{}
+	retainedSaved   uint64
+
+	// setTurn lets one setAll go at a time. It guards unfinishedSet, which waits for the
+	// commit of an earlier setAll that gave up.
+	setTurn       chan struct{}
+	unfinishedSet func(context.Context) error
 
 	mu   sync.Mutex
 	core *core
@@ -57,14 +66,14 @@ type Plant struct {
 	alarm      time.Duration
 	publishers map[string]Publisher
 	feeds      map[string]*feed
-	// receipt collects the commits of the step that is being made, if its cause
+	// pending collects the commits of the step that is being made, if its cause
 	// waits for them.
-	receipt  *receipt
+	pending  *pendingCommit
 	readings readings
 	// answered is closed, and replaced, whenever a broker has answered a batch.
 	answered chan struct{}
-	// news, if another node waits on it, is closed at the next reading.
-	news chan struct{}
+	// changed is nil unless another node is waiting, and is closed at the next change.
+	changed chan struct{}
 }
 
 // Open builds the plant from a checked config, with the points' last values.
@@ -72,7 +81,8 @@ func Open(ctx context.Context, config *Config, o Options) (*Plant, error) {
 	p := &Plant{
 		started: time.Now(), logger: o.Logger, publishers: map[string]Publisher{}, answered: make(chan struct{}),
 		rearm: make(chan struct{}, 1), polled: make(chan struct{}, 1), fenced: make(chan struct{}, 1),
-		ledger: ledger{backend: o.Backend}, outside: make(chan struct{}, 1), readings: readings{lent: map[*feed]struct{}{}},
+		backend: o.Backend, retainedChanged: make(chan struct{}, 1),
+		ledger: ledger{backend: o.Backend}, setTurn: make(chan struct{}, 1), readings: readings{lent: map[*feed]struct{}{}},
 	}
 	p.core = newCore(p.now(), o.ID, o.Modules)
 	p.core.points.Environment.DataDir, p.core.points.Environment.Logger = o.DataDir, o.Logger
@@ -85,6 +95,9 @@ func Open(ctx context.Context, config *Config, o Options) (*Plant, error) {
 		return nil, err
 	}
 	p.core.load(config, saved)
+	if err := p.restoreRetained(ctx); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -97,14 +110,14 @@ func (p *Plant) now() schedule.Time {
 func (p *Plant) step(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	version := p.core.points.Version()
+	version := p.core.version()
 	p.core.advance(p.now())
 	change()
 	p.core.settle()
 	p.dispatch()
-	if p.news != nil && p.core.points.Version() != version {
-		close(p.news)
-		p.news = nil
+	if p.changed != nil && p.core.version() != version {
+		close(p.changed)
+		p.changed = nil
 	}
 }
 
@@ -131,7 +144,7 @@ func (p *Plant) Connect(connection string, through Publisher, up bool, peer topi
 	})
 }
 
-// Describe takes other news of a connection, such as why it is still down.
+// Describe updates a connection's address and error, without changing whether it is up.
 func (p *Plant) Describe(connection string, peer topic.Peer) {
 	p.step(func() { p.core.topics.Describe(connection, peer) })
 }

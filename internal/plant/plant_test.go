@@ -403,3 +403,35 @@ func BenchmarkChanges(b *testing.B) {
 	}
 	testbed.Eventually(b, "every change to be published", func() bool { return broker.taken.Load() == int64(b.N) })
 }
+
+func TestNoRetainedMessageOutlivesItsTopicAcrossAStop(t *testing.T) {
+	t.Parallel()
+	s, broker := openStore(t), newScript()
+	const head = "lifetime: {state_topic: state}\npoints: {p: {}}\ntopics:\n"
+	const kept = "  kept: {topic: kept, retain: true, text: k, every: 1h}\n"
+	r := run(t, s, head+kept+`
+  gone: {topic: gone, retain: true, text: g, every: 1h}
+  broken: {topic: broken, retain: true, text: b, every: 1h}`)
+	r.Connect("main", broker, true, topic.Peer{Address: "a"})
+	broker.take(t, "kept=k gone=g broken=b")
+	broker.take(t, "state=online")
+	r.stop()
+
+	r = run(t, s, head+kept+"  broken: {topic: broken, retain: true, text: b, every: 1h}")
+	r.Connect("main", broker, true, topic.Peer{Address: "a"})
+	broker.take(t, "kept=k broken=b gone=")
+	broker.take(t, "state=online")
+	r.stop()
+
+	r = run(t, s, head+kept+`  broken: {topic: broken, retain: true, text: "{{ points.p.value }}", every: 1h}`)
+	r.Connect("main", broker, true, topic.Peer{Address: "a"})
+	broker.take(t, "kept=k broken=")
+	broker.take(t, "state=online")
+	r.stop()
+
+	// Another broker's retained messages are not ours to delete.
+	r = run(t, s, head+"  new: {topic: new, retain: true, text: n, every: 1h}")
+	r.Connect("main", broker, true, topic.Peer{Address: "b"})
+	broker.take(t, "new=n")
+	broker.take(t, "state=online")
+}

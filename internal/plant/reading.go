@@ -14,8 +14,8 @@ import (
 // events that it causes. Apart, a crash between the two would lose the change:
 // a board that sends the same value again changes nothing.
 type readings struct {
-	// device is whose event is being fired, and lent has the feeds that such
-	// events have reached since the last Seal. The plant's lock guards both.
+	// device names the device whose event is being fired, and lent has the feeds that
+	// such events have reached since the last Seal. The plant's lock guards both.
 	device string
 	lent   map[*feed]struct{}
 
@@ -24,8 +24,8 @@ type readings struct {
 	reach reach
 }
 
-// reach has the feeds that each device's readings are known to get to: those that
-// listen to its modules, and those that it has got to by way of points.
+// reach maps a device to the feeds that its readings cause events for: those that listen
+// to its modules, and those that an earlier reading has reached through points.
 type reach map[string][]*feed
 
 func (r reach) add(device string, f *feed) {
@@ -48,7 +48,7 @@ func (r *readings) setReach(to reach) {
 	r.reach = to
 }
 
-// lend takes an event if a reading has caused it.
+// lend hands an event to the broker's commit if a device's reading has caused it.
 func (r *readings) lend(f *feed, m *message.Message) bool {
 	if r.device == "" {
 		return false

@@ -16,19 +16,20 @@ import (
 )
 
 const (
-	// lastWords is how long a stop waits for brokers, and again for the disk.
-	lastWords = time.Second
+	// stopWait is how long a stop waits for brokers, and then again for the disk.
+	stopWait = time.Second
 	// savePolledEvery spares the disk: a polled value is read again at the start,
 	// so its saved one only has to be recent.
 	savePolledEvery = 10 * time.Second
-	// complainEvery keeps a plant full of failing elements from flooding the log.
-	complainEvery = 10 * time.Second
+	// warnEvery is the least time between two warnings of one kind, so that many
+	// failing elements do not flood the log.
+	warnEvery = 10 * time.Second
 )
 
 // run is the I/O of a running plant. It has a goroutine for each server that is
 // being polled, each batch under way and each feed, and none for an element.
 type run struct {
-	// Polls end first at a stop, then publications, then feeds.
+	// At a stop these end in order: polls and writes, then publications, then feeds.
 	polling, sending, feeding context.Context
 	work                      sync.WaitGroup
 	batches                   int
@@ -44,7 +45,7 @@ func (p *Plant) Run(ctx context.Context) error {
 	feeding, stopFeeding := context.WithCancel(context.WithoutCancel(ctx))
 	r := &run{
 		polling: ctx, sending: sending, feeding: feeding,
-		pollFailed: rate.Sometimes{Interval: complainEvery}, sendFailed: rate.Sometimes{Interval: complainEvery},
+		pollFailed: rate.Sometimes{Interval: warnEvery}, sendFailed: rate.Sometimes{Interval: warnEvery},
 	}
 	p.step(func() {
 		p.run = r
@@ -53,6 +54,7 @@ func (p *Plant) Run(ctx context.Context) error {
 		}
 	})
 	r.work.Go(func() { p.keepPolled(ctx) })
+	r.work.Go(func() { p.keepRetained(ctx) })
 	failure := p.keepTime(ctx)
 
 	stopPolling()
@@ -70,8 +72,9 @@ func (p *Plant) Run(ctx context.Context) error {
 	}
 	r.work.Wait()
 	p.core.points.Environment.Close()
-	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWait)
 	defer cancel()
+	p.saveRetained(saving)
 	if err := errors.Join(p.savePolled(saving), p.saver.SaveTimes(saving, all)); err != nil {
 		p.logger.Warn("polled points will start from older values", "error", err)
 	}
@@ -83,7 +86,7 @@ func (p *Plant) keepTime(ctx context.Context) error {
 	defer timer.Stop()
 	for {
 		p.step(func() { p.alarm = math.MaxInt64 })
-		// The step has set the alarm; this signal is the one that it left.
+		// The step above has just signalled rearm; drop that signal, as the timer is set below.
 		select {
 		case <-p.rearm:
 		default:
@@ -141,6 +144,7 @@ func (p *Plant) send(r *run, through Publisher, b *topic.Batch) {
 		close(p.answered)
 		p.answered = make(chan struct{})
 	})
+	sleep.Wake(p.retainedChanged)
 	if failure != nil && r.sending.Err() == nil {
 		r.sendFailed.Do(func() { p.logger.Warn("a topic was not published", "error", failure) })
 	}
@@ -148,18 +152,19 @@ func (p *Plant) send(r *run, through Publisher, b *topic.Batch) {
 
 func (p *Plant) poll(r *run, poll *point.Poll) {
 	poll.Run(r.polling)
-	var news error
-	p.step(func() { news = p.core.points.Finish(poll, r.polling.Err() == nil) })
+	var failure error
+	p.step(func() { failure = p.core.points.Finish(poll, r.polling.Err() == nil) })
 	sleep.Wake(p.polled)
-	if news != nil {
-		r.pollFailed.Do(func() { p.logger.Warn("a point could not be read", "error", news) })
+	if failure != nil {
+		r.pollFailed.Do(func() { p.logger.Warn("a point could not be read", "error", failure) })
 	}
 }
 
-// drain gives the brokers a moment for the last values, and then starts no more.
+// drain waits up to stopWait for the brokers to take the last values. After it, no
+// more I/O is started.
 func (p *Plant) drain(r *run) {
-	timeout := time.After(lastWords)
-	p.step(p.core.topics.Hurry)
+	timeout := time.After(stopWait)
+	p.step(p.core.topics.EndPauses)
 	for late := false; ; {
 		p.mu.Lock()
 		if late || r.batches == 0 {

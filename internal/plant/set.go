@@ -9,13 +9,12 @@ import (
 	"sluice/internal/plant/point"
 )
 
-// patience is how long after a batch has gone out a source of values still waits
-// for the broker's answer. A broker that is slower holds up nobody: its topics
-// keep only their latest value.
-const patience = time.Second
+// brokerWait is how long, from the sending of a batch, a set may wait for the broker's
+// answer. A slower broker holds up no set: its topics keep only their latest value.
+const brokerWait = time.Second
 
-// receipt is for values that have been set, and may not be on disk yet.
-type receipt struct {
+// pendingCommit has values that have been set, and their events, which may not be on disk yet.
+type pendingCommit struct {
 	saver    *point.Saver
 	commits  map[*feed]*input.Commit
 	readings []*point.Reading
@@ -26,14 +25,14 @@ type receipt struct {
 //
 // The events go first. A crash between the two leaves the old value, so setting
 // the new one again repeats its events; the other way round it would lose them.
-func (r *receipt) Wait(ctx context.Context) error {
+func (r *pendingCommit) Wait(ctx context.Context) error {
 	if err := r.waitForEvents(ctx); err != nil {
 		return err
 	}
 	return r.saver.Save(ctx, r.readings)
 }
 
-func (r *receipt) waitForEvents(ctx context.Context) error {
+func (r *pendingCommit) waitForEvents(ctx context.Context) error {
 	for _, commit := range r.commits {
 		if err := commit.Wait(ctx); err != nil {
 			return err
@@ -43,14 +42,14 @@ func (r *receipt) waitForEvents(ctx context.Context) error {
 }
 
 // Change lets steps set points, each call of set being one step, and gives the
-// Wait of their receipt. That must succeed before the caller changes any more,
+// Wait of their pendingCommit. That must succeed before the caller changes any more,
 // which is what bounds the events that wait for a journal.
 func (p *Plant) Change(ctx context.Context, steps func(set func([]point.Assignment) error)) (wait func(context.Context) error) {
 	p.awaitBrokers(ctx)
-	r := &receipt{saver: p.saver}
+	r := &pendingCommit{saver: p.saver}
 	p.step(func() {
-		p.receipt = r
-		defer func() { p.receipt = nil }()
+		p.pending = r
+		defer func() { p.pending = nil }()
 		steps(func(values []point.Assignment) (err error) {
 			r.readings, err = p.core.points.Set(r.readings, values, point.FromOutside)
 			p.core.settle()
@@ -64,7 +63,7 @@ func (p *Plant) Change(ctx context.Context, steps func(set func([]point.Assignme
 func (p *Plant) awaitBrokers(ctx context.Context) {
 	for ctx.Err() == nil {
 		p.mu.Lock()
-		b, answered := p.core.topics.Crowded(), p.answered
+		b, answered := p.core.topics.Congested(), p.answered
 		p.mu.Unlock()
 		if b == nil {
 			return
@@ -72,39 +71,40 @@ func (p *Plant) awaitBrokers(ctx context.Context) {
 		select {
 		case <-answered:
 		case <-ctx.Done():
-		case <-time.After(b.Started + patience - p.now().Steady):
+		case <-time.After(b.Started + brokerWait - p.now().Steady):
 			return
 		}
 	}
 }
 
-// setAll is for a caller that cannot be relied on to come back for its receipt.
+// setAll sets points for a caller that may give up before the commit, such as the API.
+// The next caller then waits for that commit first.
 func (p *Plant) setAll(ctx context.Context, steps [][]point.Assignment) (refusal error) {
 	select {
-	case p.outside <- struct{}{}:
-		defer func() { <-p.outside }()
+	case p.setTurn <- struct{}{}:
+		defer func() { <-p.setTurn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	// Setting a value again fires nothing, so a retry must wait for the events
 	// of the try that gave up.
-	if err := p.settleOwed(ctx); err != nil {
+	if err := p.finishEarlierSet(ctx); err != nil {
 		return err
 	}
-	p.owed = p.Change(ctx, func(set func([]point.Assignment) error) {
+	p.unfinishedSet = p.Change(ctx, func(set func([]point.Assignment) error) {
 		for i := 0; i < len(steps) && refusal == nil; i++ {
 			refusal = set(steps[i])
 		}
 	})
-	return cmp.Or(p.settleOwed(ctx), refusal)
+	return cmp.Or(p.finishEarlierSet(ctx), refusal)
 }
 
-func (p *Plant) settleOwed(ctx context.Context) error {
-	if p.owed != nil {
-		if err := p.owed(ctx); err != nil {
+func (p *Plant) finishEarlierSet(ctx context.Context) error {
+	if p.unfinishedSet != nil {
+		if err := p.unfinishedSet(ctx); err != nil {
 			return p.checkFence(err)
 		}
 	}
-	p.owed = nil
+	p.unfinishedSet = nil
 	return nil
 }

@@ -20,7 +20,7 @@ type Simulation struct {
 
 // Simulate starts a plant whose connections are down until Connect. It calls
 // published with the name of the topic, which is empty for a birth. Callbacks
-// must only take note, and not call the simulation.
+// must not call the simulation.
 func Simulate(config *Config, start time.Time, published func(topic string, p message.Publication)) *Simulation {
 	s := &Simulation{core: newCore(schedule.Time{Wall: start.UnixNano()}, "", nil), config: config, published: published}
 	s.core.load(config, nil)

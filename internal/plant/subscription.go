@@ -18,7 +18,7 @@ type receiver struct {
 	run          *run
 	subscription *point.Subscription
 	// uncommitted is nil unless events are still waiting for a journal.
-	uncommitted *receipt
+	uncommitted *pendingCommit
 }
 
 func (p *Plant) subscribe(r *run, s *point.Subscription) {
@@ -31,17 +31,17 @@ func (p *Plant) subscribe(r *run, s *point.Subscription) {
 func (r *receiver) Update(changes []source.Change) {
 	p := r.plant
 	p.awaitBrokers(r.run.polling)
-	var events *receipt
+	var events *pendingCommit
 	if r.awaitEvents(time.Millisecond) {
-		events = new(receipt)
+		events = new(pendingCommit)
 	}
 	p.step(func() {
-		p.receipt = events
+		p.pending = events
 		for len(changes) > 0 {
 			changes = p.core.points.Take(r.subscription, changes)
 			p.core.settle()
 		}
-		p.receipt = nil
+		p.pending = nil
 	})
 	sleep.Wake(p.polled)
 	if events != nil {

@@ -11,9 +11,9 @@ const (
 	// ClockStep is the least jump of the system clock after which calendars
 	// start anew. After a smaller one they neither skip a time nor repeat one.
 	ClockStep = time.Minute
-	// Glance is the longest that a calendar goes without reading the system
+	// ClockCheckEvery is the longest that a calendar goes without reading the system
 	// clock, which may be set at any moment.
-	Glance = 5 * time.Second
+	ClockCheckEvery = 5 * time.Second
 )
 
 // Time is one moment on two clocks.
@@ -120,7 +120,7 @@ func (q *Queue) Next() (wait time.Duration, set bool) {
 // Sleep is Next for a real clock, which may be set in the meantime.
 func (q *Queue) Sleep() (wait time.Duration, set bool) {
 	if wait, set = q.Next(); len(q.wall) > 0 {
-		wait = min(wait, Glance)
+		wait = min(wait, ClockCheckEvery)
 	}
 	return wait, set
 }

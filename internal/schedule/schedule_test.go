@@ -120,7 +120,7 @@ func TestSystemClockIsSet(t *testing.T) {
 	c.setWall(-2 * time.Second)
 	c.pass(time.Minute, 0)
 	c.want(t)
-	if wait, _ := c.Sleep(); wait > Glance {
+	if wait, _ := c.Sleep(); wait > ClockCheckEvery {
 		t.Errorf("would sleep %v without a look at the clock", wait)
 	}
 }

@@ -102,10 +102,10 @@ func (c *Config) Run(ctx context.Context, j *journal.Journal) {
 		case last.IsZero() || last.Sub(now) >= schedule.ClockStep: // It is new, or the system clock was set back.
 			last = now.Round(0)
 		case next.IsZero():
-			sleep.For(ctx, schedule.Glance)
+			sleep.For(ctx, schedule.ClockCheckEvery)
 			continue
 		case next.After(now):
-			sleep.For(ctx, min(next.Sub(now), schedule.Glance))
+			sleep.For(ctx, min(next.Sub(now), schedule.ClockCheckEvery))
 			continue
 		case j.WaitForSpace(ctx) != nil:
 			return

@@ -151,7 +151,7 @@ func (p *pipeline) proceed() {
 		task := tasks[p.next]
 		t.points.Compute()
 		p.next++
-		p.note(task, t.topics.Publish(task.Name))
+		p.recordFailure(task, t.topics.Publish(task.Name))
 	}
 	if p.next == len(tasks) {
 		p.end()
@@ -165,7 +165,7 @@ func (p *pipeline) proceed() {
 	p.reading = p.next - first
 	for _, task := range tasks[first:p.next] {
 		t.points.Read(task.Name, func(err error) {
-			p.note(task, err)
+			p.recordFailure(task, err)
 			if p.reading--; p.reading == 0 {
 				t.ready = append(t.ready, p)
 			}
@@ -173,8 +173,8 @@ func (p *pipeline) proceed() {
 	}
 }
 
-// note lets the run go on after a failure: a payload then shows the bad quality.
-func (p *pipeline) note(task event.Element, err error) {
+// recordFailure keeps a run's first failure. The run goes on, so a payload shows the bad quality.
+func (p *pipeline) recordFailure(task event.Element, err error) {
 	if err != nil && p.failure == "" {
 		p.failure = fmt.Sprintf("%s: %v", task, err)
 	}

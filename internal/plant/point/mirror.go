@@ -67,8 +67,8 @@ func (t *Table) Mirror(data []byte) error {
 	return r.Err()
 }
 
-// Doubt marks the good readings of a mirror as stale.
-func (t *Table) Doubt(why string) {
+// MarkStale marks the good readings of a mirror as stale.
+func (t *Table) MarkStale(why string) {
 	for _, p := range t.order {
 		if r := p.reading.Load().Reading; r.Quality == Good {
 			r.Quality, r.Error = Stale, why

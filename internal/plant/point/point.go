@@ -48,9 +48,9 @@ type Point struct {
 	signals  *signals
 	changed  *event.Signal
 
-	updated time.Duration // on the steady clock
-	staling *schedule.Timer
-	timers  schedule.Timers
+	updated    time.Duration // on the steady clock
+	staleTimer *schedule.Timer
+	timers     schedule.Timers
 
 	// dependents are computed from this point, and depth is the longest chain
 	// of points that this one is computed from.
@@ -59,7 +59,7 @@ type Point struct {
 	dirty      bool
 
 	server   *server
-	request  *request // the read that is wanted and has not begun
+	request  *request // the read that is due and has not begun
 	overruns uint64
 
 	// These belong to the Saver: the reading on disk, the newest version that
@@ -151,7 +151,7 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	return now
 }
 
-// store makes r the present reading, and tells nobody.
+// store makes r the present reading, without firing events.
 func (p *Point) store(r expression.Reading) *Reading {
 	p.table.version++
 	now := &Reading{Reading: r, point: p, version: p.table.version}
@@ -172,16 +172,16 @@ func (c *Config) WithinDeadband(v, reported value.Value) bool {
 	return err == nil && math.Abs(distance.Float()) <= band*margin
 }
 
-// watchAge sets the timer for stale_after. An update leaves a timer that is set
-// alone, so that it costs nothing; the timer looks again when it rings.
+// watchAge sets the timer for stale_after. An update does not move a timer that is
+// already set, which would cost time; checkAge sets it again if the point was updated.
 func (p *Point) watchAge() {
-	if p.config.StaleAfter == 0 || p.staling.IsSet() {
+	if p.config.StaleAfter == 0 || p.staleTimer.IsSet() {
 		return
 	}
-	if p.staling == nil {
-		p.staling = p.table.timers.Timer(p.checkAge)
+	if p.staleTimer == nil {
+		p.staleTimer = p.table.timers.Timer(p.checkAge)
 	}
-	p.staling.Set(p.updated + p.config.StaleAfter)
+	p.staleTimer.Set(p.updated + p.config.StaleAfter)
 }
 
 func (p *Point) checkAge() {

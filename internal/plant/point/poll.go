@@ -15,12 +15,12 @@ type request struct {
 	then   []func(error)
 }
 
-func (p *Point) want() *request {
+func (p *Point) requestRead() *request {
 	if s := p.server; p.request == nil {
 		p.request = &request{point: p, config: p.config}
 		s.waiting = append(s.waiting, p.request)
 		if len(s.waiting) == 1 && !s.polling {
-			p.table.wanting = append(p.table.wanting, s)
+			p.table.pollsDue = append(p.table.pollsDue, s)
 		}
 	}
 	return p.request
@@ -30,7 +30,7 @@ func (p *Point) want() *request {
 // outcome: at once for a computed point, else from Finish.
 func (t *Table) Read(name string, then func(error)) {
 	if p := t.find(name); p.server != nil {
-		r := p.want()
+		r := p.requestRead()
 		r.then = append(r.then, then)
 	} else {
 		p.Wake()
@@ -56,7 +56,7 @@ type Poll struct {
 // Polls starts those that are due. Each must be given back to Finish.
 func (t *Table) Polls() []*Poll {
 	var polls []*Poll
-	for _, s := range t.wanting {
+	for _, s := range t.pollsDue {
 		for _, r := range s.waiting {
 			if r.point.request == r {
 				r.point.request = nil
@@ -65,7 +65,7 @@ func (t *Table) Polls() []*Poll {
 		polls = append(polls, &Poll{server: s, client: t.acquire(s), requests: s.waiting, samples: make([]source.Sample, len(s.waiting))})
 		s.polling, s.waiting = true, nil
 	}
-	t.wanting = t.wanting[:0]
+	t.pollsDue = t.pollsDue[:0]
 	return polls
 }
 
@@ -104,7 +104,7 @@ func (t *Table) Finish(poll *Poll, complete bool) (newFailure error) {
 		s.health = health.OfError(poll.failure)
 	}
 	if len(s.waiting) > 0 {
-		t.wanting = append(t.wanting, s)
+		t.pollsDue = append(t.pollsDue, s)
 	}
 	t.release(s)
 	return newFailure

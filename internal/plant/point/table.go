@@ -32,9 +32,9 @@ type Table struct {
 	// Environment is what clients are opened with. Fill it in before the first I/O.
 	Environment source.Environment
 	servers     map[string]*server
-	// wanting has the servers with a poll that is due, and subscribing says that a
+	// pollsDue has the servers with a poll that is due, and subscribing says that a
 	// subscription may be.
-	wanting     []*server
+	pollsDue    []*server
 	subscribing bool
 	retired     []source.Client
 }
@@ -114,7 +114,7 @@ func (p *Point) start(c *Config) {
 		p.server.resubscribe = true
 	} else if c.Polled() {
 		// The first value should not wait for a period that may be hours long.
-		p.want()
+		p.requestRead()
 	}
 	if c.Schedule.Timed() {
 		p.timers = p.table.timers.Start(&c.Schedule, p.Wake)
@@ -124,7 +124,7 @@ func (p *Point) start(c *Config) {
 
 func (p *Point) stop() {
 	p.timers.Stop()
-	p.staling.Stop()
+	p.staleTimer.Stop()
 	if p.server != nil {
 		p.server.users--
 		p.server.resubscribe = p.server.resubscribe || p.config.subscribed
@@ -188,7 +188,7 @@ func (p *Point) Wake() {
 		if p.request != nil {
 			p.overruns++
 		}
-		p.want()
+		p.requestRead()
 	case !p.dirty:
 		p.dirty = true
 		t.dirty[p.depth] = append(t.dirty[p.depth], p)

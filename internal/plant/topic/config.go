@@ -67,7 +67,7 @@ func Check(k *setting.Checker, topics setting.Map[Config], connections []Connect
 			fleeting = append(fleeting, &topics[i])
 		}
 	}
-	warnFleeting(k, fleeting)
+	warnNotRetained(k, fleeting)
 	for _, on := range connections {
 		if on.Lifetime != nil {
 			on.Lifetime.check(k, on.Name, topics)
@@ -75,8 +75,8 @@ func Check(k *setting.Checker, topics setting.Map[Config], connections []Connect
 	}
 }
 
-// warnFleeting speaks once, since a generated config may have thousands.
-func warnFleeting(k *setting.Checker, topics []*setting.Entry[Config]) {
+// warnNotRetained warns once, since a generated config may have thousands.
+func warnNotRetained(k *setting.Checker, topics []*setting.Entry[Config]) {
 	const advice = "a new subscriber gets nothing until the next event; add retain: true, or retain: false if that is meant"
 	switch len(topics) {
 	case 0:

@@ -29,30 +29,33 @@ type Peer struct {
 	Error string
 }
 
-// lane orders the publications of one connection. One batch is under way at a
+// lane is the queue that orders the publications of one connection. One batch is under way at a
 // time, while the next fills.
 type lane struct {
-	name   string
-	table  *Table
-	topics []*Topic
-	birth  *message.Publication
-	peer   atomic.Pointer[Peer]
+	name        string
+	table       *Table
+	topics      []*Topic
+	will, birth *message.Publication
+	peer        atomic.Pointer[Peer]
 
 	up          bool
 	downBecause string
 	// session counts the connects, to tell the answers of an earlier one.
 	session uint64
-	// unborn means that the birth is yet to follow the topics of this session,
-	// and fresh that those have all been answered.
-	unborn, fresh bool
+	// birthDue means that this session's birth message has not been published yet, and
+	// topicsAcked that the broker has answered the topics that must come before it.
+	birthDue, topicsAcked bool
 
 	next     *Batch
 	underWay *Batch
-	held     []*Topic
-	retry    *schedule.Timer
-	// obsolete are retained topics that have left the config.
+	// held has the topics whose latest value is still to be published.
+	held  []*Topic
+	retry *schedule.Timer
+	// obsolete has the retained messages to delete: those of topics that have left the
+	// config, or whose payload cannot be made.
 	obsolete map[string]bool
-	// The next batch starts with the room that the last one took.
+	retained Retained
+	// The size of the last batch, which is the initial capacity of the next.
 	lastCount, lastBytes int
 }
 
@@ -65,6 +68,7 @@ type Batch struct {
 
 	lane     *lane
 	session  uint64
+	broker   string
 	topics   []*Topic // of each publication; nil for a birth or a deletion
 	payloads []byte
 	birth    bool
@@ -105,7 +109,7 @@ func (l *lane) hold(t *Topic) {
 	}
 }
 
-// release queues the latest value of each topic that owes one.
+// release queues the latest value of each held topic.
 func (l *lane) release() {
 	for len(l.held) > 0 && l.open() {
 		t := l.held[0]
@@ -115,7 +119,7 @@ func (l *lane) release() {
 	}
 }
 
-// drop gives up publications, whose topics then owe their latest value.
+// drop gives up publications, whose topics are then held, to publish their latest value later.
 func (l *lane) drop(b *Batch, from int) {
 	if b == nil {
 		return
@@ -132,11 +136,14 @@ func (l *lane) drop(b *Batch, from int) {
 }
 
 func (l *lane) connect(up bool) {
-	l.up, l.unborn, l.fresh = up, up, false
+	l.up, l.birthDue, l.topicsAcked = up, up, false
 	l.session++
 	l.retry.Stop()
 	l.drop(l.next, 0)
 	l.next = nil
+	if up {
+		l.findObsolete()
+	}
 	for _, t := range l.topics {
 		t.reconnect()
 	}
@@ -148,13 +155,18 @@ func (l *lane) take() *Batch {
 		return nil
 	}
 	l.release()
+	for i := 0; i < len(l.topics) && len(l.obsolete) > 0; i++ {
+		if t := l.topics[i]; t.config.Retain && !t.payloadFailed {
+			delete(l.obsolete, t.config.Topic)
+		}
+	}
 	for path := range l.obsolete {
 		l.filling().add(nil, message.Publication{Topic: path, QoS: 1, Retain: true})
 	}
 	clear(l.obsolete)
 	b, empty := l.next, l.next == nil || len(l.next.topics) == 0
 	switch {
-	case l.unborn && l.birth != nil && (l.fresh || empty):
+	case l.birthDue && l.birth != nil && (l.topicsAcked || empty):
 		// It waits for the answers, not just for its turn: a broker may pass on
 		// a QoS 2 message only when its exchange ends (MQTT 5, 4.3.3).
 		b = &Batch{Connection: l.name, lane: l, birth: true}
@@ -164,7 +176,7 @@ func (l *lane) take() *Batch {
 	default:
 		l.next, l.lastCount, l.lastBytes = nil, len(b.topics), len(b.payloads)
 	}
-	l.underWay, b.session, b.Started = b, l.session, l.table.timers.Now().Steady
+	l.underWay, b.session, b.broker, b.Started = b, l.session, l.retained.Broker, l.table.timers.Now().Steady
 	return b
 }
 
@@ -185,10 +197,15 @@ func (l *lane) finish(b *Batch, report message.Report) (first error) {
 			if fail(i, refused[0].Err); t != nil && b.session != l.session {
 				t.hangUps++
 			} else if t != nil {
-				t.blamedUntil = l.table.timers.Now().Steady + blame
+				t.hangUpWindowEnd = l.table.timers.Now().Steady + hangUpWindow
 			}
 			refused = refused[1:]
-		} else if t != nil && !t.gone {
+			continue
+		}
+		if b.Publications[i].Retain && !b.birth && b.broker == l.retained.Broker {
+			l.recordRetained(&b.Publications[i])
+		}
+		if t != nil && !t.gone {
 			t.succeed(&b.Publications[i])
 		}
 	}
@@ -207,8 +224,8 @@ func (l *lane) finish(b *Batch, report message.Report) (first error) {
 	}
 	l.drop(b, done)
 	if b.session == l.session && done == len(b.topics) {
-		l.fresh = l.fresh || len(l.held) == 0
-		l.unborn = l.unborn && !b.birth
+		l.topicsAcked = l.topicsAcked || len(l.held) == 0
+		l.birthDue = l.birthDue && !b.birth
 	}
 	return first
 }

@@ -54,7 +54,7 @@ func (l *Lifetime) WillMessage() *message.Publication {
 	return l.will
 }
 
-// marksStale reports whether the config has decided how readers learn of it.
+// marksStale reports whether the config says how readers learn that Sluice is gone.
 func (l *Lifetime) marksStale() bool { return l != nil && (l.Birth == nil || l.Will != nil) }
 
 func (l *Lifetime) check(k *setting.Checker, connection string, topics setting.Map[Config]) {

@@ -65,7 +65,14 @@ func (t *Table) Topic(name string) value.Value {
 	if topic == nil {
 		return value.Null()
 	}
-	a := topic.attributes()
+	return topic.attributes().Value()
+}
+
+// Version rises whenever the attributes of a topic change.
+func (t *Table) Version() uint64 { return t.version }
+
+// Value gives the attributes as an expression sees them.
+func (a Attributes) Value() value.Value {
 	return value.Object([]value.Field{
 		{Name: "key", Value: value.String(a.Key)},
 		{Name: "name", Value: value.String(a.Name)},

@@ -25,6 +25,8 @@ type Table struct {
 	space uuid.UUID
 	woken []*Topic
 	sent  sent
+	// version rises when a topic's attributes change.
+	version, retainedVersion uint64
 }
 
 // NewTable makes an empty table. Its topics' UUIDs follow from id and their names.
@@ -64,6 +66,7 @@ func (t *Table) Load(configs setting.Map[Config], connections []Connection) {
 	}
 	t.topics.Store(&topics)
 	t.order = order
+	t.version++
 }
 
 func (t *Table) loadLanes(connections []Connection) map[string]*lane {
@@ -74,11 +77,12 @@ func (t *Table) loadLanes(connections []Connection) map[string]*lane {
 			l = &lane{name: c.Name, table: t, obsolete: map[string]bool{}, retry: t.timers.Timer(func() {})}
 			l.describe(Peer{})
 		}
-		if l.topics, l.birth = nil, nil; c.Lifetime != nil {
+		l.topics, l.birth, l.will = nil, nil, c.Lifetime.WillMessage()
+		if c.Lifetime != nil {
 			l.birth = c.Lifetime.birth
 		}
-		if will := c.Lifetime.WillMessage(); will != nil {
-			delete(l.obsolete, will.Topic)
+		if l.will != nil {
+			delete(l.obsolete, l.will.Topic)
 		}
 		lanes[c.Name], kept[i] = l, l
 	}
@@ -91,7 +95,7 @@ func (t *Table) start(name string, c *Config, l *lane) *Topic {
 	if c.Schedule.Timed() {
 		topic.timers = t.timers.Start(&c.Schedule, topic.Wake)
 	}
-	if topic.review(); c.onConnect {
+	if topic.updateState(); c.onConnect {
 		l.hold(topic)
 	}
 	return topic
@@ -130,13 +134,12 @@ func (t *Table) Connect(connection string, up bool, peer Peer) {
 	}
 }
 
-// Describe takes news of a connection that is neither up nor down anew, such
-// as why the latest try failed.
+// Describe updates a connection's address and error, without changing whether it is up.
 func (t *Table) Describe(connection string, peer Peer) {
 	if l := t.lane(connection); l != nil && *l.peer.Load() != peer {
 		l.describe(peer)
 		for _, topic := range l.topics {
-			topic.review()
+			topic.updateState()
 		}
 	}
 }
@@ -145,6 +148,7 @@ func (l *lane) describe(peer Peer) {
 	if was := l.peer.Swap(&peer); was != nil && (was.Address != peer.Address || was.Port != peer.Port) {
 		clear(l.obsolete) // this broker's retained messages are not ours to delete
 	}
+	l.table.version++
 	l.downBecause = "connection " + l.name + ": " + cmp.Or(peer.Error, "not connected yet")
 }
 
@@ -163,8 +167,8 @@ func (t *Table) Flush() bool {
 	return some
 }
 
-// Hurry is for a stop: what waits for min_interval goes out at once.
-func (t *Table) Hurry() {
+// EndPauses is for a stop: what waits for min_interval goes out at once.
+func (t *Table) EndPauses() {
 	for _, topic := range t.order {
 		if topic.pause.IsSet() && topic.hangUps < maxHangUps {
 			topic.lane.hold(topic)
@@ -186,9 +190,9 @@ func (t *Table) Batches() []*Batch {
 // Finish takes the broker's answers to a batch, and gives the first failure.
 func (t *Table) Finish(b *Batch, report message.Report) error { return b.lane.finish(b, report) }
 
-// Crowded gives the newest batch under way behind which many publications wait,
-// or nil. A source that can wait for it spares them being merged.
-func (t *Table) Crowded() (newest *Batch) {
+// Congested gives the newest batch under way behind which many publications wait, or
+// nil. Whoever sets points can wait for its answer, so that none has to be merged.
+func (t *Table) Congested() (newest *Batch) {
 	for _, l := range t.lanes {
 		if b := l.underWay; b != nil && l.filled(8) && (newest == nil || b.Started > newest.Started) {
 			newest = b

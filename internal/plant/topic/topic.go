@@ -16,9 +16,9 @@ const (
 	// all others from being published, so after a connect it waits for quarantine.
 	maxHangUps = 3
 	quarantine = 5 * time.Minute
-	// A hang-up within blame of a refusal is taken to be part of it. Mosquitto
+	// A hang-up within hangUpWindow of a refusal counts against the refused topic. Mosquitto
 	// 2.0.11 answers a QoS 2 message that its ACL denies with both.
-	blame = time.Second
+	hangUpWindow = time.Second
 )
 
 // Topic is one published topic. An edit of its config makes a new one.
@@ -32,11 +32,11 @@ type Topic struct {
 	published, stateChanged *event.Signal
 	timers                  schedule.Timers
 
-	// woken means that it is in the table's list for this step, and held that it
-	// is in its lane's list of topics that owe their latest value.
+	// woken means that the topic is to be published at the end of this step, and held
+	// that its latest value waits for the lane to open.
 	woken, held bool
 	// earliest is when min_interval allows the next publication, and pause rings
-	// then if one is owed.
+	// then if one is due.
 	earliest time.Duration
 	pause    *schedule.Timer
 
@@ -44,11 +44,11 @@ type Topic struct {
 	// work now, which takes in its connection. Expressions read the second.
 	failure string
 	problem atomic.Pointer[string]
-	// unbuilt means that the newest payload could not be made, which the success
+	// payloadFailed means that the newest payload could not be made, which the success
 	// of an older one does not mend.
-	unbuilt     bool
-	hangUps     int
-	blamedUntil time.Duration
+	payloadFailed   bool
+	hangUps         int
+	hangUpWindowEnd time.Duration
 
 	uuid          string
 	count, merged uint64
@@ -63,7 +63,7 @@ func (t *Topic) Wake() {
 	}
 }
 
-// publish queues the present payload, or notes that it is owed.
+// publish queues the present payload, or holds the topic until it may go.
 func (t *Topic) publish() error {
 	t.woken = false
 	switch {
@@ -86,14 +86,14 @@ func (t *Topic) pauseUntil(at time.Duration) {
 	t.pause.Set(at)
 }
 
-// reconnect takes the news that its connection has come up or gone down.
+// reconnect is called when the topic's connection has come up or gone down.
 func (t *Topic) reconnect() {
 	now := t.table.timers.Now().Steady
-	if !t.lane.up && now < t.blamedUntil {
+	if !t.lane.up && now < t.hangUpWindowEnd {
 		t.hangUps++
 	}
-	t.blamedUntil = 0
-	switch t.review(); {
+	t.hangUpWindowEnd = 0
+	switch t.updateState(); {
 	case !t.lane.up:
 	case t.hangUps >= maxHangUps:
 		t.held = false
@@ -122,21 +122,25 @@ func (t *Topic) queue() (err error) {
 	}
 	if err != nil {
 		err = fmt.Errorf("cannot make the payload: %w", err)
-		t.unbuilt = true
+		// The broker's older value would pass for fresh.
+		if c.Retain && t.lane.retained.Paths[c.Topic] {
+			t.lane.obsolete[c.Topic] = true
+		}
+		t.payloadFailed = true
 		t.fail(err.Error())
 		return err
 	}
 	b.add(t, message.Publication{
 		Topic: c.Topic, Payload: payloads[len(b.payloads):len(payloads):len(payloads)], Props: c.props, QoS: byte(c.QoS), Retain: c.Retain,
 	})
-	b.payloads, t.unbuilt = payloads, false
+	b.payloads, t.payloadFailed = payloads, false
 	return nil
 }
 
 // succeed takes the broker's answer that a publication has arrived.
 func (t *Topic) succeed(p *message.Publication) {
 	t.count, t.last, t.hangUps = t.count+1, t.table.timers.Now().Wall, 0
-	if !t.unbuilt && t.failure != "" {
+	if !t.payloadFailed && t.failure != "" {
 		t.fail("")
 	}
 	t.table.sent = sent{p}
@@ -145,11 +149,11 @@ func (t *Topic) succeed(p *message.Publication) {
 
 func (t *Topic) fail(why string) {
 	t.failure = why
-	t.review()
+	t.updateState()
 }
 
-// review brings the topic's state up to date.
-func (t *Topic) review() {
+// updateState brings the topic's state up to date.
+func (t *Topic) updateState() {
 	why := t.failure
 	switch {
 	case !t.config.scheduled:
@@ -163,6 +167,7 @@ func (t *Topic) review() {
 	if was != nil && *was == why {
 		return
 	}
+	t.table.version++
 	now := event.State{State: why == "", Error: why}
 	if t.problem.Store(&now.Error); was != nil && (*was == "") != now.State {
 		t.stateChanged.Fire(&now)
