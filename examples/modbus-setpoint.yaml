@@ -38,12 +38,12 @@ tests:
   - name: each point has its own topic
     steps:
       - set: {lab_power: 1250}
-      - expect: {service: publish, topic: plant/lab/lab_power}
+      - expect: {service: publish, filled: {topic: plant/lab/lab_power}}
   - name: a setpoint is written, unless it is out of range or retained
     steps:
       - publish: {topic: cooling/setpoint, payload: "7.5"}
-      - expect: {service: publish, topic: plant/cooling/setpoint}
+      - expect: {service: publish, filled: {topic: plant/cooling/setpoint}}
       - publish: {topic: cooling/setpoint, payload: "40"}
-      - expect: {dead: at most 18}
+      - expect: {dead: commands, error: at most 18}
       - publish: {topic: cooling/setpoint, payload: "8", retained: true}
-      - expect: {dead: retained}
+      - expect: {dead: commands, error: retained}
