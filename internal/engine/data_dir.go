@@ -57,8 +57,6 @@ func checkDataDir(cfg *config.Config, logger *slog.Logger) error {
 	case leaves:
 		logger.Warn("this config last ran with another data_dir, and what waits there is not delivered from here",
 			"data_dir", present.Path, "last", last.Path)
-	case isNew:
-		logger.Info("the data directory has no store, so this start begins a new one", "data_dir", present.Path)
 	}
 	return nil
 }

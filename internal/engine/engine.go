@@ -54,7 +54,9 @@ type Engine struct {
 	options Options
 	logger  *slog.Logger
 	store   *sqlite.Store
-	nodes   nodes
+	// newStore means that this start has made the store.
+	newStore bool
+	nodes    nodes
 	// cluster is the nodes, if they are a cluster. Only what has a lease uses it.
 	cluster *clusterSide
 	plant   *plantSide
@@ -83,11 +85,12 @@ func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	if err := checkDataDir(cfg, o.Logger); err != nil {
 		return nil, err
 	}
+	newStore := !hasStore(cfg.DataDir)
 	s, err := sqlite.Open(ctx, cfg.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{options: o, logger: o.Logger, store: s, nodes: loneNode{s}}
+	e := &Engine{options: o, logger: o.Logger, store: s, nodes: loneNode{s}, newStore: newStore}
 	e.current.Store(&assembly{})
 	if cfg.Cluster != nil {
 		err = e.joinCluster(cfg)
@@ -118,6 +121,9 @@ func (e *Engine) Run(ctx context.Context) error {
 	if e.tasks != nil || e.closed {
 		e.changing.Unlock()
 		return errors.New("an engine runs only once")
+	}
+	if e.newStore {
+		e.logger.Info("the data directory had no store, so this start begins a new one", "data_dir", e.Config().DataDir)
 	}
 	tasks := newTasks(ctx)
 	e.tasks = tasks
