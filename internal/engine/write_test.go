@@ -101,6 +101,12 @@ func TestOnlyAFreshMessageWrites(t *testing.T) {
 	plc.await(t, 4)
 	s.awaitLetters("a retained message", "max_age (10s)", "at most 90")
 	testbed.Eventually(t, "the call's other point", func() bool { return s.Status().Points["asked"].Value.Int() == 4 })
+
+	_, err := s.Replay(s.Context(), log.Query{}, "")
+	check(t, err)
+	m.Pub("-t", "set", "-m", `{"to":5}`, "-q", "2")
+	plc.await(t, 4, 5)
+	s.awaitLetters("a retained message", "a replay never writes", "a replay never writes")
 }
 
 func TestAWriteWaitsForItsServerOnlyUntilMaxAge(t *testing.T) {
