@@ -58,6 +58,14 @@ func (db *driverConn) each(ctx context.Context, scan func(*sql.Rows) error, quer
 	return db.explain(rows.Err())
 }
 
+func (db *driverConn) selectTexts(ctx context.Context, query string) (texts []string, err error) {
+	err = db.each(ctx, func(rows *sql.Rows) error {
+		texts = append(texts, "")
+		return rows.Scan(&texts[len(texts)-1])
+	}, query)
+	return texts, err
+}
+
 // indexes runs a query that gives the names of an index and of one of its columns.
 func (db *driverConn) indexes(ctx context.Context, query string, args ...any) (map[string][]string, error) {
 	indexes := map[string][]string{}

@@ -29,8 +29,16 @@ func (c *Config) fields(rows *service.Rows, call *message.Call) ([]value.Field, 
 // describe reads the table, which is nil if it is missing, and makes sure that the key has a unique index.
 func (s *Service) describe(ctx context.Context) (*table, error) {
 	t, err := s.db.describe(ctx)
-	if t == nil || err != nil || len(s.config.Key) == 0 {
+	if t == nil || err != nil {
+		s.staysText = nil
 		return t, err
+	}
+	for i := range t.columns {
+		c := &t.columns[i]
+		c.provisional = c.provisional && !slices.Contains(s.staysText, c.name) && !containsFold(s.config.Key, c.name)
+	}
+	if len(s.config.Key) == 0 {
+		return t, nil
 	}
 	for _, name := range s.config.Key {
 		place, known := t.find(name)
@@ -59,8 +67,9 @@ func (s *Service) describe(ctx context.Context) (*table, error) {
 	err = s.db.define(ctx, create)
 	if err != nil && message.Sort(err).Severity != message.IsOutage {
 		// The rows that are in the table are to blame, and not those that wait.
+		cause, _, _ := strings.Cut(err.Error(), "; ") // without the remedy for a refused row
 		return nil, fmt.Errorf("table %s cannot get a unique index for key (%s); delete the rows that share a key, or use a new table",
-			s.config.Table, err.Error())
+			s.config.Table, cause)
 	}
 	return t, err
 }

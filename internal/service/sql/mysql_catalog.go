@@ -20,6 +20,7 @@ const (
 	// listMySQLColumns gives what the type column holds. MariaDB's JSON is text with a check.
 	listMySQLColumns = `SELECT column_name, column_type, is_nullable = 'NO' OR COALESCE(column_default, 'NULL') <> 'NULL',
 			column_key = 'PRI' OR extra LIKE '%auto_increment%', privileges NOT LIKE '%insert%',
+			data_type = 'longtext' AND column_comment = '` + provisionalComment + `',
 			data_type = 'json' /*M! OR data_type = 'longtext' AND collation_name = 'utf8mb4_bin' AND EXISTS (
 				SELECT 1 FROM information_schema.check_constraints k WHERE k.constraint_schema = c.table_schema
 					AND k.table_name = c.table_name AND k.constraint_name = c.column_name AND k.check_clause LIKE 'json_valid(%') */
@@ -74,7 +75,7 @@ func (db *mysqlDB) describe(ctx context.Context) (*table, error) {
 		var c column
 		var typeName string
 		var json bool
-		err := rows.Scan(&c.name, &typeName, &c.defaulted, &c.numbered, &c.forbidden, &json)
+		err := rows.Scan(&c.name, &typeName, &c.defaulted, &c.numbered, &c.forbidden, &c.provisional, &json)
 		c.kind, c.defaulted = mysqlKind(typeName, json), c.defaulted || found.view
 		columns = append(columns, c)
 		return err
@@ -113,10 +114,18 @@ func (db *mysqlDB) columnType(f value.Field) (name string, known bool) {
 		return "DATETIME(6)", true
 	case inKey:
 		return fmt.Sprintf("VARCHAR(%d) %s", size, exactText), true
+	case db.config.isProvisional(f):
+		return "LONGTEXT " + exactText + " COMMENT '" + provisionalComment + "'", true
 	case v.Kind() == value.KindList, v.Kind() == value.KindObject:
 		return "JSON", true
 	}
 	return "LONGTEXT " + exactText, !f.Value.IsNull()
+}
+
+func (*mysqlDB) markProvisional(string) []string { return nil }
+
+func (db *mysqlDB) toNumbers(quoted string) []string {
+	return []string{"ALTER TABLE " + db.tableName() + " MODIFY " + quoted + " DOUBLE"}
 }
 
 func (db *mysqlDB) createTable(definitions []string) []string {
@@ -137,7 +146,7 @@ func (db *mysqlDB) define(ctx context.Context, statements ...string) error {
 	}
 	for _, statement := range statements {
 		if _, err := db.conn.ExecContext(ctx, statement); err != nil {
-			return blameMySQLDefinition(err, strings.HasPrefix(statement, "ALTER"))
+			return blameMySQLDefinition(err, !strings.HasPrefix(statement, "CREATE"))
 		}
 	}
 	return errRestart

@@ -23,8 +23,10 @@ func blameMySQL(err error) error {
 	switch e.Number {
 	case 167, 1467:
 		return fmt.Errorf("%w; the table's AUTO_INCREMENT is used up, so make its column BIGINT", said)
+	case 1062:
+		return duplicate(said)
 	case 1242:
-		return refusal(fmt.Errorf("%w (with key, this means that another row has the same value in another unique column)", said))
+		return duplicate(fmt.Errorf("%w (with key, this means that another row has the same values in another unique index)", said))
 	case 1118, 1265, 1300, 1364, 1366, 1369, 1423, 1526, 1644, 3157, 3819, 3854, 3988, 4025, 4078:
 		// A row too large, a value cut, bad text, no default, CHECK OPTION, no partition, SIGNAL, deep JSON, CHECK
 		return refusal(said)

@@ -20,7 +20,8 @@ const (
 	listColumns = `SELECT a.attname, a.atttypid, a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL OR c.relkind IN ('v', 'f'),
 			a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%',
 			EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND a.attnum = ANY (indkey)),
-			has_any_column_privilege(c.oid, 'INSERT') AND NOT has_column_privilege(c.oid, a.attnum, 'INSERT')
+			has_any_column_privilege(c.oid, 'INSERT') AND NOT has_column_privilege(c.oid, a.attnum, 'INSERT'),
+			t.typname = 'text' AND col_description(c.oid, a.attnum) = '` + provisionalComment + `'
 		FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_type t ON t.oid = a.atttypid
 			LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum
 		WHERE c.oid = $1 AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = '' ORDER BY a.attnum`
@@ -50,6 +51,7 @@ func (db *postgres) describe(ctx context.Context) (*table, error) {
 		}
 		columns[i] = column{
 			name: string(row[0]), dataType: *t, defaulted: isTrue(row[2]), numbered: isTrue(row[3]) || isTrue(row[4]), forbidden: isTrue(row[5]),
+			provisional: isTrue(row[6]),
 		}
 		db.hasSequence = db.hasSequence || isTrue(row[3])
 	}
@@ -63,6 +65,14 @@ func (db *postgres) uniqueIndexes(ctx context.Context) (map[string][]string, err
 		indexes[string(row[0])] = append(indexes[string(row[0])], string(row[1]))
 	}
 	return indexes, db.explain(err)
+}
+
+func (db *postgres) selectTexts(ctx context.Context, query string) (texts []string, err error) {
+	rows, err := db.query(ctx, query)
+	for _, row := range rows {
+		texts = append(texts, string(row[0]))
+	}
+	return texts, db.explain(err)
 }
 
 // dataType looks a type up once for each connection. A domain is written as its base type.
@@ -100,7 +110,7 @@ func namedType(name string) dataType {
 	return dataType{kind: map[string]kind{
 		"int2": kindInteger, "int4": kindInteger, "int8": kindInteger, "bytea": kindBytes, "json": kindJSON, "jsonb": kindJSON,
 		"timestamptz": kindTimestamp, "timestamp": kindTimestamp, "date": kindDate, "time": kindClock, "timetz": kindClock,
-		"interval": kindInterval, "hstore": kindHstore,
+		"interval": kindInterval, "hstore": kindHstore, "numeric": kindNumber,
 	}[name]}
 }
 
@@ -144,6 +154,17 @@ func (*postgres) columnType(f value.Field) (name string, known bool) {
 	return "text", !f.Value.IsNull()
 }
 
+func (db *postgres) markProvisional(quoted string) []string {
+	return []string{"COMMENT ON COLUMN " + db.table + "." + quoted + " IS '" + provisionalComment + "'"}
+}
+
+func (db *postgres) toNumbers(quoted string) []string {
+	return []string{
+		"ALTER TABLE " + db.table + " ALTER " + quoted + " TYPE numeric USING " + quoted + "::numeric",
+		"COMMENT ON COLUMN " + db.table + "." + quoted + " IS NULL",
+	}
+}
+
 func (db *postgres) createTable(definitions []string) []string {
 	return []string{
 		"CREATE TABLE " + db.table + " (" + strings.Join(definitions, ", ") + ")",
@@ -156,6 +177,8 @@ func (db *postgres) define(ctx context.Context, statements ...string) error {
 		_, err := db.query(ctx, statement)
 		switch code := sqlState(err); {
 		case code == "42701", code == "54011": // a field is named like a system column such as xmin, or is one too many
+			return refusal(err)
+		case code == "0A000", code == "42804", code == "42883", code == "23502": // a view, default, index or constraint needs the text
 			return refusal(err)
 		case code == "23505" && strings.HasPrefix(statement, "CREATE UNIQUE INDEX"):
 			return refusal(err)

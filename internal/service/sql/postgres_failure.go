@@ -35,6 +35,8 @@ func (db *postgres) blame(err error) error {
 	case e.Code == "2200H", db.hasSequence && e.Code == "22003" && (e.Routine == "int84" || e.Routine == "int82"):
 		// The second is a sequence that has outgrown its column: Sluice's own values are never cast from bigint.
 		return fmt.Errorf("%w; the table's sequence is used up, so make it and its column bigint", said)
+	case e.Code == "23505":
+		return duplicate(said)
 	case severityOf(e) == message.IsRejection:
 		return refusal(said)
 	case severityOf(e) == message.IsFault:

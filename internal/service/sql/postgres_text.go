@@ -38,6 +38,8 @@ func appendPostgres(dst []byte, v value.Value, t *dataType) ([]byte, error) {
 		return appendHstore(dst, v.Fields()), nil
 	case t.kind == kindArray && v.Kind() == value.KindList:
 		return appendArray(dst, v.Items(), t)
+	case t.kind == kindArray && (t.element.kind == kindTimestamp || t.element.kind == kindDate):
+		return appendTimes(dst, v.Str(), t)
 	}
 	return v.AppendText(dst), nil
 }
@@ -89,6 +91,24 @@ func appendRange(dst []byte, v value.Value, k kind) (_ []byte, err error) {
 		}
 	}
 	return append(dst, brackets[1]), nil
+}
+
+// appendTimes takes an array of times in the server's own spelling, such as "{2026-02-11,NULL}".
+func appendTimes(dst []byte, text string, t *dataType) ([]byte, error) {
+	inner, opens := strings.CutPrefix(text, "{")
+	inner, closes := strings.CutSuffix(inner, "}")
+	if !opens || !closes {
+		return dst, errors.New("an array of times takes a list")
+	}
+	var items []value.Value
+	for item := range strings.FieldsFuncSeq(inner, func(r rune) bool { return r == ',' }) {
+		if item = strings.Trim(item, `" `); strings.EqualFold(item, "null") {
+			items = append(items, value.Null())
+		} else {
+			items = append(items, value.String(item))
+		}
+	}
+	return appendArray(dst, items, t)
 }
 
 func appendArray(dst []byte, items []value.Value, t *dataType) (_ []byte, err error) {

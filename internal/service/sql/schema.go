@@ -28,6 +28,10 @@ type dialect interface {
 	// columnType is the type of a new column whose first value is f's. known is
 	// false if the column must wait for a value that is not null.
 	columnType(f value.Field) (name string, known bool)
+	// markProvisional gives the statements that mark a new column, if its type has not.
+	markProvisional(quoted string) []string
+	// toNumbers gives the statements that make a provisional column a number column.
+	toNumbers(quoted string) []string
 	// createTable gives the statements that create the table with the comment growing.
 	createTable(definitions []string) []string
 }
@@ -38,19 +42,29 @@ func (s *Service) extend(ctx context.Context, t *table, fields []value.Field) (*
 	if err := checkColumns(t, fields); err != nil {
 		return nil, err
 	}
-	var definitions, statements []string
+	var definitions, statements, marks []string
 	for _, f := range fields {
 		name, known := s.db.columnType(f)
 		definition, alter := strings.TrimSpace(s.db.quote(f.Name)+" "+name), "ALTER TABLE "+s.db.tableName()
 		if !known {
 			continue
 		}
+		if s.config.isProvisional(f) {
+			marks = append(marks, s.db.markProvisional(s.db.quote(f.Name))...)
+		}
 		if t == nil {
 			definitions = append(definitions, definition)
-		} else if place, exists := t.find(f.Name); exists {
-			statements = append(statements, alter+" MODIFY "+s.db.quote(t.columns[place].name)+" "+widestMySQLNumber)
-		} else {
+			continue
+		}
+		switch place, exists := t.find(f.Name); {
+		case !exists:
 			statements = append(statements, alter+" ADD COLUMN "+definition)
+		case !t.columns[place].provisional:
+			statements = append(statements, alter+" MODIFY "+s.db.quote(t.columns[place].name)+" "+widestMySQLNumber)
+		default:
+			if err := s.decide(ctx, t.columns[place].name); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if t == nil {
@@ -59,7 +73,7 @@ func (s *Service) extend(ctx context.Context, t *table, fields []value.Field) (*
 		}
 		statements = s.db.createTable(definitions)
 	}
-	if err := s.db.define(ctx, statements...); err != nil {
+	if err := s.db.define(ctx, append(statements, marks...)...); err != nil {
 		return nil, err
 	}
 	t, err := s.describe(ctx)

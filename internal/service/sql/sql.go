@@ -32,6 +32,8 @@ type connection interface {
 	describe(ctx context.Context) (*table, error)
 	// uniqueIndexes lists the columns of each unique index that covers the whole table.
 	uniqueIndexes(ctx context.Context) (map[string][]string, error)
+	// selectTexts runs a query that gives one column of text, none of it null.
+	selectTexts(ctx context.Context, query string) ([]string, error)
 	// define runs statements that create or change the table. It gives errRestart if that ends the transaction.
 	define(ctx context.Context, statements ...string) error
 	// prepareInsert says that the rows to come are values of these columns, and
@@ -62,6 +64,8 @@ type Service struct {
 	// window is the most rows for the next transaction. It shrinks to close in on
 	// a bad row, or to fit the time-out, and doubles with each success.
 	window int
+	// staysText names the provisional columns that were found to hold text which is no number.
+	staysText []string
 
 	rows     service.Rows
 	decoders []value.Decoder

@@ -28,6 +28,9 @@ const (
 	// checkpointNow does as much of that as it can without waiting for readers.
 	checkpointNow = `PRAGMA busy_timeout = 0; ` + checkpoint + `; PRAGMA busy_timeout = 5000`
 
+	// provisionalType marks a provisional column. SQLite takes it as TEXT.
+	provisionalType = "PROVISIONAL TEXT"
+
 	// backlogRows is the size from which a transaction does not get a checkpoint of its own.
 	backlogRows = 1024
 
@@ -126,8 +129,14 @@ func (db *sqliteDB) describe(ctx context.Context) (*table, error) {
 	err := db.each(ctx, func(rows *sql.Rows) error {
 		columns = append(columns, column{})
 		c := &columns[len(columns)-1]
-		return rows.Scan(&c.name, &c.defaulted, &c.numbered, &grows)
-	}, `SELECT name, dflt_value IS NOT NULL OR pk > 0, pk > 0,
+		var typeName string
+		err := rows.Scan(&c.name, &typeName, &c.defaulted, &c.numbered, &grows)
+		c.provisional = typeName == provisionalType
+		if typeName == "" {
+			c.kind = kindUntyped
+		}
+		return err
+	}, `SELECT name, type, dflt_value IS NOT NULL OR pk > 0, pk > 0,
 			EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1 COLLATE NOCASE AND instr(sql, '/* `+growing+` */'))
 		FROM pragma_table_info($1)`, db.config.Table)
 	if err != nil || columns == nil {
@@ -147,28 +156,51 @@ func (*sqliteDB) quote(name string) string { return doubleQuote(name) }
 
 func (db *sqliteDB) tableName() string { return doubleQuote(db.config.Table) }
 
-func (*sqliteDB) columnType(f value.Field) (name string, known bool) {
+func (db *sqliteDB) columnType(f value.Field) (name string, known bool) {
+	if db.config.isProvisional(f) {
+		return provisionalType, true
+	}
 	switch f.Value.Kind() {
-	case value.KindNull, value.KindInt, value.KindUint, value.KindFloat:
+	case value.KindInt, value.KindUint, value.KindFloat:
 		return "", true // only a column with no type converts nothing, so every digit stays
 	case value.KindBool:
 		return "BOOLEAN", true
 	case value.KindBytes:
 		return "BLOB", true
 	default:
-		return "TEXT", true
+		return "TEXT", !f.Value.IsNull()
+	}
+}
+
+func (*sqliteDB) markProvisional(string) []string { return nil }
+
+// toNumbers replaces the column, since SQLite cannot change the type of one.
+func (db *sqliteDB) toNumbers(quoted string) []string {
+	alter := "ALTER TABLE " + db.tableName()
+	return []string{
+		alter + " ADD COLUMN sluice_number",
+		"UPDATE " + db.tableName() + " SET sluice_number = CAST(" + quoted + " AS NUMERIC)",
+		alter + " DROP COLUMN " + quoted,
+		alter + " RENAME COLUMN sluice_number TO " + quoted,
 	}
 }
 
 func (db *sqliteDB) createTable(definitions []string) []string {
+	if len(definitions) == 0 { // A table needs a column.
+		definitions = []string{"sluice_row INTEGER PRIMARY KEY"}
+	}
 	return []string{"CREATE TABLE " + db.tableName() + " (/* " + growing + " */ " + strings.Join(definitions, ", ") + ")"}
 }
 
 func (db *sqliteDB) define(ctx context.Context, statements ...string) error {
 	for _, statement := range statements {
-		if _, err := db.conn.ExecContext(ctx, statement); sqliteCode(err) == codes.SQLITE_CONSTRAINT {
+		_, err := db.conn.ExecContext(ctx, statement)
+		switch code := sqliteCode(err); {
+		case code == codes.SQLITE_CONSTRAINT:
 			return refusal(err)
-		} else if err != nil {
+		case code == codes.SQLITE_ERROR && strings.Contains(statement, " DROP COLUMN "): // a view or an index uses it
+			return refusal(err)
+		case err != nil:
 			return explainSQLite(err)
 		}
 	}
@@ -204,6 +236,8 @@ func blameSQLite(err error) error {
 	switch code := sqliteCode(err); {
 	case err == nil:
 		return nil
+	case code == codes.SQLITE_CONSTRAINT && strings.Contains(err.Error(), "UNIQUE constraint failed"):
+		return duplicate(err)
 	case code == codes.SQLITE_CONSTRAINT, code == codes.SQLITE_MISMATCH, code == codes.SQLITE_TOOBIG:
 		return refusal(err)
 	case code == codes.SQLITE_ERROR:

@@ -20,6 +20,8 @@ type column struct {
 	numbered bool
 	// forbidden means that Sluice's user may not write to the column.
 	forbidden bool
+	// provisional means that the column holds text only until its first number.
+	provisional bool
 	dataType
 }
 
@@ -60,7 +62,7 @@ func (t *table) find(name string) (place int, known bool) {
 }
 
 // place puts fields in the order of the columns. It gives back those for which
-// a table that grows needs a new or a wider column.
+// a table that grows needs a new column, or one of another type.
 func (t *table) place(fields []value.Field, name string) (unplaced []value.Field, err error) {
 	clear(t.given)
 	clear(t.values)
@@ -71,7 +73,7 @@ func (t *table) place(fields []value.Field, name string) (unplaced []value.Field
 		}
 		switch {
 		case f.Value.IsNull() && (!known || t.columns[i].forbidden):
-		case t.grows && (!known || t.columns[i].tooNarrow(f.Value)):
+		case t.grows && (!known || t.columns[i].tooNarrow(f.Value) || t.columns[i].provisional && f.Value.IsNumber()):
 			unplaced = append(unplaced, f)
 		case !known:
 			return nil, message.Rejection(fmt.Errorf(
@@ -81,6 +83,8 @@ func (t *table) place(fields []value.Field, name string) (unplaced []value.Field
 				"this user may not write to column %q; grant INSERT on it, or leave the field out in the trigger's map, and replay", f.Name))
 		case t.given[i]:
 			return nil, message.Rejection(fmt.Errorf("two fields would go to column %q; rename one in the trigger's map", t.columns[i].name))
+		case t.grows:
+			t.given[i], t.values[i] = true, t.forColumn(&t.columns[i], f.Value)
 		default:
 			t.given[i], t.values[i] = true, f.Value
 		}
@@ -168,6 +172,12 @@ func (s *Service) prepare(ctx context.Context, t *table, places []int) error {
 		columns[i] = t.columns[place]
 	}
 	return s.db.prepareInsert(ctx, t, columns)
+}
+
+// duplicate is the rejection of a row by a unique index.
+func duplicate(err error) error {
+	return message.Rejection(fmt.Errorf("%w; if key was changed or removed, drop the index of the former key or use a new table; "+
+		"or else set key, or change the trigger's map; then replay", err))
 }
 
 // refusal is the rejection of a row by the database.

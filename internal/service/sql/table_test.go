@@ -28,6 +28,39 @@ func firstRowMayBeAllNull(_ *testing.T, b bed) {
 	b.expect(`SELECT count(*), max(temp) FROM r`, "4|10")
 }
 
+func textBeforeTheFirstNumberChangesNothing(_ *testing.T, b bed) {
+	values := []string{`"N/A"`, `"21.5"`, `""`, `9`, `100`, `"unavailable"`, `"10"`}
+	for first := range values {
+		table, rows := fmt.Sprint("r", first), []string{}
+		for i := range values {
+			rows = append(rows, `{"temp":`+values[(first+i)%len(values)]+`}`)
+		}
+		b.deliver(`table: `+table, rows[:1]...)
+		b.deliver(`table: `+table, append(rows[1:], `{"hum":""}`, `{"hum":9}`, `{"hum":10}`)...)
+		b.expect(`SELECT count(*), count(temp), min(temp), max(temp), sum(temp), max(hum) FROM `+table, "10|4|9|100|140.5|10")
+	}
+}
+
+func columnWithOtherTextStaysText(t *testing.T, b bed) {
+	b.deliver(`table: r, key: id`, `{"id":"1","mode":"unknown","code":"12"}`, `{"id":2,"mode":"eco","code":"007"}`,
+		`{"id":"A3","mode":3,"code":13}`, `{"id":"n/a","mode":"unknown","code":14}`)
+	b.expect(`SELECT id, mode, code FROM r ORDER BY code`, "2|eco|007\n1|unknown|12\nA3|3|13\nn/a|unknown|14")
+	if b.url[0] == 'm' {
+		return // MySQL changes a column under a view.
+	}
+	b.deliver(`table: viewed`, `{"temp":"n/a"}`)
+	b.query(`CREATE VIEW v AS SELECT temp FROM viewed`)
+	servicetest.Failed(t, b.drain(`table: viewed`, `{"temp":9}`, `{"temp":"-"}`)[0], message.IsRejection, "from text to numbers", "view")
+	b.expect(`SELECT count(temp) FROM v`, "2")
+}
+
+func formerKeyIsNamedAsTheCause(t *testing.T, b bed) {
+	b.deliver(`table: r, key: d`, `{"d":1,"n":1}`)
+	for _, edited := range []string{`table: r`, `table: r, key: [d, n]`} {
+		servicetest.Failed(t, b.drain(edited, `{"d":1,"n":2}`)[0], message.IsRejection, "former key")
+	}
+}
+
 func keyReplacesTheRow(t *testing.T, b bed) {
 	const six, two = `"opened":"2026-02-11T06:00:00Z"`, `"opened":"2026-02-11T14:00:00Z"`
 	rejected := b.drain(`table: r, key: [Machine, opened]`,

@@ -15,6 +15,7 @@ type kind uint8
 const (
 	kindPlain kind = iota
 	kindInteger
+	kindNumber
 	kindBytes
 	kindJSON
 	kindTimestamp
@@ -25,10 +26,11 @@ const (
 	kindInterval
 	kindTimeRange
 	kindHstore
-	// MySQL alone has these. Sluice creates the last two, and widens them when it must.
-	kindNumber
+	// MySQL alone has these. Sluice creates them, and widens them when it must.
 	kindDouble
 	kindWideInteger
+	// kindUntyped is SQLite's column with no type, which Sluice creates for numbers.
+	kindUntyped
 )
 
 // dataType is that of a column or a parameter.
@@ -37,6 +39,11 @@ type dataType struct {
 	// element and delimiter describe an array.
 	element   *dataType
 	delimiter byte
+}
+
+// holdsNumbers reports whether the type is one that Sluice creates for numbers.
+func (t dataType) holdsNumbers() bool {
+	return t.kind == kindNumber || t.kind == kindDouble || t.kind == kindWideInteger || t.kind == kindUntyped
 }
 
 // tooNarrow reports whether a column of this type would lose digits of v.
