@@ -59,6 +59,9 @@ func (m samples) status(s engine.Status) {
 	for name, service := range inOrder(s.Services) {
 		m.with("service", name).gauge("service_up", "1 if the service works.", one(service.State))
 	}
+	for name, node := range inOrder(s.Sparkplug) {
+		m.with("sparkplug", name).gauge("sparkplug_up", "1 if the Sparkplug edge node is online.", one(node.State))
+	}
 	for name, table := range inOrder(s.Tables) {
 		m.with("table", name).gauge("table_up", "1 if the table's last refresh worked.", one(table.State))
 		m.with("table", name).gauge("table_rows", "The table's rows.", float64(table.Rows))

@@ -17,6 +17,7 @@ import (
 	"sluice/internal/phrase"
 	"sluice/internal/plant/pipeline"
 	"sluice/internal/plant/point"
+	"sluice/internal/plant/sparkplug"
 	"sluice/internal/plant/topic"
 	"sluice/internal/setting"
 	"sluice/internal/trigger/table"
@@ -92,6 +93,9 @@ func printStatus(w io.Writer, s *engine.Status) error {
 		}),
 		section(w, "TOPIC STATE ON PUBLISHED WHY", s.Topics, func(t topic.Status) []any {
 			return []any{state(t.State, "failing"), t.Topic, t.Published, t.Error}
+		}),
+		section(w, "SPARKPLUG STATE METRICS CHANGES COMMANDS WHY", s.Sparkplug, func(n sparkplug.Status) []any {
+			return []any{state(n.State, "offline"), n.Metrics, n.Changes, n.Commands, cmp.Or(n.Error, n.Notice)}
 		}),
 		section(w, "PIPELINE STATE RUNS OVERRUNS WHY", s.Pipelines, func(p pipeline.Status) []any {
 			return []any{state(p.State, "failing"), p.Runs, p.Overruns, p.Error}

@@ -13,6 +13,7 @@ import (
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
+	"sluice/internal/plant/sparkplug"
 	"sluice/internal/plant/topic"
 	"sluice/internal/script"
 	"sluice/internal/setting"
@@ -35,17 +36,18 @@ type Config struct {
 	Limits  Limits         `yaml:"limits" doc:"Limits on size."`
 	History history.Config `yaml:"history" doc:"How long messages are kept with what became of them; false keeps none."`
 
-	Broker      *broker.Config              `yaml:"broker" doc:"The embedded broker, which is then the connection named local."`
-	Webhooks    webhook.Listener            `yaml:"webhooks" doc:"Where the triggers' webhooks listen."`
-	Devices     device.Config               `yaml:"devices" doc:"What is kept of users' sensors and actuators."`
-	Connections setting.Map[Connection]     `yaml:"connections" doc:"The brokers to connect to, by name."`
-	Triggers    setting.Map[trigger.Config] `yaml:"triggers" doc:"What to do with messages and events, by name."`
-	Services    setting.Map[Service]        `yaml:"services" doc:"What triggers call, by name."`
-	Tables      setting.Map[table.Config]   `yaml:"tables" doc:"Rows from a file or a database that triggers look up, by name."`
-	Scripts     setting.Map[script.Config]  `yaml:"scripts" doc:"JavaScript files whose functions expressions call, by name."`
-	Plant       plant.Config                `yaml:",inline"`
-	Cluster     *jetstream.Config           `yaml:"cluster" doc:"Share the work with other nodes, through NATS JetStream."`
-	Tests       []testcase.Config           `yaml:"tests" doc:"Cases for sluice test."`
+	Broker      *broker.Config                `yaml:"broker" doc:"The embedded broker, which is then the connection named local."`
+	Webhooks    webhook.Listener              `yaml:"webhooks" doc:"Where the triggers' webhooks listen."`
+	Devices     device.Config                 `yaml:"devices" doc:"What is kept of users' sensors and actuators."`
+	Connections setting.Map[Connection]       `yaml:"connections" doc:"The brokers to connect to, by name."`
+	Triggers    setting.Map[trigger.Config]   `yaml:"triggers" doc:"What to do with messages and events, by name."`
+	Services    setting.Map[Service]          `yaml:"services" doc:"What triggers call, by name."`
+	Tables      setting.Map[table.Config]     `yaml:"tables" doc:"Rows from a file or a database that triggers look up, by name."`
+	Scripts     setting.Map[script.Config]    `yaml:"scripts" doc:"JavaScript files whose functions expressions call, by name."`
+	Plant       plant.Config                  `yaml:",inline"`
+	Sparkplug   setting.Map[sparkplug.Config] `yaml:"sparkplug" doc:"Sparkplug B edge nodes, which publish points as metrics, by name."`
+	Cluster     *jetstream.Config             `yaml:"cluster" doc:"Share the work with other nodes, through NATS JetStream."`
+	Tests       []testcase.Config             `yaml:"tests" doc:"Cases for sluice test."`
 
 	// Files are those that the config was read from, and Warnings what is
 	// allowed but probably not meant.
@@ -119,6 +121,7 @@ func (c *Config) Check(k *setting.Checker) {
 		c.checkEvents(k, t)
 	}
 	c.checkPlant(k)
+	c.checkSparkplug(k)
 	for i := range c.Tests {
 		c.Tests[i].Check(k)
 	}
@@ -150,6 +153,7 @@ func (c *Config) declare(k *setting.Checker) {
 	declare(k, valid, "point", c.Plant.Points)
 	declare(k, valid, "topic", c.Plant.Topics)
 	declare(k, valid, "pipeline", c.Plant.Pipelines)
+	declare(k, valid, "edge node", c.Sparkplug)
 }
 
 func declare[T any](k *setting.Checker, valid *regexp.Regexp, kind string, elements setting.Map[T]) {
@@ -182,7 +186,7 @@ func (c *Config) Publishing() map[string]bool {
 	}
 	for i := range c.Triggers {
 		t := &c.Triggers[i].Value
-		if slices.ContainsFunc(t.Services(), func(service string) bool { return replies[service] }) {
+		if t.Decode.Traits().Publishes || slices.ContainsFunc(t.Services(), func(service string) bool { return replies[service] }) {
 			names[t.Connection] = true
 		}
 	}

@@ -65,7 +65,7 @@ func (c *Config) hasNodesID(name string, t *trigger.Config) bool {
 // SharedFingerprint digests all that the nodes of a cluster should agree on.
 func (c *Config) SharedFingerprint() string {
 	digest := sha256.New()
-	for _, section := range []string{"connections", "triggers", "services", "servers", "points", "topics", "pipelines"} {
+	for _, section := range []string{"connections", "triggers", "services", "servers", "points", "topics", "pipelines", "sparkplug"} {
 		digest.Write([]byte(c.Place.Node().Get(section).Fingerprint()))
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:8])

@@ -31,6 +31,8 @@ type assembly struct {
 	webhooks *webhookElement
 	routes   *webhook.Routes
 	tables   map[string]*tableElement
+	// edgeNodes are the Sparkplug edge nodes that this node runs.
+	edgeNodes map[string]*edgeElement
 	// streams are the parts of the triggers that this node runs.
 	streams map[string]*stream
 }
@@ -98,6 +100,7 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 	}
 	if err == nil {
 		e.buildTables(old, next)
+		e.buildEdgeNodes(old, next)
 		e.buildTriggers(next, records)
 		next.compileRemoved(old)
 		err = e.buildStreams(ctx, old, next)
@@ -136,6 +139,7 @@ func (e *Engine) remember(ctx context.Context, old, a *assembly, stored *identit
 }
 
 func (e *Engine) swap(old, next *assembly) {
+	stop(tasksOf(left(old.edgeNodes, next.edgeNodes))...)
 	stop(tasksOf(left(old.streams, next.streams))...)
 	stop(tasksOf(left(old.tables, next.tables))...)
 	stop(tasksOf(left(old.endpoints, next.endpoints))...)
@@ -155,6 +159,7 @@ func (e *Engine) swap(old, next *assembly) {
 func (e *Engine) start(a *assembly) {
 	e.startTables(a)
 	e.startWebhooks(a)
+	e.startEdgeNodes(a)
 	for name, p := range a.endpoints {
 		if p.task != nil {
 			continue

@@ -150,6 +150,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	// Deliveries may need the plant and the connections to finish a call.
 	stop(tasksOf(a.streams)...)
 	stop(tasksOf(a.tables)...)
+	stop(tasksOf(a.edgeNodes)...)
 	stop(plant)
 	stop(tasksOf(a.endpoints)...)
 	stop(devices)

@@ -8,6 +8,7 @@ import (
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/plant"
+	"sluice/internal/plant/sparkplug"
 	"sluice/internal/trigger/table"
 )
 
@@ -22,6 +23,7 @@ type Status struct {
 	Triggers    map[string]TriggerStatus    `json:"triggers"`
 	Services    map[string]ServiceStatus    `json:"services"`
 	Tables      map[string]table.Status     `json:"tables"`
+	Sparkplug   map[string]sparkplug.Status `json:"sparkplug"`
 	plant.Status
 }
 
@@ -74,6 +76,7 @@ func (e *Engine) Status() Status {
 	s := e.flowStatus(a)
 	s.Config, s.Status = e.configStatus(a), e.plant.status()
 	s.Tables = a.tableStatuses()
+	s.Sparkplug = a.edgeNodeStatuses()
 	s.Problems = s.problems()
 	return s
 }
@@ -142,6 +145,7 @@ func (s *Status) problems() []health.Problem {
 		problemsOf("point", s.Points),
 		problemsOf("topic", s.Topics),
 		problemsOf("pipeline", s.Pipelines),
+		problemsOf("sparkplug", s.Sparkplug),
 	)
 	if s.Cluster != nil {
 		all = append(all, problemsOf("cluster", map[string]health.Health{"": s.Cluster.Health})...)

@@ -31,6 +31,8 @@ type Options struct {
 	ID string
 	// DataDir is where the clients of servers may keep files.
 	DataDir string
+	// OnChange, if it is set, is called within the step in which a point changes. It must not wait.
+	OnChange func(name string, now *expression.Reading)
 	// Modules may be nil.
 	Modules Modules
 	Logger  *slog.Logger
@@ -86,6 +88,7 @@ func Open(ctx context.Context, config *Config, o Options) (*Plant, error) {
 	}
 	p.core = newCore(p.now(), o.ID, o.Modules)
 	p.core.points.Environment.DataDir, p.core.points.Environment.Logger = o.DataDir, o.Logger
+	p.core.points.OnChange = o.OnChange
 	values, err := o.Backend.Log(ctx, "points/values")
 	if err != nil {
 		return nil, fmt.Errorf("opening the points' last values: %w", err)

@@ -78,6 +78,8 @@ type Connection struct {
 	// needsMain says whether the main session should be connected. It and own
 	// change only under both mutexes.
 	needsMain bool
+	// hadSolo means that RunSolo has been called.
+	hadSolo bool
 	// past sums the counts of those that have ended.
 	past Counts
 }

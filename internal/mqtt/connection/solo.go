@@ -37,6 +37,9 @@ func (c *Connection) RunSolo(ctx context.Context, solo *Solo) (url int, err erro
 	if !c.enabled() {
 		return 0, errDisabled
 	}
+	c.mu.Lock()
+	c.hadSolo = true
+	c.mu.Unlock()
 	m := &member{sub: journal.Subscription{Filters: solo.Filters, QoS: 1, Retained: "new"}, to: &listener{got: solo.Receive}}
 	s := c.newSession(c.options.ClientID+solo.Suffix, true)
 	s.members, s.last = []*member{m}, solo.Skip%len(c.config.addresses)
@@ -69,6 +72,16 @@ func (c *Connection) RunSolo(ctx context.Context, solo *Solo) (url int, err erro
 		err = lost
 	}
 	return s.last, err
+}
+
+// idleNotice says why the connection has none of its lasting sessions.
+func (c *Connection) idleNotice() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hadSolo {
+		return "no running trigger, service or topic here uses it; an edge node has a session and a status of its own"
+	}
+	return "not connected, since no running trigger, service or topic here uses it"
 }
 
 // subscribed reports whether the broker has confirmed all of the member's filters.

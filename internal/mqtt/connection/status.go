@@ -58,7 +58,7 @@ func (c *Connection) Status() Status {
 	if !c.enabled() {
 		status.Error = errDisabled.Error()
 	} else if len(sessions) == 0 {
-		status.Notice = "not connected, since no running trigger, service or topic here uses it"
+		status.Notice = c.idleNotice()
 	}
 	a := c.config.addresses[0]
 	for _, s := range sessions {
