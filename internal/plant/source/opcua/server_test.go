@@ -47,6 +47,7 @@ func TestAgainstNodeOPCUA(t *testing.T) {
 		"a reload loses no change":              s.testReload,
 		"a write with no answer is not retried": s.testUnknownOutcome,
 		"browse prints a config that runs":      s.testBrowse,
+		"the example":                           s.testExample,
 	} {
 		together.Go(func() { t.Run(name, test) })
 	}
