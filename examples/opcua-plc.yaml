@@ -52,8 +52,10 @@ tests:
   - name: a change gets its topic and its row
     steps:
       - set: {force: 12.5}
-      - expect: {service: namespace, value: {line: l1, machine: press, name: force, value: 12.5, quality: good}}
-      - expect: {service: history, value: {name: force, value: 12.5}}
+      - expect:
+          service: namespace
+          value: &row {line: l1, machine: press, name: force, at: "2030-01-01T00:00:00Z", value: 12.5, quality: good}
+      - expect: {service: history, value: *row}
       - expect_none: [namespace, history, write]
   - name: a setpoint is written, unless it is out of range
     steps:

@@ -31,7 +31,7 @@ type Server struct {
 	UserKey  string             `yaml:"user_key" doc:"DER or PEM file of the RSA key of user_cert."`
 	Cert     string             `yaml:"cert" doc:"DER or PEM file of the certificate that Sluice shows as an application. By default Sluice makes one in data_dir."`
 	Key      string             `yaml:"key" doc:"DER or PEM file of the RSA key of cert."`
-	Sample   time.Duration      `yaml:"sample" default:"250ms" min:"1ms" max:"1h" doc:"How often the server looks for changes of subscribed points."`
+	Sample   time.Duration      `yaml:"sample" default:"250ms" min:"0s" max:"1h" doc:"How often the server looks for changes of subscribed points. With 0s it looks as often as it can, or reports every change."`
 	Queue    int                `yaml:"queue" default:"64" min:"1" max:"100000" doc:"How many changes of each point the server keeps while Sluice is busy or the link is down."`
 	Timeout  time.Duration      `yaml:"timeout" default:"10s" min:"100ms" max:"10m" doc:"How long to wait for an answer."`
 

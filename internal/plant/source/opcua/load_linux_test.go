@@ -19,6 +19,7 @@ import (
 var loadSeconds = flag.Int("load", 0, "measure 10,000 points that change each second, for this many seconds")
 
 // A trigger writes every change to a file, which shows that none is missed. Its work is in the measurement.
+// With sample: 0s the server queues every change, even when it is too busy to sample on time.
 func TestTenThousandPointsChangeEachSecond(t *testing.T) {
 	if *loadSeconds == 0 {
 		t.Skip("give -load SECONDS")
@@ -30,7 +31,7 @@ func TestTenThousandPointsChangeEachSecond(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "changes.txt")
 	config := fmt.Appendf(nil, `
 servers:
-  press: {opcua: {url: %q, trust: %q}}
+  press: {opcua: {url: %q, trust: %q, sample: 0s}}
 triggers:
   all: {on: points.*.changed, decode: json, map: 'value.name + " " + string(value.value)', service: out}
 services:
@@ -44,6 +45,7 @@ points:
 	sluice.Start()
 	sluice.WaitReady()
 	var text []byte
+	defer func() { t.Logf("the file has %d lines", bytes.Count(text, []byte("\n"))) }()
 	awaitLines := func(lines int) {
 		testbed.Eventually(t, fmt.Sprint(lines, " lines"), func() bool {
 			time.Sleep(200 * time.Millisecond)
@@ -64,7 +66,7 @@ points:
 
 	next := map[string]int{}
 	for line := range strings.Lines(string(text)) {
-		name, n, _ := strings.Cut(strings.TrimSpace(line), " ")
+		name, n, _ := strings.Cut(strings.Trim(line, "\"\n"), " ")
 		if n != strconv.Itoa(next[name]) {
 			t.Fatalf("%s is %s, want %d", name, n, next[name])
 		}

@@ -136,7 +136,7 @@ func (b *subscriber) subscribeMissing(ctx context.Context, s *session) error {
 
 // addSubscription makes an empty subscription (Part 4, 5.13.2).
 func (b *subscriber) addSubscription(ctx context.Context, s *session) error {
-	interval := min(max(b.server.Sample, 10*time.Millisecond), time.Second)
+	interval := min(max(b.server.Sample, 50*time.Millisecond), time.Second)
 	answer, err := call[*ua.CreateSubscriptionResponse](ctx, s, &ua.CreateSubscriptionRequest{
 		RequestedPublishingInterval: float64(interval.Milliseconds()),
 		RequestedMaxKeepAliveCount:  uint32(time.Second / interval),
