@@ -109,6 +109,22 @@ func TestOnlyAFreshMessageWrites(t *testing.T) {
 	s.awaitLetters("a retained message", "a replay never writes", "a replay never writes")
 }
 
+func TestAReplayDoesNotWriteByWayOfABuffer(t *testing.T) {
+	t.Parallel()
+	m, plc := testbed.StartMosquitto(t), startController(t)
+	src := strings.Replace(plc.config(m.URL, ""), "service: write}", "buffer: {wait: 50ms, of: OF, forward: last}, map: {to: value}, service: write}", 1)
+	s := startSite(t, strings.Replace(src, "OF", "value.to * value.unit", 1))
+	s.ready()
+	m.Pub("-t", "set", "-m", `{"to":1,"unit":"x"}`, "-q", "2")
+	s.awaitLetters("buffer")
+	s.reload(strings.Replace(src, "OF", "value.to", 1))
+	_, err := s.Replay(s.Context(), log.Query{}, "")
+	check(t, err)
+	s.awaitLetters("a replay never writes")
+	m.Pub("-t", "set", "-m", `{"to":2}`, "-q", "2")
+	plc.await(t, 2)
+}
+
 func TestAWriteWaitsForItsServerOnlyUntilMaxAge(t *testing.T) {
 	t.Parallel()
 	m, plc := testbed.StartMosquitto(t), startController(t)

@@ -67,9 +67,6 @@ type Call struct {
 	// Age is how old the cause already was at Time, as when its message had waited
 	// in the broker. It matters only to a service that acts on equipment.
 	Age time.Duration
-	// Replayed means that the call comes from a replay. Like Age, it is set only for a
-	// service that acts on equipment.
-	Replayed bool
 	// Key is what order holds within: a buffer's key, or else the topic.
 	Key string
 	// Value is the result of the trigger's last stage.
@@ -148,12 +145,11 @@ func (c *Call) Append(dst []byte, base int64, again bool) []byte {
 		flags |= valueBit
 		dst = wire.AppendBytes(dst, c.Value.Data)
 	}
-	if c.Age > 0 || c.Replayed {
-		// The flags are all taken, so a count of no placeholders announces the age. A
-		// replayed call has none, and an age of 0 stands for it.
+	if c.Age > 0 {
+		// The flags are all taken, so a count of no placeholders announces the age.
 		dst = wire.AppendUint(wire.AppendUint(dst, 0), uint64(c.Age))
 	}
-	if len(c.Placeholders) > 0 || c.Age > 0 || c.Replayed {
+	if len(c.Placeholders) > 0 || c.Age > 0 {
 		flags |= placeholdersBit
 		dst = wire.AppendUint(dst, uint64(len(c.Placeholders)))
 		for _, h := range c.Placeholders {
@@ -187,12 +183,12 @@ func (c *Call) Read(r *wire.Reader, base int64, before *Message) {
 	if flags&valueBit != 0 {
 		c.Value.Data = r.Bytes()
 	}
-	c.Placeholders, c.Resume, c.Age, c.Replayed = c.Placeholders[:0], nil, 0, false
+	c.Placeholders, c.Resume, c.Age = c.Placeholders[:0], nil, 0
 	if flags&placeholdersBit != 0 {
 		count := r.Count()
 		if count == 0 {
 			c.Age = time.Duration(r.Uint())
-			c.Replayed, count = c.Age == 0, r.Count()
+			count = r.Count()
 		}
 		for range count {
 			c.Placeholders = append(c.Placeholders, Placeholder{Source: r.String(), Datum: Datum{Form: Form(r.Byte()), Data: r.Bytes()}})

@@ -28,6 +28,9 @@ type Message struct {
 	// Resumed means that it came on a session that its sender had kept over a
 	// disconnection, and so may have been queued there.
 	Resumed bool
+	// Replayed means that it comes from a dead letter. The mark stays with it in a
+	// buffer, so that no call that it leads to writes to equipment.
+	Replayed bool
 	// Queued is how long before its arrival it may have been sent: the time since
 	// the disconnection, if it came before the resumed session's first lull. It is
 	// stored once for a journal record, and Sealed.Next sets it.
@@ -41,6 +44,7 @@ const (
 	propsBit     = 0x10
 	sizeBit      = 0x20
 	resumedBit   = 0x40
+	replayedBit  = 0x80
 )
 
 // Append adds the stored form of m to dst.
@@ -59,6 +63,9 @@ func (m *Message) appendHead(dst []byte) []byte {
 	}
 	if m.Resumed {
 		flags |= resumedBit
+	}
+	if m.Replayed {
+		flags |= replayedBit
 	}
 	if len(m.Props) > 0 {
 		flags |= propsBit
@@ -89,6 +96,7 @@ func (m *Message) Read(r *wire.Reader) {
 	m.Retained = flags&retainedBit != 0
 	m.Duplicate = flags&duplicateBit != 0
 	m.Resumed, m.Queued = flags&resumedBit != 0, 0
+	m.Replayed = flags&replayedBit != 0
 	m.Topic = r.String()
 	m.Payload = r.Bytes()
 	m.Props, m.Size = nil, 0

@@ -3,6 +3,7 @@ package plant_test
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/plant"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/source"
 	"sluice/internal/testing/testbed"
@@ -194,6 +196,20 @@ func TestTheOutcomeOfAWrite(t *testing.T) {
 			}
 			r.await("p", "7 good")
 		})
+	}
+}
+
+func TestAWriteIsLoggedWithItsCause(t *testing.T) {
+	t.Parallel()
+	url := testbed.StartModbusScript(t, func(testbed.ModbusRequest) testbed.ModbusReply { return testbed.ModbusReply{} })
+	config := load(t, fmt.Sprintf("points: {p: {writable: true, modbus: {url: %q, timeout: 5s, holding: 0}}}", url))
+	var logged strings.Builder
+	p := must(plant.Open(t.Context(), &config.Plant, plant.Options{Backend: openStore(t), Logger: slog.New(slog.NewTextHandler(&logged, nil))}))(t)
+	stop := background(t, p.Run)
+	testbed.Eventually(t, "a write", func() bool { return p.SetBy(t.Context(), "admin at 127.0.0.1", "p", value.Int(9)) == nil })
+	stop()
+	if !strings.Contains(logged.String(), `"a point was written" point=p value=9 by="admin at 127.0.0.1"`) {
+		t.Errorf("the log has %s", &logged)
 	}
 }
 

@@ -31,7 +31,7 @@ func (c *Config) writes(call *message.Call, values []point.Assignment) (writes [
 		return nil, nil
 	case call.Message.Retained:
 		err = errors.New("a retained message may be of any age, so it never writes to equipment; publish the value again")
-	case call.Replayed:
+	case call.Message.Replayed:
 		err = errors.New("a replay never writes to equipment; send a new message, or use `sluice point set`")
 	case call.Age > c.maxAge:
 		err = fmt.Errorf("its message was older than max_age (%s) when it arrived; send a new one, and check the sender's clock", c.maxAge)

@@ -109,7 +109,6 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 		if r.acts && f.replay == nil {
 			c.Age = time.Duration(max(c.Time-f.Caused, 0))
 		}
-		c.Replayed = r.acts && f.replay != nil
 		r.fill(f, c)
 		if chain.Seen != nil {
 			c.Resume = chain.keep(chain.Seen.AppendRead(f.appendResume(chain.scratch, &resume{call: true, stage: from})))
@@ -212,7 +211,7 @@ func (c *Chain) prepare(f *Frame) *message.Call {
 	call := &c.call
 	call.ID = message.CallID{Stream: c.Stream, Run: c.Run}
 	call.Time, call.Key, call.Message, call.Placeholders, call.Resume = f.Arrival, f.Message.Topic, *f.Message, call.Placeholders[:0], nil
-	call.Age, call.Replayed = 0, false
+	call.Age = 0
 	if f.replay != nil {
 		call.Time = c.Now.Wall // or max_age would give the call up again at once
 	}

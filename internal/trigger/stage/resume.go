@@ -171,6 +171,7 @@ func (r *fields) Result() expression.Result {
 // is the only one to get its calls. decode
 // starts a frame that has only its message.
 func (c *Chain) Replay(f *Frame, letter *message.Call, service string, decode func()) {
+	letter.Message.Replayed = true
 	f.Begin(&letter.Message, letter.Time, c.Now.Wall)
 	f.Caused = letter.Time
 	way := &replay{service: service, delivered: letter.ID.N > 0}
