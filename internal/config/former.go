@@ -8,9 +8,10 @@ import (
 
 // Target gives what the store keeps of a service, so that it can be asked for its calls
 // after an edit: where and how it writes, but none of delivery's settings and no secret.
-func (d Definition) Target(rename Renamer) string {
+// whole is the same with the secrets that the config spells out.
+func (d Definition) Target(rename Renamer) (target, whole string) {
 	n := without(renamed(d.node, rename), "was", "reply", "concurrency", "retry", "timeout", "rate", "max_age")
-	return n.WithoutSecrets().Stored()
+	return n.WithoutSecrets().Stored(), n.Stored()
 }
 
 // Former compiles a service from its Target. connection is the one that it published on, if any.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -37,6 +38,8 @@ type target struct {
 	Edition int `json:"edition,omitempty"`
 	// Config is empty if the service is not exactly-once, or has left the config.
 	Config string `json:"config,omitempty"`
+	// Sealed is Config with its secrets, encrypted, if it spells any out.
+	Sealed []byte `json:"sealed,omitempty"`
 	// Connection is the id of the one that it publishes on.
 	Connection string `json:"connection,omitempty"`
 	// Until is when it was replaced, in Unix seconds.
@@ -73,11 +76,22 @@ func (e *Engine) planTargets(ctx context.Context, a *assembly) (err error) {
 	a.targets = map[string]targets{}
 	for i, d := range a.config.Definitions(config.Services) {
 		if traits := a.config.Services[i].Value.Traits(); traits.ExactlyOnce {
-			present := target{Config: d.Target(a.identities.id)}
+			id := a.identities.id(config.Services, d.Name)
+			public, whole := d.Target(a.identities.id)
+			present := target{Config: public}
+			if whole != public {
+				present.Sealed = a.storedTargets[id].Present.Sealed
+				if unseal(a.config.DataDir, present.Sealed) != whole {
+					present.Sealed, err = seal(a.config.DataDir, whole)
+				}
+				if err != nil {
+					return err
+				}
+			}
 			if p := traits.Publishes; p != nil {
 				present.Connection = a.identities.id(config.Connections, p.Connection)
 			}
-			a.targets[a.identities.id(config.Services, d.Name)] = targets{Present: present}
+			a.targets[id] = targets{Present: present}
 		}
 	}
 	for id, stored := range a.storedTargets {
@@ -87,7 +101,9 @@ func (e *Engine) planTargets(ctx context.Context, a *assembly) (err error) {
 }
 
 func (t targets) changedTo(present target, now time.Time) targets {
-	if present.Edition = t.Present.Edition; present == t.Present {
+	present.Edition = t.Present.Edition
+	// A URL with a password is hidden whole, so only Sealed may tell two databases apart.
+	if reflect.DeepEqual(present, t.Present) {
 		return t
 	}
 	former := slices.DeleteFunc(slices.Clone(t.Former), func(f target) bool {
@@ -149,7 +165,8 @@ func (e *Engine) formers(a *assembly, id string) (open []delivery.Former) {
 	for _, t := range a.targets[id].Former {
 		open = append(open, func(ctx context.Context) (service.Service, error) {
 			now := e.current.Load()
-			c, err := now.config.Former(name, t.Config, now.identities.name(config.Connections, t.Connection), now.identities.name)
+			text := cmp.Or(unseal(now.config.DataDir, t.Sealed), t.Config)
+			c, err := now.config.Former(name, text, now.identities.name(config.Connections, t.Connection), now.identities.name)
 			if err != nil {
 				return nil, err
 			}
