@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"sluice/internal/config"
+	"sluice/internal/storage/sqlite"
 )
 
 // addressFile, in the data directory, is there while Sluice runs.
@@ -61,6 +62,10 @@ func ReadAddress(dataDir string) (a Address, err error) {
 
 // NotRunning is the error of a command that finds no Sluice on a data directory.
 func NotRunning(dataDir string) error {
+	if rescued := sqlite.Rescued(dataDir); rescued != "" && !sqlite.Exists(dataDir) {
+		return fmt.Errorf("the store in %s was deleted while Sluice was running, so it acknowledges nothing and cannot be "+
+			"reached; stop it, and restore the backup %s", dataDir, rescued)
+	}
 	return fmt.Errorf("no Sluice is running on %s, and this command works through one; start it with `sluice run`, or name its config with -c", dataDir)
 }
 

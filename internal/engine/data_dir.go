@@ -1,10 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -35,11 +34,6 @@ func presentDataDir(cfg *config.Config) lastDataDir {
 	return present
 }
 
-func hasStore(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, sqlite.File))
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
 // checkDataDir refuses to begin a new store after an edit of data_dir, while the old one
 // is still there with its sessions and its waiting work.
 func checkDataDir(cfg *config.Config, logger *slog.Logger) error {
@@ -47,8 +41,13 @@ func checkDataDir(cfg *config.Config, logger *slog.Logger) error {
 	if text, err := os.ReadFile(lastDataDirFile(cfg)); err == nil {
 		_ = json.Unmarshal(text, &last) // A damaged file tells as little as none.
 	}
-	present, isNew := presentDataDir(cfg), !hasStore(cfg.DataDir)
-	leaves := last.Path != "" && last.Path != present.Path && hasStore(last.Path)
+	present, isNew := presentDataDir(cfg), !sqlite.Exists(cfg.DataDir)
+	for _, dir := range []string{present.Path, cmp.Or(last.Path, present.Path)} {
+		if err := checkRescued(dir, present.Path); err != nil {
+			return err
+		}
+	}
+	leaves := last.Path != "" && last.Path != present.Path && sqlite.Exists(last.Path)
 	switch {
 	case leaves && isNew && last.Written != present.Written:
 		return fmt.Errorf("%s: data_dir is now %s, which has no store, and the sessions and waiting work are in %s; "+
@@ -57,8 +56,27 @@ func checkDataDir(cfg *config.Config, logger *slog.Logger) error {
 	case leaves:
 		logger.Warn("this config last ran with another data_dir, and what waits there is not delivered from here",
 			"data_dir", present.Path, "last", last.Path)
+	case isNew && last.Path == present.Path:
+		logger.Warn("the store that this config last ran with is gone, so this start begins a new one; "+
+			"if it was moved, stop Sluice and set data_dir", "data_dir", present.Path)
 	}
 	return nil
+}
+
+// checkRescued refuses to run on dataDir if the store in dir was deleted under a running
+// Sluice, and its rescued copy is later than what dataDir has.
+func checkRescued(dir, dataDir string) error {
+	path, store := sqlite.Rescued(dir), filepath.Join(dataDir, sqlite.File)
+	rescued, err := os.Stat(path)
+	if err != nil {
+		return nil
+	}
+	present, err := os.Stat(store)
+	if err == nil && !present.ModTime().Before(rescued.ModTime()) {
+		return nil
+	}
+	return fmt.Errorf("the store in %s was deleted while Sluice was running, and all that it had acknowledged is in %s; "+
+		"move that file to %s, with no -wal file beside it, or delete it to go on without", dir, path, store)
 }
 
 // rememberDataDir writes the file that checkDataDir reads. A config that is only in

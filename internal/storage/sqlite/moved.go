@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,27 @@ func (s *Store) Moved() error {
 	return nil
 }
 
+// Exists reports whether dir has a store, or may have one that this user cannot see.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, File))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// rescuedInfix follows the directory's name in that of the copy of a deleted store.
+const rescuedInfix = "-rescued-"
+
+// Rescued gives the latest copy that was saved of a store that was deleted from dir, or "".
+func Rescued(dir string) (path string) {
+	parent, name := filepath.Split(filepath.Clean(dir))
+	entries, _ := os.ReadDir(filepath.Clean(parent))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), name+rescuedInfix) && strings.HasSuffix(entry.Name(), ".db") {
+			path = filepath.Join(parent, entry.Name())
+		}
+	}
+	return path
+}
+
 // checkBeforeCommit is Moved. If a file was deleted, as by a move to another disk,
 // this process has the only complete store, so it also saves a copy of that.
 func (s *Store) checkBeforeCommit() error {
@@ -79,7 +101,7 @@ func (s *Store) checkBeforeCommit() error {
 	if err == nil || l.final.Load() != nil || !slices.ContainsFunc(l.files, openFile.deleted) {
 		return err
 	}
-	path := fmt.Sprintf("%s-rescued-%s.db", filepath.Clean(s.dir), time.Now().UTC().Format("20060102T150405"))
+	path := filepath.Clean(s.dir) + rescuedInfix + time.Now().UTC().Format("20060102T150405") + ".db"
 	if failure := backUp(context.Background(), s.writer.conn, path); failure != nil {
 		err = fmt.Errorf("%w (no copy could be saved: %w)", err, failure)
 	} else {
