@@ -15,7 +15,7 @@ import (
 // layers lists the packages from the bottom up, as docs/architecture.md does.
 func layers() [][]string {
 	return [][]string{
-		{"wire", "health", "mqtt", "message", "value", "setting", "phrase", "sleep", "memory", "storage/log", "testing/testbed"},
+		{"wire", "health", "mqtt", "message", "value", "setting", "phrase", "sleep", "memory", "clock", "storage/log", "testing/testbed"},
 		{"storage", "input", "format", "schedule", "mqtt/connection", "mqtt/broker", "expression", "script", "placement", "config/testcase", "trigger/keyed"},
 		{"trigger", "service", "plant", "device"},
 		{"config", "engine"},

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/storage/sqlite"
@@ -73,6 +74,7 @@ func (c Command) Settled(state string) bool {
 type Commands struct {
 	store  *sqlite.Store
 	logger *slog.Logger
+	clock  *clock.History
 	find   func(name string) (*device, error)
 	hide   func(text string) string
 	// saving keeps an older state of a command from overwriting a newer one.
@@ -108,7 +110,8 @@ func (b *Batch) Add(o Order) error {
 	}
 	for _, s := range o.Settings {
 		b.commands = append(b.commands, &command{
-			Setting: s, device: d, source: o.Source, caused: o.Caused.UnixNano(), expires: o.Caused.Add(o.TTL).UnixNano(), updated: time.Now().UnixNano(),
+			Setting: s, device: d, clock: b.owner.clock, source: o.Source,
+			caused: o.Caused.UnixNano(), expires: o.Caused.Add(o.TTL).UnixNano(), updated: time.Now().UnixNano(),
 		})
 	}
 	return nil
@@ -224,7 +227,7 @@ func (cs *Commands) query(ctx context.Context, name, condition string, args ...a
 	}
 	list := []Command{}
 	err = each(ctx, cs.store, func(rows *sql.Rows) error {
-		c, _, err := scanCommand(rows)
+		c, _, err := cs.scan(rows)
 		c.device = d
 		list = append(list, c.describe())
 		return err

@@ -28,7 +28,7 @@ func (cs *Commands) outputs(ctx context.Context, d *device) ([]Output, error) {
 		known[m.number] = Output{Module: moduleName(m.number), Value: m.value, Basis: "reported"}
 	}
 	err := each(ctx, cs.store, func(rows *sql.Rows) error {
-		c, _, err := scanCommand(rows)
+		c, _, err := cs.scan(rows)
 		c.device = d
 		if report, _ := d.modules.get(c.Module); c.progress != confirmed && c.updated > report.updated {
 			known[c.Module] = Output{Module: moduleName(c.Module), Value: valueOf(unescape(c.Text)), Basis: c.describe().State}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/sleep"
@@ -37,6 +38,9 @@ type command struct {
 	device          *device
 	source          string
 	caused, expires int64
+	clock           *clock.History
+	// deadline is expires on the monotonic clock, for a command that is being followed.
+	deadline time.Time
 
 	progress progress
 	updated  int64
@@ -64,8 +68,8 @@ type subscriber struct {
 
 const commandColumns = `id, device, module, text, source, caused, expires, progress, updated`
 
-func scanCommand(rows *sql.Rows) (c *command, device int64, err error) {
-	c = new(command)
+func (cs *Commands) scan(rows *sql.Rows) (c *command, device int64, err error) {
+	c = &command{clock: cs.clock}
 	err = rows.Scan(&c.id, &device, &c.Module, &c.Text, &c.source, &c.caused, &c.expires, &c.progress, &c.updated)
 	if c.progress > superseded {
 		c.left = c.updated
@@ -73,7 +77,17 @@ func scanCommand(rows *sql.Rows) (c *command, device int64, err error) {
 	return c, device, err
 }
 
-func (c *command) expired() bool { return time.Now().UnixNano() >= c.expires }
+// times gives caused and expires as the system clock is set now.
+func (c *command) times() (caused, expires int64) {
+	caused = c.clock.Correct(c.caused)
+	return caused, caused + c.expires - c.caused
+}
+
+func (c *command) expired() bool {
+	caused, expires := c.times()
+	now := time.Now()
+	return now.UnixNano() >= expires || clock.InFuture(caused) || !c.deadline.IsZero() && !now.Before(c.deadline)
+}
 
 // outdated reports whether its module has a later command.
 func (c *command) outdated() bool { return c.id < c.device.latest[c.Module] }
@@ -84,13 +98,14 @@ func (c *command) due() bool {
 }
 
 func (c *command) describe() Command {
+	caused, expires := c.times()
 	state, updated := [...]string{Queued, Superseded, Sent, Sent, Delivered, Confirmed}[c.progress], c.updated
 	if (c.progress == queued || c.progress == unacknowledged) && c.expired() {
-		state, updated = Expired, max(c.expires, c.updated)
+		state, updated = Expired, max(expires, c.updated)
 	}
 	return Command{
 		ID: c.id, State: state, Device: c.device.Name, Module: moduleName(c.Module), Value: c.Text, Source: c.source,
-		Caused: moment(c.caused), Expires: moment(c.expires), Updated: moment(updated),
+		Caused: moment(caused), Expires: moment(expires), Updated: moment(updated),
 	}
 }
 
@@ -107,6 +122,8 @@ func (cs *Commands) advance(c *command, to progress) {
 // admit starts to follow a command that is in the store.
 func (cs *Commands) admit(c *command) {
 	d := c.device
+	_, expires := c.times()
+	c.deadline = time.Now().Add(time.Until(time.Unix(0, expires)))
 	// One that a late message made, and that has expired, must not supersede a fresher one.
 	fresher := func(other *command) bool { return other.Module == c.Module && other.caused > c.caused }
 	if c.progress == queued && c.expired() && slices.ContainsFunc(d.open, fresher) {
@@ -151,7 +168,7 @@ func (cs *Commands) offer(d *device) {
 				written = unacknowledged
 			}
 			taken := s.peer.Send(&broker.Direct{
-				Topic: s.topic, Payload: []byte(payload), QoS: s.qos, Expires: moment(c.expires), ForTriggers: seen,
+				Topic: s.topic, Payload: []byte(payload), QoS: s.qos, Expires: c.deadline, ForTriggers: seen,
 				Written: func() { cs.reached(c, written) }, Acknowledged: func() { cs.reached(c, delivered) },
 			})
 			if taken {

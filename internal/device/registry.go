@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/internal/clock"
 	"sluice/internal/input/event"
 	"sluice/internal/mqtt/broker"
 	"sluice/internal/storage/sqlite"
@@ -34,6 +35,8 @@ func invalid(format string, args ...any) error { return InvalidError{fmt.Errorf(
 type Options struct {
 	Store  *sqlite.Store
 	Logger *slog.Logger
+	// Clock may be nil.
+	Clock *clock.History
 	// Broker gives the embedded broker, or nil while the config has none.
 	Broker func() *broker.Broker
 	// Config gives the running config's section.
@@ -82,7 +85,7 @@ func Open(ctx context.Context, o Options) (*Registry, error) {
 		sweepDue: make(chan struct{}, 1),
 	}
 	r.Commands = &Commands{
-		store: o.Store, logger: o.Logger, find: r.find, hide: r.hide,
+		store: o.Store, logger: o.Logger, clock: o.Clock, find: r.find, hide: r.hide,
 		saveDue: make(chan struct{}, 1), unsaved: map[*command]struct{}{}, saved: make(chan struct{}),
 	}
 	r.Boards = Boards{r}

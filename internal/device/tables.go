@@ -69,7 +69,7 @@ func (r *Registry) loadModules(ctx context.Context, byID map[int64]*device) erro
 func (r *Registry) loadCommands(ctx context.Context, byID map[int64]*device) error {
 	// A module's latest command outdates the others even if it has expired.
 	return each(ctx, r.options.Store, func(rows *sql.Rows) error {
-		c, id, err := scanCommand(rows)
+		c, id, err := r.Commands.scan(rows)
 		c.device = byID[id]
 		if c.device != nil {
 			r.Commands.admit(c)
@@ -77,7 +77,8 @@ func (r *Registry) loadCommands(ctx context.Context, byID map[int64]*device) err
 		return err
 	}, `WITH live AS (SELECT id, device, module FROM device_commands WHERE expires > ?)
 		SELECT `+commandColumns+` FROM device_commands WHERE id IN (SELECT id FROM live UNION
-			SELECT (SELECT max(id) FROM device_commands WHERE device = live.device AND module = live.module) FROM live) ORDER BY id`, time.Now().UnixNano())
+			SELECT (SELECT max(id) FROM device_commands WHERE device = live.device AND module = live.module) FROM live) ORDER BY id`,
+		time.Now().Add(-r.options.Clock.LongestStep()).UnixNano())
 }
 
 // each calls row for every row of a query.

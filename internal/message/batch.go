@@ -47,6 +47,8 @@ type Batch struct {
 	// Outage is the time since the source was disconnected, or 0 if it has caught
 	// up since. The journal sets it.
 	Outage time.Duration
+	// Held makes Outage count for every message, and not only for those that are Resumed.
+	Held bool
 	// Uptime is set by the journal too.
 	Uptime Uptime
 
@@ -100,6 +102,10 @@ func (b *Batch) Seal(now Stamp) []byte {
 	size := uint32(len(record) - headerSize + b.omitted)
 	if b.Outage > 0 {
 		size, record = size|outageBit, wire.AppendUint(record, uint64(b.Outage))
+		record = append(record, 0)
+		if b.Held {
+			record[len(record)-1] = 1
+		}
 	}
 	if b.Uptime.Boot != 0 {
 		size |= uptimeBit
@@ -119,6 +125,7 @@ type Sealed struct {
 	Stamp   Stamp
 	Session []byte
 	Outage  time.Duration
+	Held    bool
 	Uptime  Uptime
 
 	messages wire.Reader
@@ -136,9 +143,10 @@ func Open(record []byte) (Sealed, error) {
 		return Sealed{}, wire.ErrDamaged
 	}
 	var outage time.Duration
+	var held bool
 	rest := wire.NewReader(body[size:])
 	if field&outageBit != 0 {
-		outage = time.Duration(rest.Uint())
+		outage, held = time.Duration(rest.Uint()), rest.Byte() != 0
 	}
 	var uptime Uptime
 	if field&uptimeBit != 0 {
@@ -156,6 +164,7 @@ func Open(record []byte) (Sealed, error) {
 		},
 		Session:  rest.Rest(),
 		Outage:   outage,
+		Held:     held,
 		Uptime:   uptime,
 		points:   points,
 		messages: wire.NewReader(body[:size]),
@@ -168,7 +177,7 @@ func (s *Sealed) Next(m *Message) bool {
 		return false
 	}
 	m.Read(&s.messages)
-	if m.Resumed {
+	if m.Resumed || s.Held {
 		m.Queued = s.Outage
 	}
 	return s.messages.Err() == nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"sluice/internal/clock"
 	"sluice/internal/device"
 	"sluice/internal/expression"
 	"sluice/internal/message"
@@ -42,6 +43,8 @@ type Environment struct {
 	Stdout    io.Writer
 	// Protected gives the files that the running config reads or runs.
 	Protected func() *setting.Protected
+	// Clock corrects a call's Time if the system clock has been set since.
+	Clock *clock.History
 	// Disk is nil for the real file system.
 	Disk Disk
 	// Function is what the embedding program registered under Name, or nil.

@@ -26,6 +26,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"sluice/internal/clock"
 	"sluice/internal/memory"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
@@ -53,6 +54,8 @@ type Options struct {
 	// Memory is where large packets reserve their memory. With nil there is no limit.
 	Memory  *memory.Pool
 	Devices Devices
+	// Clock keeps a change of the system clock out of expiries. It may be nil.
+	Clock *clock.History
 	// Events may be nil.
 	Events Events
 	// HTTP is what http and https listeners serve. With nil they answer 404.
@@ -62,6 +65,7 @@ type Options struct {
 // Broker is the embedded broker. Each of its parts has one job, and a file of that name.
 type Broker struct {
 	store      *sqlite.Store
+	clock      *clock.History
 	log        *slog.Logger
 	maxMessage int
 	full       func() error
@@ -107,12 +111,12 @@ type Broker struct {
 func New(ctx context.Context, config *Config, o Options) (*Broker, error) {
 	b := &Broker{
 		store: o.Store, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), maxMessage: cmp.Or(o.MaxMessage, 16<<20),
-		full: o.Full, devices: o.Devices, events: o.Events, warnings: rate.NewLimiter(1, 30),
+		clock: o.Clock, full: o.Full, devices: o.Devices, events: o.Events, warnings: rate.NewLimiter(1, 30),
 		passwords: passwords{proven: map[setting.Secret][sha256.Size]byte{}, failures: map[attempt]failures{}},
 		large:     largePackets{pool: o.Memory, spooled: semaphore.NewWeighted(maxSpooled)},
 		started:   make(chan struct{}), stopped: make(chan struct{}),
 		clients: map[*client]struct{}{}, holding: map[*client]struct{}{}, cursors: map[string]message.CallID{},
-		retained: retained{expiring: map[*retainedMessage]struct{}{}},
+		retained: retained{clock: o.Clock, expiring: map[*retainedMessage]struct{}{}},
 		memory:   queueMemory{blobs: map[uint64]*blob{}},
 	}
 	b.listeners = listeners{broker: b, http: o.HTTP}

@@ -58,7 +58,7 @@ func (b *Broker) number(s *session, batch uint64, d *delivery, whole bool) bool 
 	send := whole && (!sent || awaits != finished)
 	// The client may hold the id of a QoS 2 message that it was sent, so that one
 	// has to run its course (MQTT-4.3.3-7).
-	if send && expired(d.expires) && (d.QoS < 2 || !d.Duplicate) {
+	if send && expired(b.clock, &d.Message, d.expires) && (d.QoS < 2 || !d.Duplicate) {
 		b.counts.Expired++
 		send = false
 	}

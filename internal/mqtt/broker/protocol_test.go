@@ -7,10 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"sluice/internal/clock/clocktest"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
+	"sluice/internal/mqtt/broker"
 	"sluice/internal/testing/testbed"
+	"sluice/internal/wire"
 )
 
 func retain(topic, payload string) message.Message {
@@ -173,6 +177,30 @@ func TestExpiry(t *testing.T) {
 	}
 	sub.subscribe("r", 1).ping()
 	same(t, "session present", b.connect("brief", resuming).connack.SessionPresent, false)
+}
+
+func TestSettingTheClockExpiresNothing(t *testing.T) {
+	t.Parallel()
+	first := start(t, "")
+	first.connect("pub").publish(message.Message{
+		Topic: "r", Payload: []byte("kept"), QoS: 1, Retained: true, Props: props(mqtt.MessageExpiry, 600),
+	})
+	first.stop()
+	// The message's expiry is rewritten to what a clock that was an hour behind would have made it.
+	history, _ := clocktest.JustSet(t, time.Hour)
+	b := startIn(t, first.dir, "", func(o *broker.Options) {
+		o.Clock = history
+		var data []byte
+		must(t, o.Store.DB().QueryRow(`SELECT data FROM broker_retained`).Scan(&data))
+		r := wire.NewReader(data)
+		expires := r.Int() - time.Hour.Milliseconds()
+		_, err := o.Store.DB().Exec(`UPDATE broker_retained SET data = ?`, append(wire.AppendInt(nil, expires), r.Rest()...))
+		must(t, err)
+	})
+	kept := b.connect("sub").subscribe("r", 1).receive("kept")
+	if left := mqtt.Properties(kept.Props).UintOr(mqtt.MessageExpiry, 0); left < 500 || left > 600 {
+		t.Errorf("%d s are left of 600", left)
+	}
 }
 
 func TestWills(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"sluice/internal/message"
 	"sluice/internal/wire"
@@ -36,8 +35,6 @@ func readTimed(data []byte, m *message.Message) (expires int64, err error) {
 	m.Read(&r)
 	return expires, r.Err()
 }
-
-func expired(expires int64) bool { return expires != 0 && time.Now().UnixMilli() >= expires }
 
 // part is one session's share of a batch.
 type part struct {

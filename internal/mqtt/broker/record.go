@@ -126,7 +126,7 @@ func (ss *sessions) restore(key int64, setup, progress []byte, last uint64) (*se
 	s.lastingWill = readWill(&r)
 	// A session that never left was connected at a crash. Nobody knows when that
 	// was, or how much of its queue had gone out.
-	s.left, s.edited = time.UnixMilli(left), left == 0
+	s.left, s.edited = time.Unix(0, b.clock.Correct(time.UnixMilli(left).UnixNano())), left == 0
 	if s.edited {
 		s.left, s.maybeSent = time.Now(), s.last
 	}

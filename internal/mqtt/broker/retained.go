@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 )
@@ -43,6 +44,7 @@ type retained struct {
 	// expiring has the messages that expire, and swept is when they were last checked.
 	expiring map[*retainedMessage]struct{}
 	swept    time.Time
+	clock    *clock.History
 }
 
 // set makes topic retain m, or nothing if m is nil.
@@ -71,7 +73,7 @@ func (r *retained) scan(filter, from string) iter.Seq2[string, *retainedMessage]
 		for more := cursor.Seek(from); more; {
 			topic, m := cursor.Key(), cursor.Value()
 			matches := mqtt.Match(filter, topic)
-			if !matches || expired(m.expires) {
+			if !matches || expired(r.clock, &m.Message, m.expires) {
 				m = nil
 			}
 			if !yield(topic, m) {
@@ -168,7 +170,7 @@ func (b *Broker) checkRetainable(m *retainedMessage) error {
 	if !fits() && time.Since(r.swept) > time.Second {
 		r.swept = time.Now()
 		for old := range r.expiring {
-			if expired(old.expires) {
+			if expired(r.clock, &old.Message, old.expires) {
 				b.setRetained(old.Topic, nil)
 			}
 		}

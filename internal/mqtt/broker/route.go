@@ -92,9 +92,8 @@ func (rt *router) route(pass *pass, p *publication) error {
 	}
 	var expires int64
 	if len(p.Props) > 0 {
-		if life, ok := mqtt.Properties(p.Props).Uint(mqtt.MessageExpiry); ok {
-			// A life of 0 still reaches those who are ready for it.
-			expires = time.Now().Add(max(seconds(life), time.Second/2)).UnixMilli()
+		if life := lifetime(&p.Message); life > 0 {
+			expires = time.Now().Add(life).UnixMilli()
 		}
 	}
 	if len(b.replays.active) > 0 && !p.hidden {

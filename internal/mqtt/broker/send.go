@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"strings"
-	"time"
 
 	"sluice/internal/mqtt"
 	"sluice/internal/sleep"
@@ -170,7 +169,7 @@ func (c *client) addProperties(w *writer) (newAlias bool) {
 	d := &w.next
 	props := append(w.props[:0].AddExcept(d.Props, mqtt.MessageExpiry), d.ids...)
 	if d.expires != 0 { // MQTT-3.3.2-6
-		left := max(d.expires-time.Now().UnixMilli(), 0)
+		left := max(lifeLeft(c.broker.clock, &d.Message, d.expires).Milliseconds(), 0)
 		props = props.AddUint(mqtt.MessageExpiry, uint32((left+999)/1000))
 	}
 	if alias, ok := c.outAliases[d.Topic]; ok {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/service"
 )
@@ -51,10 +52,14 @@ func (s *Service) screen(ctx context.Context, calls []message.Call, width int, f
 
 // born is the time from which max_age counts.
 func (s *Service) born(c *message.Call) int64 {
-	if s.traits.Acts {
-		return c.Caused()
+	if !s.traits.Acts {
+		return s.Clock.Correct(c.Time)
 	}
-	return c.Time
+	caused := s.Clock.Correct(c.Caused())
+	if clock.InFuture(caused) {
+		return 0 // A call of unknown age must switch nothing.
+	}
+	return caused
 }
 
 func (s *Service) expired(c *message.Call) bool {

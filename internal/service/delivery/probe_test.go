@@ -81,6 +81,18 @@ func TestCallsThatAloneKeepFailingBecomeDeadLetters(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFirstOfAKeysBadCallsWaitsForItsRetries(t *testing.T) {
+	r := newRig(t)
+	r.traits, r.config.Retry.Attempts = service.Traits{Batch: 1}, 20
+	r.add(40, time.Now())
+	p := &picky{bad: func(n int) bool { return n%5 == 1 }}
+	r.start(p)
+	r.expect(delivery.Counts{Delivered: 32, Dead: 8})
+	if tries := p.tries.Load(); tries > 32+22+7*2 {
+		t.Errorf("there were %d tries", tries)
+	}
+}
+
 func TestAProbedCallIsNotRepeatedAfterARestart(t *testing.T) {
 	r := newRig(t)
 	r.add(1, time.Now())

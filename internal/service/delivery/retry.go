@@ -50,6 +50,9 @@ type lane struct {
 	// searched is how many calls from the front are left of a batch that kept failing.
 	searched int
 	waits    sleep.Backoff
+	// refused is set while the last finished call of a key is one that a probe proved bad. A
+	// next one that fails alike is probed past at once, or one bad device would slow all others.
+	refused struct{ key, symptom string }
 	head
 }
 
@@ -84,13 +87,16 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 		if report.Done > 0 {
 			l.width = min(2*l.width, len(calls))
 			l.advance(report.Done)
+			if slices.ContainsFunc(calls[:report.Done], func(c message.Call) bool { return c.Key == l.refused.key }) {
+				l.refused.symptom = ""
+			}
 		}
 
 		var wait time.Duration
 		// The failure of a try that Sluice cut short says nothing about the call.
 		if failed = report.Err; failed != nil && r.trying.Err() == nil {
 			var cause error
-			if wait, cause = l.judge(s, failed, tried-report.Done); cause != nil {
+			if wait, cause = l.judge(s, failed, calls[report.Done].Key, tried-report.Done); cause != nil {
 				report.Refused = append(report.Refused, message.Refusal{Index: report.Done, Err: cause})
 				report.Done++
 				failed = nil
@@ -135,8 +141,8 @@ func (l *lane) advance(n int) {
 }
 
 // judge decides what follows the failure of a try that left n calls unfinished:
-// another try after wait, or, if cause is set, a dead letter of the first call.
-func (l *lane) judge(s *Service, failed error, n int) (wait time.Duration, cause error) {
+// another try after wait, or, if cause is set, a dead letter of the first call, which has key.
+func (l *lane) judge(s *Service, failed error, key string, n int) (wait time.Duration, cause error) {
 	failure, attempts := message.Sort(failed), s.config.Retry.Attempts
 	batch := s.traits.Whole && n > 1
 	switch {
@@ -149,10 +155,13 @@ func (l *lane) judge(s *Service, failed error, n int) (wait time.Duration, cause
 		l.faults++
 	case !s.mayProbe(failed):
 	case failure.Symptom == l.overtaken:
+		l.refused.key, l.refused.symptom = key, failure.Symptom
 		return 0, fmt.Errorf("this call keeps failing, while a later one was delivered: %w", failed)
 	case batch && (l.symptoms >= attempts || l.searched > 0):
 		l.width, l.searched, l.symptoms = n/2, max(l.searched, n), 0
 		return 0, nil
+	case key == l.refused.key && failure.Symptom == l.refused.symptom:
+		l.symptoms = max(l.symptoms, attempts) + 1
 	default:
 		l.symptoms++
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/service"
 )
@@ -29,6 +30,8 @@ type Service struct {
 	OnDead func(ctx context.Context, c *message.Call, cause error)
 	// Announce, if set, commits the events of the responses that Replied is given.
 	Announce Announcer
+	// Clock, if set, keeps a change of the system clock out of a call's age.
+	Clock *clock.History
 
 	name    string
 	config  Config

@@ -107,14 +107,16 @@ func (c *Config) Traits() service.Traits {
 // Prepare implements service.Kind.
 func (c *Config) Prepare(call *message.Call) (service.Prepared, error) {
 	p := c.publication(call)
-	prepared, err := c.Describe(c.Templates(), call, new(draft).fill(&p, c, call, call.Time))
+	prepared, err := c.Describe(c.Templates(), call, new(draft).fill(&p, c, call, 0))
 	prepared.Publication = &p
 	return prepared, err
 }
 
 // Open implements service.Kind.
 func (c *Config) Open(_ context.Context, env service.Environment) (service.Service, error) {
-	return New(c, env.ID, env.Publisher), nil
+	s := New(c, env.ID, env.Publisher)
+	s.clock = env.Clock
+	return s, nil
 }
 
 // Reaches reports whether what the service publishes can match filter. own holds

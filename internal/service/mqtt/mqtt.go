@@ -11,6 +11,7 @@ import (
 	"time"
 	"unsafe"
 
+	"sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
 	"sluice/internal/service"
@@ -21,6 +22,7 @@ type Service struct {
 	config    *Config
 	name      string
 	publisher service.Publisher
+	clock     *clock.History
 	drafts    sync.Pool
 }
 
@@ -60,7 +62,7 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 		if stream != "" {
 			p.Call = message.CallID{Stream: stream, Run: call.ID.Run, N: call.ID.N}
 		}
-		if rejection = d.fill(&p, s.config, call, now); rejection != nil {
+		if rejection = d.fill(&p, s.config, call, s.waited(call, now)); rejection != nil {
 			break
 		}
 		d.pubs = append(d.pubs, p)
@@ -75,6 +77,14 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 		report.Err = nil // The link is slow, and it works.
 	}
 	return report
+}
+
+// waited is the time since the call's message arrived, if that may have an expiry.
+func (s *Service) waited(call *message.Call, now int64) time.Duration {
+	if len(call.Message.Props) == 0 {
+		return 0
+	}
+	return time.Duration(max(0, now-s.clock.Correct(call.Time)))
 }
 
 // stream names a cursor. Two services of one trigger get the same calls, and need one each.
@@ -96,7 +106,7 @@ func (c *Config) publication(call *message.Call) message.Publication {
 }
 
 // fill gives p its payload, topic and properties.
-func (d *draft) fill(p *message.Publication, c *Config, call *message.Call, now int64) (err error) {
+func (d *draft) fill(p *message.Publication, c *Config, call *message.Call, waited time.Duration) (err error) {
 	if p.Payload, err = c.Payload(call); err != nil {
 		return err
 	}
@@ -119,8 +129,7 @@ func (d *draft) fill(p *message.Publication, c *Config, call *message.Call, now 
 		props = props.AddUint(mqtt.MessageExpiry, uint32(c.Expiry/time.Second))
 	} else if seconds, ok := own.Uint(mqtt.MessageExpiry); ok {
 		// The time that it waited here counts, but only max_age may drop it.
-		waited := max(0, now-call.Time) / int64(time.Second)
-		props = props.AddUint(mqtt.MessageExpiry, uint32(max(1, int64(seconds)-waited)))
+		props = props.AddUint(mqtt.MessageExpiry, uint32(max(1, int64(seconds)-int64(waited/time.Second))))
 	}
 	for _, set := range c.properties {
 		if d.value, err = set.template.Fill(d.value[:0], call); err != nil {

@@ -45,15 +45,6 @@ func newClock(last *message.Sealed, now time.Time, uptime message.Uptime) clock 
 	}
 }
 
-// uptimeNow is the machine's uptime at now. A time with no monotonic reading is not
-// the machine's but a test's, and has none.
-func uptimeNow(now time.Time) message.Uptime {
-	if now == now.Round(0) { //nolint:staticcheck // Equal would ignore the monotonic reading.
-		return message.Uptime{}
-	}
-	return machineUptime()
-}
-
 func (c *clock) uptimeAt(s message.Stamp) message.Uptime {
 	return message.Uptime{Boot: c.uptime.Boot, Since: c.uptime.Since + time.Duration(s.Steady-c.steady)}
 }

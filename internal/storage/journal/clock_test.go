@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	system "sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/sqlite"
@@ -52,7 +53,7 @@ func TestACorrectedClockIsNotTakenForTimeThatHasPassed(t *testing.T) {
 	l, err := store.Log(t.Context(), "journal")
 	must(err)
 	behind := time.Now().Add(-time.Hour).UnixNano()
-	b := message.Batch{Uptime: machineUptime()}
+	b := message.Batch{Uptime: system.Uptime()}
 	must(l.Append(t.Context(), log.Entry{Data: b.Seal(message.Stamp{Wall: behind, Steady: behind})}))
 
 	j, err := Open(t.Context(), l, nil)

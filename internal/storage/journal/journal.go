@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	system "sluice/internal/clock"
 	"sluice/internal/message"
 	"sluice/internal/storage/log"
 )
@@ -43,6 +44,9 @@ type Journal struct {
 	failure error
 	// waiting counts the callers that are waiting in WaitForSpace.
 	waiting int
+	// beating means that Heartbeat runs, as it has from the Listening time beatingSince.
+	beating      bool
+	beatingSince int64
 	// recordedPoints is what the last record has of the points.
 	recordedPoints []byte
 }
@@ -58,7 +62,7 @@ func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
 		return nil, fmt.Errorf("reading the journal: %w", err)
 	}
 	now := time.Now()
-	j := &Journal{log: l, quota: quota, clock: newClock(&sealed, now, uptimeNow(now)), session: sealed.Session}
+	j := &Journal{log: l, quota: quota, clock: newClock(&sealed, now, system.UptimeAt(now)), session: sealed.Session}
 	if last.Seq > 0 {
 		j.outage.begin(sealed.Stamp, sealed.Outage)
 	}
@@ -83,6 +87,11 @@ func (j *Journal) Full() error {
 	}
 	err := j.quota.Full()
 	j.hasSpace.Store(err == nil)
+	if err != nil {
+		j.mu.Lock()
+		j.outage.hold(j.clock.now(), 0)
+		j.mu.Unlock()
+	}
 	return err
 }
 
@@ -153,7 +162,8 @@ func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed b
 	points := j.addPoints(b)
 	j.mu.Lock()
 	now, messages := j.clock.now(), b.Len()
-	b.Outage, b.Uptime = j.outage.age(now), j.clock.uptimeAt(now)
+	j.noticeStandstill(now)
+	b.Outage, b.Held, b.Uptime = j.outage.age(now), j.outage.held, j.clock.uptimeAt(now)
 	j.mu.Unlock()
 	entry = log.Entry{Data: b.Seal(now), Items: messages, Urgent: true}
 	session := entry.Data[len(entry.Data)-len(b.Session):]

@@ -26,12 +26,35 @@ type outage struct {
 	// quietSince is the Listening time from which no message has come, and waited
 	// sums the earlier gaps between messages.
 	quietSince, waited int64
+	// held means that it was Sluice that took no messages, so those of any session may have waited.
+	held bool
 }
 
 // begin records a disconnection. One that interrupts the catching up keeps the earlier date.
 func (o *outage) begin(now message.Stamp, ago time.Duration) {
 	began := now.Steady - max(int64(ago), int64(o.age(now)))
-	*o = outage{began: began, quietSince: now.Listening}
+	*o = outage{began: began, quietSince: now.Listening, held: o.held && o.began != 0}
+}
+
+// hold records that Sluice has taken no messages since a time ago, although it was connected.
+func (o *outage) hold(now message.Stamp, ago time.Duration) {
+	o.begin(now, ago)
+	o.held = true
+}
+
+// noticeStandstill begins an outage if heartbeats are missing, as after a failing disk
+// or a frozen process.
+func (j *Journal) noticeStandstill(now message.Stamp) {
+	gap := time.Duration(now.Listening - max(j.clock.recorded.Listening, j.beatingSince))
+	if j.beating && gap > 3*heartbeatEvery {
+		j.outage.hold(now, gap)
+	}
+}
+
+func (j *Journal) setBeating(on bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.beating, j.beatingSince = on, j.clock.now().Listening
 }
 
 // age is the time since the disconnection, or 0 once the sender has caught up.
@@ -79,6 +102,8 @@ func (j *Journal) SessionBusy() {
 // until ctx ends. After a restart an outage dates from the last record, which
 // without this may be as old as the last message.
 func (j *Journal) Heartbeat(ctx context.Context) {
+	j.setBeating(true)
+	defer j.setBeating(false)
 	ticker := time.NewTicker(heartbeatEvery)
 	defer ticker.Stop()
 	for seen := uint64(0); ; {

@@ -2,6 +2,8 @@ package journal_test
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,4 +77,65 @@ func TestMessagesBeforeTheFirstLullDateFromTheDisconnection(t *testing.T) {
 		expect("behind other triggers' messages", queued(t, j, 0, true), time.Hour+time.Minute)
 		expect("in steady traffic", queued(t, j, time.Second, true), 0)
 	})
+}
+
+type switchedQuota struct{ full atomic.Bool }
+
+func (q *switchedQuota) Full() error {
+	if q.full.Load() {
+		return errors.New("full")
+	}
+	return nil
+}
+
+func TestMessagesThatAFullJournalHeldBackDateFromThen(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var quota switchedQuota
+		j := open(t, &quota)
+		j.SetSource(journal.Source{Listening: true})
+		queued(t, j, time.Minute, false)
+		quota.full.Store(true)
+		time.AfterFunc(time.Hour, func() { quota.full.Store(false) })
+		for _, pause := range []time.Duration{0, time.Second} {
+			if got := queued(t, j, pause, false); got < time.Hour {
+				t.Errorf("a message that waited for an hour was queued for %v", got)
+			}
+		}
+		if got := queued(t, j, 3*time.Second, false); got != 0 {
+			t.Errorf("a message after a lull was queued for %v", got)
+		}
+	})
+}
+
+func TestMessagesAfterAStandstillDateFromItsStart(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		failing := &failingLog{Log: open(t, nil).Log()}
+		j, err := journal.Open(t.Context(), failing, nil)
+		check(t, err)
+		j.SetSource(journal.Source{Listening: true})
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		go j.Heartbeat(ctx)
+		if got := queued(t, j, time.Minute+time.Second, false); got != 0 {
+			t.Errorf("a message after a quiet minute was queued for %v", got)
+		}
+		failing.until.Store(time.Now().Add(time.Minute).UnixNano())
+		time.Sleep(61 * time.Second)
+		if got := queued(t, j, 0, false); got < 50*time.Second {
+			t.Errorf("a message after a minute with no commit was queued for %v", got)
+		}
+	})
+}
+
+// failingLog takes no entry until a time.
+type failingLog struct {
+	log.Log
+	until atomic.Int64
+}
+
+func (l *failingLog) Append(ctx context.Context, e log.Entry) error {
+	time.Sleep(time.Until(time.Unix(0, l.until.Load())))
+	return l.Log.Append(ctx, e)
 }

@@ -1,4 +1,4 @@
-package journal
+package clock
 
 import (
 	"hash/crc32"
@@ -10,7 +10,8 @@ import (
 	"sluice/internal/message"
 )
 
-func machineUptime() message.Uptime {
+// Uptime reads the machine's own clock. It is zero where that is not known.
+func Uptime() message.Uptime {
 	var since unix.Timespec
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil || unix.ClockGettime(unix.CLOCK_BOOTTIME, &since) != nil {
