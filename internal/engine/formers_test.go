@@ -28,7 +28,7 @@ func TestAFormerDatabaseIsAskedWithThePasswordThatWasSpelledOut(t *testing.T) {
 	s.publish("local", "a", "1", "2")
 	s.await("hot", "the calls", func(t engine.TriggerStatus) bool { return t.Calls == 2 })
 	backup := filepath.Join(s.dir, "backup")
-	check(t, s.Backup(t.Context(), backup))
+	check(t, s.Backup(t.Context(), backup, false))
 	postgres.Query(t, "DROP TABLE sluice_cursors")
 	delivered(2)
 	s.stop()
