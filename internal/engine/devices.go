@@ -11,7 +11,7 @@ import (
 // and its settings anew each time.
 func (e *Engine) openDevices(ctx context.Context) (*device.Registry, error) {
 	return device.Open(ctx, device.Options{
-		Store: e.store, Logger: e.logger,
+		Store: e.store, Logger: e.logger, Clock: e.clock,
 		Config: func() *device.Config { return &e.Config().Devices },
 		Disk:   func() int64 { return int64(e.Config().Limits.Disk) },
 		Emit: func(name event.Name, body event.Body) {

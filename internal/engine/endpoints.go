@@ -43,6 +43,7 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 	} else if cfg.Broker != nil {
 		b, err := broker.New(ctx, cfg.Broker, broker.Options{
 			Store: e.store, Logger: e.logger, MaxMessage: int(cfg.Limits.Message), Full: e.diskFull, Devices: e.devices.Boards, HTTP: e.devices.Boards.Handler(),
+			Clock:  e.clock,
 			Events: e.plant.local, Memory: &e.memory.Network, Stored: func() int64 { return e.used(e.current.Load()) },
 		})
 		if err != nil {

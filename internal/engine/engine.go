@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/internal/clock"
 	"sluice/internal/config"
 	"sluice/internal/device"
 	"sluice/internal/memory"
@@ -54,6 +55,7 @@ type Engine struct {
 	options Options
 	logger  *slog.Logger
 	store   *sqlite.Store
+	clock   *clock.History
 	// newStore means that this start has made the store.
 	newStore bool
 	nodes    nodes
@@ -85,14 +87,15 @@ func New(ctx context.Context, cfg *config.Config, o Options) (*Engine, error) {
 	if err := checkDataDir(cfg, o.Logger); err != nil {
 		return nil, err
 	}
-	newStore := !hasStore(cfg.DataDir)
+	newStore := !sqlite.Exists(cfg.DataDir)
 	s, err := sqlite.Open(ctx, cfg.DataDir)
 	if err != nil {
 		return nil, err
 	}
 	e := &Engine{options: o, logger: o.Logger, store: s, nodes: loneNode{s}, newStore: newStore}
 	e.current.Store(&assembly{})
-	if cfg.Cluster != nil {
+	err = e.openClock(ctx)
+	if err == nil && cfg.Cluster != nil {
 		err = e.joinCluster(cfg)
 	}
 	if err == nil {
@@ -130,6 +133,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.start(e.current.Load())
 	plant, devices := tasks.start(e.plant.run), tasks.start(e.devices.Run)
 	stalls, trimming := tasks.start(e.watchStalls), tasks.start(e.trimHistory)
+	clockChanges := tasks.start(e.watchClock)
 	freezeLeases, leave := e.nodes.start(tasks)
 	e.changing.Unlock()
 
@@ -153,7 +157,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	stop(tasksOf(a.edgeNodes)...)
 	stop(plant)
 	stop(tasksOf(a.endpoints)...)
-	stop(devices)
+	stop(devices, clockChanges)
 	// Leaving last hands over only work that has stopped.
 	leave()
 	e.tasks = nil

@@ -50,6 +50,7 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
 		s.Service = delivery.NewService(name, c.Delivery, traits, kind, e.logger)
+		s.Clock = e.clock
 		if heard {
 			s.Announce = e.announce
 		}
@@ -63,7 +64,8 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 
 func (e *Engine) environment(id, name string, c *config.Service, t target) service.Environment {
 	return service.Environment{
-		ID: id, Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
+		Clock: e.clock,
+		ID:    id, Name: name, Concurrency: c.Delivery.Concurrency, Points: e.plant.setter(), Devices: e.devices,
 		Stdout: e.options.Stdout, Disk: e.options.Disk, Function: e.options.Services[name],
 		Protected: func() *setting.Protected { return e.Config().Protected() },
 		State: func(ctx context.Context, part string) (log.Log, error) {
