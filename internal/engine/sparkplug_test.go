@@ -249,6 +249,28 @@ sparkplug: {edge: {group: g, node: n, points: ["set*", count, mode], primary_hos
 	host.expect(birthLine(3, "count:Int64=6{readOnly=true,line=l1,Quality=500}"))
 }
 
+func TestAnEdgeNodeFollowsItsPrimaryHostToTheNextBroker(t *testing.T) {
+	t.Parallel()
+	first, second := testbed.StartMosquitto(t), testbed.StartMosquitto(t)
+	state := func(at *testbed.Mosquitto, online bool) {
+		at.Pub("-t", "spBv1.0/STATE/scada", "-q", "1", "-r", "-m", fmt.Sprintf(`{"online": %v, "timestamp": 1}`, online))
+	}
+	state(first, true)
+	state(second, true)
+	s, host := newSite(t, ""), startEclipse(t, "host", first.URL)
+	s.start(fmt.Sprintf(`
+connections: {plant: {url: [%s, %s]}}
+points: {open: {type: bool}}
+sparkplug: {edge: {group: g, node: n, points: [open], primary_host: scada}}`, first.URL, second.URL))
+	host.expect(birthLine(0, "open:Boolean=null{readOnly=true,Quality=0}"))
+	state(first, false)
+	host.expect(deathLine(0), deathLine(0)) // With MQTT 5, its DISCONNECT asks for the will too.
+	testbed.Eventually(t, "the second birth", func() bool {
+		status := s.Status().Sparkplug["edge"]
+		return status.State && status.Births == 2
+	})
+}
+
 func TestAnEdgeNodeSendsEveryChangeInOrderOnTheEmbeddedBroker(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
