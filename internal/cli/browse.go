@@ -20,13 +20,13 @@ func (a *app) browseCommand() *cobra.Command {
 		Short:             "Print a server's variables as points to paste",
 		Args:              asInUse,
 		ValidArgsFunction: a.completes(func(cfg *config.Config) []string { return cfg.Plant.Servers.Names() }),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: does(func(cmd *cobra.Command, args []string) error {
 			cfg, err := a.load()
 			if err != nil {
 				return err
 			}
 			return browse(cmd, cfg, args[0])
-		},
+		}),
 	}
 }
 

@@ -7,11 +7,14 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"sluice/internal/message"
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
+	"sluice/internal/plant/source"
 	"sluice/internal/plant/topic"
 	"sluice/internal/testing/testbed"
 	"sluice/internal/value"
@@ -98,5 +101,37 @@ func TestNodesShareOnePlant(t *testing.T) {
 		if !value.Equal(a.Point(name).Value, large) {
 			t.Errorf("%s did not reach the mirror", name)
 		}
+	}
+}
+
+func TestATakeoverNeverRepeatsAWrite(t *testing.T) {
+	t.Parallel()
+	var writes atomic.Int32
+	url := testbed.StartModbusScript(t, func(r testbed.ModbusRequest) testbed.ModbusReply {
+		if r.Write {
+			writes.Add(1)
+		}
+		return testbed.ModbusReply{Silent: r.Write}
+	})
+	config := &load(t, fmt.Sprintf("points: {p: {writable: true, modbus: {url: %q, timeout: 1s, holding: 0}}}", url)).Plant
+	options := plant.Options{Backend: openStore(t), Logger: slog.New(slog.DiscardHandler)}
+	var toA, toB other
+	a, b := plant.NewNode(config, options, &toB), plant.NewNode(config, options, &toA)
+	toA.node, toB.node = a, b
+	command := point.Command{
+		Values: []point.Assignment{{Name: "p", Value: value.Int(1)}}, Deadline: time.Now().Add(time.Hour),
+		Service: "s", Call: message.CallID{Stream: "t", Run: 1, N: 1},
+	}
+	for _, holder := range []*plant.Node{a, b} {
+		release := background(t, holder.Hold)
+		var err error
+		testbed.Eventually(t, "a holder", func() bool {
+			err = b.Write(t.Context(), command)
+			return !errors.Is(err, source.ErrNotSent)
+		})
+		if !errors.Is(err, point.ErrOutcomeUnknown) || writes.Load() != 1 {
+			t.Errorf("after %d writes: %v", writes.Load(), err)
+		}
+		release()
 	}
 }
