@@ -40,6 +40,7 @@ func (a *app) evalCommand() *cobra.Command {
 			if expr == "" {
 				return a.evalTrigger(cmd, args[0], in, asJSON)
 			}
+			in.Warn = func(message string) { cmd.PrintErrln("warning:", message) }
 			v, err := scenario.EvalExpression(expr, in)
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), v.String())

@@ -95,7 +95,7 @@ func (s *Service) checkEncoding(k *setting.Checker) {
 	case encodes:
 		kind.EncodeWith(k, &s.Encoding)
 	default:
-		k.Errorf(s.At("encode"), "a %s service sends no payload; remove encode, or use the function encode() in an expression", s.KindName())
+		k.Errorf(s.At("encode"), "%s sends no payload; remove encode, or use the function encode() in an expression", s.KindName())
 	}
 }
 

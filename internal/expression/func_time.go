@@ -40,7 +40,7 @@ func timeMethods() []function {
 		{"time.UnixMilli()", number, part(time.Time.UnixMilli), "Milliseconds since 1970.", `date(7).UnixMilli() → 7000`},
 		{"time.UnixMicro()", number, part(time.Time.UnixMicro), "Microseconds since 1970.", `date(7).UnixMicro() → 7000000`},
 		{"time.UnixNano()", number, part(time.Time.UnixNano), "Nanoseconds since 1970.", `date(7).UnixNano() → 7000000000`},
-		{"time.Format(layout)", value.KindString, formatTime, "As text, by a Go layout: how you would write 2006-01-02 15:04:05.", noon + `.Format("02.01. 15:04") → "11.02. 12:30"`},
+		{"time.Format(layout)", value.KindString, formatTime, "As text, by a Go layout: how you would write 2006-01-02 15:04:05. One that ends in Z, UTC or GMT gives UTC.", noon + `.Format("02.01. 15:04") → "11.02. 12:30"`},
 		{"time.In(zone)", value.KindTime, inZone, "The same moment in another zone.", noon + `.In("Asia/Tokyo").Hour() → 21`},
 		{"time.UTC()", value.KindTime, onTime(func(t time.Time) value.Value { return value.Time(t.UTC()) }), "The same moment in UTC.", `date("2026-02-11T12:00:00+02:00").UTC().Hour() → 10`},
 		{"time.Location()", value.KindZone, onTime(func(t time.Time) value.Value { return value.Zone(t.Location()) }), "The time's zone.", `date(0).Location() → "UTC"`},
@@ -200,7 +200,11 @@ func onBoth(op func(a, b value.Value) (value.Value, error)) runner {
 }
 
 func formatTime(s *Scope, args []value.Value) (value.Value, error) {
-	return s.built(args[0].Time().AppendFormat(nil, args[1].Str())), nil
+	t, layout := args[0].Time(), args[1].Str()
+	if saysUTC(layout) {
+		t = t.UTC()
+	}
+	return s.built(t.AppendFormat(nil, layout)), nil
 }
 
 func addDate(_ *Scope, args []value.Value) (value.Value, error) {

@@ -40,6 +40,8 @@ func TestAWrongLayoutIsRefusedWithTheRightOne(t *testing.T) {
 		"Y-m-d H:i:s": "2006-01-02 15:04:05", "RFC3339": time.RFC3339, "2006-MM-DD": "2006-01-02",
 		"2026-05-12 13:41:00": "2006-01-02 15:04:05", "12.05.2026": "02.01.2006", "13:41": "15:04", "20260512": "20060102",
 		"2006-01-01": "2006-01-02", "15:05": "15:04", "2006-01-02T15:04:05+02:00": time.RFC3339,
+		"2006-01-02 15:04:05.SSS": "2006-01-02 15:04:05.000", "2006-01-02 hh:mm:ss": "2006-01-02 15:04:05", "2006-MM-dd": "2006-01-02",
+		"2006-01-02 03:04:05": "2006-01-02 15:04:05", "2006-02-01": "2006-01-02",
 	} {
 		for _, call := range []string{`time.Format("L")`, `date(value.t, "L")`, `date(value.t, "L", "UTC")`} {
 			k, text := checker(), strings.Replace(call, "L", wrong, 1)
@@ -57,6 +59,16 @@ func TestAWrongLayoutIsRefusedWithTheRightOne(t *testing.T) {
 	}
 	table(t, scopeOf(t, `{"layout":"YYYY"}`), `time.Format(value.layout) → error: write "2006"`,
 		`date(value.t, "Europe/Berln") → error: not a time zone`, `date(value.t, "m") → error: not a unit`)
+}
+
+func TestALayoutThatSaysUTCGivesUTC(t *testing.T) {
+	table(t, scopeOf(t, `{"t":"2026-02-11T00:30:00+02:00"}`),
+		`date(value.t).Format("2006-01-02T15:04:05Z") → "2026-02-10T22:30:00Z"`,
+		`date(value.t).Format("20060102T150405.000Z") → "20260210T223000.000Z"`,
+		`date(value.t).Format("15:04 GMT") → "22:30 GMT"`,
+		`date(value.t).Format("15:04Z07:00") → "00:30+02:00"`,
+		`date(value.t).Format("15:04 MEZ") → "00:30 MEZ"`,
+	)
 }
 
 func TestListsOfRegistersAndBytes(t *testing.T) {
@@ -79,6 +91,7 @@ func TestAFieldWithAnOddNameGetsAHint(t *testing.T) {
 		`value.DS18B20-1.Temperature → error: value["DS18B20-1"].Temperature`,
 		`round(value.sensors.SHT3X-0x44.Humidity) → error: value.sensors["SHT3X-0x44"].Humidity`,
 		`value.living-room.temp * 2 → error: value["living-room"].temp`,
+		`value.air.pm2.5 → error: value.air["pm2.5"]`,
 		`value.1wire → error: value["1wire"]`,
 		`value.order.@id → error: value.order["@id"]`,
 		`value.order.#text → error: value.order["#text"]`,

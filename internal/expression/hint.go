@@ -3,7 +3,6 @@ package expression
 import (
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/parser/utils"
@@ -15,6 +14,9 @@ import (
 var dottedPath = regexp.MustCompile(`\b(value|parent|message|props|points|devices|topics|tables|state)` +
 	`((?:\.[\pL\d_@#$][\pL\d_@#$°]*(?:[-:][\pL\d_]+)*)+)`)
 
+// fieldName is one name in such a path. A point between digits is part of it, as in pm2.5.
+var fieldName = regexp.MustCompile(`[^.]*\d\.\d+\b|[^.]+`)
+
 // bracketed writes a path around an offset in text as it can be read, such as
 // value["DS18B20-1"].Temperature. It is empty if no path there needs brackets.
 func bracketed(text string, offset int) string {
@@ -24,7 +26,7 @@ func bracketed(text string, offset int) string {
 			continue
 		}
 		path := text[at[2]:at[3]]
-		for name := range strings.SplitSeq(text[at[4]+1:at[5]], ".") {
+		for _, name := range fieldName.FindAllString(text[at[4]:at[5]], -1) {
 			if utils.IsValidIdentifier(name) {
 				path += "." + name
 			} else {

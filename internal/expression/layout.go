@@ -17,8 +17,11 @@ var (
 	// A run of digits is right if it consists of Go's fields, or holds none of them.
 	fieldsOnly = regexp.MustCompile(`^(?:[1-5]|3(?:04|0405)|(?:2006|002|0[0-7]|15)+|[06-9]+)$`)
 	// These are fields in a place where they are evidently meant as something else.
-	misplaced = regexp.MustCompile(`\+0[1-6]|(?:15|03):0[1-356]|04:0[1-46]|(?:^|\D)(?:01[-./]01|02[-./]02|15:15)(?:\D|$)`)
-	foreign   = regexp.MustCompile(`%[YymdHMSFT]|(?:^|[^A-Za-z])(?:[Yy]{4}|YY|yy|DD|HH)(?:[^a-z]|$)`)
+	misplaced = regexp.MustCompile(`\+0[1-6]|(?:15|03):0[1-356]|04:0[1-46]|(?:^|\D)(?:01[-./]01|02[-./]02|15:15|2006-02-01)(?:\D|$)`)
+	foreign   = regexp.MustCompile(`%[YymdHMSFT]|(?:^|[^A-Za-z])(?:[Yy]{4}|YY|yy|DD|HH)(?:[^a-z]|$)|` +
+		`\d[-:./](?:MM|dd|mm|ss|SSS|fff)\b|\bhh:`)
+	// twelveHours is the hour on a clock of 12, which with no PM makes the afternoon the morning.
+	twelveHours = regexp.MustCompile(`(?:^|\D)0?3:04`)
 
 	translation = strings.NewReplacer(
 		"%Y", "2006", "%y", "06", "%m", "01", "%d", "02", "%e", "_2", "%H", "15", "%I", "03", "%M", "04", "%S", "05", "%p", "PM",
@@ -71,7 +74,17 @@ func isTimeLayout(layout string) bool {
 	}
 	// This time differs from the layout's own in every field.
 	hasField := time.Date(1999, 12, 31, 9, 59, 58, 1e8, time.UTC).Format(layout) != layout
-	return hasField && !misplaced.MatchString(layout) && !foreign.MatchString(layout)
+	return hasField && !misplaced.MatchString(layout) && !foreign.MatchString(layout) &&
+		(!twelveHours.MatchString(layout) || strings.Contains(layout, "PM") || strings.Contains(layout, "pm"))
+}
+
+// saysUTC reports whether a layout ends by calling its time UTC, which to Go is mere text.
+func saysUTC(layout string) bool {
+	clock, zulu := strings.CutSuffix(layout, "Z")
+	if zulu {
+		return clock != "" && clock[len(clock)-1]-'0' <= 9
+	}
+	return strings.HasSuffix(layout, " UTC") || strings.HasSuffix(layout, " GMT")
 }
 
 // checkingLayout makes a layout that comes from a message fail as a constant one

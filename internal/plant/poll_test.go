@@ -99,6 +99,8 @@ func TestHTTPPoints(t *testing.T) {
 		case "/meter":
 			requests.Add(1)
 			fmt.Fprintf(w, `{"volts":230,"key":%q}`, req.Header.Get("X-Key"))
+		case "/latin1":
+			fmt.Fprint(w, "21 \xb0C")
 		case "/large":
 			fmt.Fprint(w, strings.Repeat(" ", 2<<20))
 		case "/moved":
@@ -114,10 +116,12 @@ points:
   key:   {http: {url: URL/meter, headers: {X-Key: k}, value: value.key}}
   amps:  {http: {url: URL/meter, headers: {X-Key: k}, value: value.amps}}
   lost:  {http: {url: "URL/lost?t=hunter2"}}
+  unit:  {http: {url: URL/latin1, decode: string, charset: latin1, value: "text[3:]"}}
   large: {http: {url: URL/large}}
   moved: {http: {url: URL/moved}}`, "URL", strings.Replace(server.URL, "//", "//me:hunter2@", 1)))
 	r.await("volts", "230 good")
 	r.await("key", `"k" good`)
+	r.await("unit", `"°C" good`)
 	r.await("amps", "null bad "+server.URL+": the answer has no value")
 	r.await("lost", "null bad "+server.URL+": the server answers 404")
 	r.await("large", "null bad "+server.URL+": the answer is larger")

@@ -32,6 +32,8 @@ type Input struct {
 	Given
 	// These are for EvalExpression, and are written as in a config. Decode's default is json.
 	Decode, Charset, Compression string
+	// Warn, if set, gets what `check` would warn of in EvalExpression's source.
+	Warn func(message string)
 
 	Now time.Time
 }
@@ -149,7 +151,16 @@ func EvalExpression(source string, in Input) (value.Value, error) {
 	k := setting.NewChecker(".")
 	p := expression.CompileText(source, setting.Pos{}, expression.Options{Vars: expression.MessageVars}, k)
 	if problems, ok := errors.AsType[setting.Problems](k.Err()); ok {
-		return value.Null(), errors.New(problems[0].Message)
+		var all []error
+		for _, problem := range problems {
+			all = append(all, errors.New(problem.Message))
+		}
+		return value.Null(), errors.Join(all...)
+	}
+	for _, warning := range k.Warnings() {
+		if in.Warn != nil {
+			in.Warn(warning.Message)
+		}
 	}
 	if len(in.Pins) > 0 {
 		return value.Null(), errors.New("an expression has no steps to pin; name a trigger with a chain")

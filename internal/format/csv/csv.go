@@ -62,6 +62,11 @@ func (f *Format) Check(k *setting.Checker, use codec.Use) {
 	if use == codec.Decoding && f.Header != nil && !*f.Header && len(f.Columns) == 0 {
 		k.Errorf(f.At("header"), "with no header, the columns have no names; list them in columns")
 	}
+	for i, name := range f.Text {
+		if len(f.Columns) > 0 && !slices.Contains(f.Columns, name) {
+			k.Errorf(f.AtItem("text", i), "%q is not one of columns; add it there, or remove it here", name)
+		}
+	}
 }
 
 // Traits describes the format.

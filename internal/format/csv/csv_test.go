@@ -30,7 +30,9 @@ func TestDecode(t *testing.T) {
 		{Name: "codes stay text", From: "a\n007\n+49\n12E3\n89490200001234567890123\n1.5e3\n18446744073709551615\n\"1,5\"\n1.2.3",
 			Want: `[{"a":"007"},{"a":"+49"},{"a":"12E3"},{"a":"89490200001234567890123"},{"a":1500},{"a":18446744073709551615},{"a":"1,5"},{"a":"1.2.3"}]`},
 		{Name: "text", Format: "{csv: {text: [v]}}", From: "v\n1.10", Want: `[{"v":"1.10"}]`},
-		{Name: "only a header", From: "a,b\n", Want: `[]`},
+		{Name: "only a header", Format: "{csv: {header: true}}", From: "a,b\n", Want: `[]`},
+		{Name: "one row of text", From: "d1;21,5;ok", Err: "only one row"},
+		{Name: "text in another case", Format: "{csv: {text: [v]}}", From: "V\n1.10", Err: `the config spells "v"`},
 
 		{Name: "the header's separator", From: "room;temp\nKüche;21.5", Want: want},
 		{Name: "the header's tabs", From: "room\ttemp\nKüche\t21.5", Want: want},
@@ -40,6 +42,7 @@ func TestDecode(t *testing.T) {
 		{Name: "another separator, with columns", Format: "{csv: {columns: [a, b]}}", From: "1;2", Err: `set separator: ";"`},
 		{Name: "an unstated title", From: "Report,\nroom,temp\nKüche,21.5", Err: "set skip"},
 		{Name: "no header", From: "Küche,21\n", Err: "list the names in columns"},
+		{Name: "two rows and no header", From: "Küche,21\nFlur,22", Err: "has the number 21"},
 		{Name: "a repeated name", From: "a,a\n1,2", Err: "twice"},
 		{Name: "an open quote", From: "a\nb\n\"c\nd", Err: "line 3 of the CSV has a quote"},
 		{Name: "Latin-1", From: "a\nK\xfcche", Err: "set charset"},

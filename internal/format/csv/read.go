@@ -59,7 +59,8 @@ func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
 		before := whole[:len(whole)-len(strings.TrimLeft(rest, "\r\n"))]
 		return value.Null(), fmt.Errorf("line %d of the CSV %w", 1+strings.Count(before, "\n"), err)
 	}
-	return t.List(0), t.checkHeader()
+	rows := t.List(0)
+	return rows, t.checkHeader(rows.Len())
 }
 
 // preamble passes over what stands before the table, and finds its separator.
@@ -145,18 +146,27 @@ func (t *table) header(cells []string) error {
 			return fmt.Errorf("names the column %s twice; if it is no header, list the names in columns, or set skip", value.Excerpt(name))
 		}
 	}
+	for _, wanted := range t.Text {
+		i := slices.IndexFunc(t.names, func(name string) bool { return strings.EqualFold(name, wanted) })
+		if i >= 0 && !slices.Contains(t.names, wanted) {
+			return fmt.Errorf("has the column %q, which the config spells %q; write it as the header does", t.names[i], wanted)
+		}
+	}
 	return nil
 }
 
 // checkHeader refuses a row of data that was taken for the header, and so would be lost.
-func (t *table) checkHeader() error {
-	if len(t.Columns) > 0 || t.Header != nil {
+func (t *table) checkHeader(rows int) error {
+	if len(t.Columns) > 0 || t.Header != nil || t.take != nil {
 		return nil
 	}
+	const remedy = "list the names in columns, or set header: true"
+	if rows == 0 && len(t.names) > 0 {
+		return errors.New("the CSV has only one row, which may be data and no header; " + remedy)
+	}
 	for _, name := range t.names {
-		if n, ok := codec.PlainNumber(name, t.mark); ok && (len(t.Items) == 0 || n.Kind() == value.KindFloat) {
-			return fmt.Errorf("the first row of the CSV has the number %s, so it seems to be no header; list the names in columns, "+
-				"or set header: true", name)
+		if _, ok := codec.PlainNumber(name, t.mark); ok {
+			return fmt.Errorf("the first row of the CSV has the number %s, so it seems to be no header; %s", name, remedy)
 		}
 	}
 	return nil

@@ -85,6 +85,19 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 	}
 }
 
+func TestColumnsMayBeNamedByNumbers(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "a.csv"), "id,2025,0.5\n7,1,2\n")
+	rows, err := load(t, dir, "{file: a.csv, key: id}").Read(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if v, _ := rows.Lookup(value.Int(7), "2025"); v.Int() != 1 {
+		t.Errorf("got %s", v)
+	}
+}
+
 func TestQueries(t *testing.T) {
 	t.Parallel()
 	const query = `SELECT '7' AS id, 80.5 AS max, 'Hall' AS room UNION ALL SELECT '007', 60, 'Küche'`
