@@ -72,6 +72,10 @@ func printStatus(w io.Writer, s *engine.Status) error {
 			if c.Notice != "" && c.Sessions == 0 {
 				return []any{"idle", c.URL, c.Notice}
 			}
+			if c.Broker != nil && len(c.Broker.Listen) > 0 {
+				// The embedded broker goes on serving its other clients.
+				return []any{state(c.State, "failing"), c.URL, cmp.Or(c.Error, c.Notice)}
+			}
 			return []any{state(c.State, "down"), c.URL, cmp.Or(c.Error, c.Notice)}
 		}),
 		section(w, "TABLE STATE ROWS WHY", s.Tables, func(t table.Status) []any { return []any{state(t.State, "failing"), t.Rows, t.Error} }),

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"sluice/internal/config"
 	"sluice/internal/storage/sqlite"
@@ -26,6 +27,28 @@ func lastDataDirFile(cfg *config.Config) string {
 	return filepath.Join(dir, "."+name+".last-run")
 }
 
+// lastDataDirFiles adds the place for that file where the config's folder is read-only,
+// as it is in the package's systemd unit.
+func lastDataDirFiles(cfg *config.Config) []string {
+	files := []string{lastDataDirFile(cfg)}
+	if dirs := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(dirs) > 0 {
+		files = append(files, filepath.Join(dirs[0], filepath.Base(files[0])))
+	}
+	return files
+}
+
+// readLastDataDir gives what the last run wrote, and in which file.
+func readLastDataDir(cfg *config.Config) (last lastDataDir, file string) {
+	for _, name := range lastDataDirFiles(cfg) {
+		text, err := os.ReadFile(name)
+		// A damaged file tells as little as none.
+		if err == nil && json.Unmarshal(text, &last) == nil {
+			file = name
+		}
+	}
+	return last, file
+}
+
 func presentDataDir(cfg *config.Config) lastDataDir {
 	present := lastDataDir{Path: cfg.DataDir}
 	if n := cfg.Place.Node().Get("data_dir"); n != nil {
@@ -37,10 +60,7 @@ func presentDataDir(cfg *config.Config) lastDataDir {
 // checkDataDir refuses to begin a new store after an edit of data_dir, while the old one
 // is still there with its sessions and its waiting work.
 func checkDataDir(cfg *config.Config, logger *slog.Logger) error {
-	var last lastDataDir
-	if text, err := os.ReadFile(lastDataDirFile(cfg)); err == nil {
-		_ = json.Unmarshal(text, &last) // A damaged file tells as little as none.
-	}
+	last, file := readLastDataDir(cfg)
 	present, isNew := presentDataDir(cfg), !sqlite.Exists(cfg.DataDir)
 	for _, dir := range []string{present.Path, cmp.Or(last.Path, present.Path)} {
 		if err := checkRescued(dir, present.Path); err != nil {
@@ -52,7 +72,7 @@ func checkDataDir(cfg *config.Config, logger *slog.Logger) error {
 	case leaves && isNew && last.Written != present.Written:
 		return fmt.Errorf("%s: data_dir is now %s, which has no store, and the sessions and waiting work are in %s; "+
 			"move that folder here, or change data_dir back, or to start afresh delete %s",
-			cfg.At("data_dir"), present.Path, last.Path, lastDataDirFile(cfg))
+			cfg.At("data_dir"), present.Path, last.Path, file)
 	case leaves:
 		logger.Warn("this config last ran with another data_dir, and what waits there is not delivered from here",
 			"data_dir", present.Path, "last", last.Path)
@@ -80,16 +100,23 @@ func checkRescued(dir, dataDir string) error {
 }
 
 // rememberDataDir writes the file that checkDataDir reads. A config that is only in
-// memory has no folder for it, and one that is mounted read-only cannot have it.
+// memory has no folder for it.
 func rememberDataDir(cfg *config.Config, logger *slog.Logger) {
 	if _, err := os.Stat(cfg.Files[0]); err != nil {
 		return
 	}
-	text, err := json.Marshal(presentDataDir(cfg))
-	if last, _ := os.ReadFile(lastDataDirFile(cfg)); err == nil && string(last) != string(text) {
-		err = os.WriteFile(lastDataDirFile(cfg), text, 0o600)
+	present := presentDataDir(cfg)
+	last, file := readLastDataDir(cfg)
+	if last == present {
+		return
 	}
-	if err != nil {
-		logger.Debug("an edit of data_dir will not be noticed", "error", err)
+	text, err := json.Marshal(present)
+	files := lastDataDirFiles(cfg)
+	for _, name := range files[max(slices.Index(files, file), 0):] {
+		err = os.WriteFile(name, text, 0o600)
+		if err == nil {
+			return
+		}
 	}
+	logger.Debug("an edit of data_dir will not be noticed", "error", err)
 }
