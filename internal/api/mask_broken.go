@@ -80,7 +80,7 @@ func afterOpening(line string) int {
 		if found == nil || at >= 0 && at < found[1] {
 			continue
 		}
-		if key := line[found[2]:found[3]]; setting.NamesSecret(key) || holdsOnlySecrets(key) {
+		if key := line[found[2]:found[3]]; opensSecret(key) {
 			at = found[1]
 		}
 	}
@@ -88,4 +88,9 @@ func afterOpening(line string) int {
 		at = found[1]
 	}
 	return at
+}
+
+// opensSecret reports whether a key is, perhaps misspelt, one whose value may hold a secret.
+func opensSecret(key string) bool {
+	return setting.NamesSecret(key) || holdsOnlySecrets(key) || setting.Near(key, []string{"command"}) != ""
 }

@@ -24,6 +24,7 @@ var secretive = map[string]string{
 	"letters swapped":           "services: {a: {http: {psasword: Xyzzy, tokne: Xyzzy, oauth2: {clinet_secert: Xyzzy}}}}",
 	"mistyped comment":          "connections:\n  a: {}\n  # psasword: Xyzzy\n",
 	"mistyped headers":          "services: {a: {http: {heders: {X-Anything: Xyzzy}}}}",
+	"mistyped command, broken":  "services:\n  a: {exec: {comand: [curl, -u, me:Xyzzy]}\n",
 	"run into its key":          "connections: {a: {password:Xyzzy}, b: {passord Xyzzy}}",
 	"trigger's webhook":         "triggers: {a: {webhook: {path: /a, token: Xyzzy}}, b: {token: Xyzzy}}",
 	"commented out":             "connections:\n  a: {}\n  # password: Xyzzy\n",
