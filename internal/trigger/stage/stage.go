@@ -33,7 +33,8 @@ type Place struct {
 	// Reduced means that what comes here is the results of an earlier stage, made
 	// some time after their messages arrived.
 	Reduced bool
-	// Delay is the longest that earlier stages hold a message back to sort it.
+	// Delay is the longest that earlier stages hold a message back, to sort it or to let
+	// its window fill.
 	Delay time.Duration
 	// ByTopic means that the variable `key` differs from one topic to another.
 	ByTopic bool

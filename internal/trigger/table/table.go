@@ -26,6 +26,8 @@ const (
 	retryEvery = 5 * time.Second
 	// firstTry is how long triggers wait for the source before they use the stored copy.
 	firstTry = 5 * time.Second
+	// slowRead is how long a trigger waits for a table before its status says so.
+	slowRead = 2 * time.Second
 )
 
 // Table is a table that is kept up to date.
@@ -166,12 +168,15 @@ func (s Set) Lookup(table string, key value.Value, field string) (v value.Value,
 }
 
 // Await returns once every table has its first copy, or ctx has ended. It tells waiting
-// why not, whenever a table has failed.
+// why not, whenever a table has failed or is slow.
 func (s Set) Await(ctx context.Context, waiting func(error)) {
 	for _, name := range slices.Sorted(maps.Keys(s)) {
+		began := time.Now()
 		for t := s[name]; t.rows.Load() == nil && sleep.For(ctx, 10*time.Millisecond); {
 			if status := t.Status(); !status.State {
 				waiting(fmt.Errorf("it waits for the first copy of table %s: %s", name, status.Error))
+			} else if time.Since(began) > slowRead {
+				waiting(fmt.Errorf("it waits for the first copy of table %s, which is still being read", name))
 			}
 		}
 	}

@@ -73,6 +73,10 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 			traits.WhenTrying = fmt.Sprintf("early.when is checked on one message in %d; it is checked here to show its steps", c.Early.Nth)
 		}
 	}
+	if c.shape.windowed && c.shape.timed {
+		// A result comes this long after its window's end, and later windows must wait for it.
+		at.Delay += c.Grace + time.Duration(stage.Lull)
+	}
 	at.Reshape(expression.BufferVars)
 	at.Reduced, at.ByTopic = true, !traits.SharesTopics
 	return traits

@@ -38,8 +38,20 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 	for s.deadline(w) <= at {
 		s.meet(w, at)
 	}
+	if at == w.latest && w.confirmedBy(o) {
+		// The sender's clock stands still. The key's time runs on, or no state would ever have held.
+		return at, true, err
+	}
 	w.latest, w.latestHeard, w.behind = at, s.env.Now.Listening, f.Arrival-at > stage.Lull+c.delay
 	return at, true, err
+}
+
+// confirmedBy reports whether o neither begins a state nor ends one that is waiting to have held.
+func (w *watched) confirmedBy(o *observation) bool {
+	if len(w.next) > 0 {
+		return !o.denies(w.next)
+	}
+	return o.state.IsNull() || len(w.state) > 0 && !o.denies(w.state)
 }
 
 // harmless reports whether a message that is out of order would have changed nothing.
