@@ -49,7 +49,11 @@ func (c Context) escape(text []byte, start int) []byte {
 func (c Context) check(text string, places []filled) error {
 	for _, p := range places {
 		if harm := c.harm(text, p); harm != "" {
-			return fmt.Errorf("%s gives %.60q, which would %s; if that is meant, wrap it in raw()", label(p.source), text[p.from:p.to], harm)
+			remedy := "if that is meant, wrap it in raw()"
+			if c == Header {
+				remedy = "remove those characters, as with trim() or replace()"
+			}
+			return fmt.Errorf("%s gives %.60q, which would %s; %s", label(p.source), text[p.from:p.to], harm, remedy)
 		}
 	}
 	switch {

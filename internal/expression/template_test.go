@@ -46,6 +46,7 @@ func TestTemplates(t *testing.T) {
 		{Path, `out/{{ value }}`, `"a\nb"`, `error: control character`},
 		{Path, `{{ value | raw() }}`, `"../x"`, `../x`},
 		{Header, `Bearer {{ value }}`, `"a\r\nX: b"`, `error: add a header`},
+		{Header, `{{ value }}`, `"a\n"`, `error: trim()`},
 		{Topic, `out/{{ value }}`, `"d1"`, `out/d1`},
 		{Topic, `out/{{ topic }}`, `1`, `error: wrap it in raw()`},
 		{Topic, `out/{{ value }}`, `"+"`, `error: into a topic`},

@@ -95,6 +95,24 @@ func TestFieldThatKeepsBeingMissingIsNamed(t *testing.T) {
 	}
 }
 
+func TestAStringThatJSONWouldSpoilIsADeadLetter(t *testing.T) {
+	t.Parallel()
+	for _, o := range []trigger.LogicOptions{{}, filling(placeholder(t, "value.t"))} {
+		r := newRig(t, "map: {t: ['text[:2]']}", o)
+		r.send("a", "\xb0C", "Küche", "ok")
+		r.want("{\"t\":[\"K\ufffd\"]}", `{"t":["ok"]}`)
+		letter := r.wantDead("charset")[0]
+		r.edit("decode: string\ncharset: latin1\nmap: {t: text}")
+		r.replay(&letter)
+		r.want(`{"t":"°C"}`)
+
+		r.edit("map: {t: fromBase64(text)}")
+		r.send("a", "/4CB", "77+9")
+		r.want("{\"t\":\"\ufffd\"}") // as it was sent
+		r.wantDead("bytes()")
+	}
+}
+
 func TestEachFailsItemByItem(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "decode: json\neach: value.r\nmap: '[parent.d, index, value * 2]'", none{})

@@ -22,6 +22,10 @@ import (
 // longestMargin is the most time by which a token is renewed ahead of its expiry.
 const longestMargin = time.Minute
 
+// forbiddenAge is the age from which a token is renewed after a 403. Some gateways answer so to an expired
+// token, and a right that was granted meanwhile is only in a new one. A younger token would be refused again.
+const forbiddenAge = 5 * time.Minute
+
 // Error is a failure to get a token. Its text has the remedy, and no secret.
 type Error struct{ text string }
 
@@ -38,6 +42,7 @@ type Tokens struct {
 	token  string
 	// renewAt and expiresAt are zero if the server stated no lifetime.
 	renewAt, expiresAt time.Time
+	fetchedAt          time.Time
 }
 
 // NewTokens fetches nothing until the first request.
@@ -52,7 +57,7 @@ func NewTokens(c *Config) *Tokens {
 }
 
 // Over gives a transport that adds the token to every request, whatever its host.
-// After a 401 it sends the request once more with a new token.
+// After a 401, or a 403 to an old token, it sends the request once more with a new token.
 func (t *Tokens) Over(next http.RoundTripper) http.RoundTripper { return transport{t, next} }
 
 type transport struct {
@@ -65,7 +70,7 @@ func (t transport) CloseIdleConnections() { (&http.Client{Transport: t.next}).Cl
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	for refused := ""; ; {
-		token, fresh, err := t.tokens.get(r, t.next, refused)
+		token, age, err := t.tokens.get(r, t.next, refused)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +82,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 		}
 		response, err := t.next.RoundTrip(signed)
-		if err != nil || response.StatusCode != http.StatusUnauthorized || fresh || refused != "" {
+		if err != nil || refused != "" || !wantsNewToken(response.StatusCode, age) {
 			return response, err
 		}
 		_ = response.Body.Close()
@@ -85,22 +90,26 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 }
 
-// get gives a token for r in place of refused, and says whether it fetched that itself.
-func (t *Tokens) get(r *http.Request, next http.RoundTripper, refused string) (token string, fresh bool, err error) {
+func wantsNewToken(status int, age time.Duration) bool {
+	return status == http.StatusUnauthorized && age > 0 || status == http.StatusForbidden && age >= forbiddenAge
+}
+
+// get gives a token for r in place of refused, and its age, which is 0 only if this call fetched it.
+func (t *Tokens) get(r *http.Request, next http.RoundTripper, refused string) (token string, age time.Duration, err error) {
 	if err := t.lock.Acquire(r.Context(), 1); err != nil {
-		return "", false, t.config.explain(err, "")
+		return "", 0, t.config.explain(err, "")
 	}
 	defer t.lock.Release(1)
 	if t.token == refused {
 		t.token = ""
 	}
 	if t.token != "" && (t.renewAt.IsZero() || time.Now().Before(t.renewAt)) {
-		return t.token, false, nil
+		return t.token, max(time.Since(t.fetchedAt), 1), nil
 	}
 	if t.config.TLS != nil || !strings.EqualFold(t.config.url.Hostname(), r.URL.Hostname()) {
 		secure, err := t.config.TLS.Client("")
 		if err != nil {
-			return "", false, &Error{"oauth2: " + err.Error()}
+			return "", 0, &Error{"oauth2: " + err.Error()}
 		}
 		next = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, DisableKeepAlives: true}
 	}
@@ -108,9 +117,9 @@ func (t *Tokens) get(r *http.Request, next http.RoundTripper, refused string) (t
 	if err != nil && t.token != "" && time.Now().Before(t.expiresAt) {
 		// The old token is still good. The next try comes halfway to its expiry.
 		t.renewAt = time.Now().Add(time.Until(t.expiresAt) / 2)
-		return t.token, false, nil
+		return t.token, max(time.Since(t.fetchedAt), 1), nil
 	}
-	return t.token, true, err
+	return t.token, 0, err
 }
 
 func (t *Tokens) fetch(ctx context.Context, via http.RoundTripper) (err error) {
@@ -127,7 +136,7 @@ func (t *Tokens) fetch(ctx context.Context, via http.RoundTripper) (err error) {
 	if err != nil {
 		return t.config.explain(err, t.client.ClientSecret)
 	}
-	t.token, t.expiresAt, t.renewAt = token.AccessToken, token.Expiry, time.Time{}
+	t.token, t.fetchedAt, t.expiresAt, t.renewAt = token.AccessToken, asked, token.Expiry, time.Time{}
 	if !token.Expiry.IsZero() {
 		t.renewAt = token.Expiry.Add(-min(token.Expiry.Sub(asked)/4, longestMargin))
 	}

@@ -65,3 +65,31 @@ func TestTokenIsRenewedBeforeItExpires(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOldTokenIsRenewedAfterA403(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		issued := 0
+		c := servicetest.Configure[oauth.Config](t, "", `{token_url: "https://localhost/token", client_id: a, client_secret: b}`)
+		via := oauth.NewTokens(c).Over(inMemory(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/token" {
+				issued++
+				w.Header().Set("Content-Type", "application/json")
+				fmt.Fprintf(w, `{"access_token": "t%d"}`, issued)
+			} else if r.Header.Get("Authorization") != "Bearer t2" {
+				w.WriteHeader(http.StatusForbidden)
+			}
+		}))
+		for _, want := range []int{http.StatusForbidden, http.StatusForbidden, http.StatusOK} {
+			response, err := via.RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, "https://localhost/in", nil))
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = response.Body.Close()
+			if response.StatusCode != want {
+				t.Errorf("got %d after %d tokens, want %d", response.StatusCode, issued, want)
+			}
+			time.Sleep(3 * time.Minute)
+		}
+	})
+}

@@ -128,22 +128,30 @@ func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 }
 
 // setValue sets the call's value, and f.Value if anything will read it.
-func (r *Caller) setValue(f *Frame, c *message.Call, mapping *expression.Program) error {
+func (r *Caller) setValue(f *Frame, c *message.Call, mapping *expression.Program) (err error) {
 	chain := r.chain
 	if mapping != nil && !r.readsValue && chain.Trace == nil {
 		data, form, err := mapping.AppendDatum(chain.scratch, &f.Scope)
 		c.Value = message.Datum{Form: form, Data: chain.keep(data)}
-		return err
-	}
-	if mapping != nil {
-		mapped, err := mapping.Eval(&f.Scope)
 		if err != nil {
 			return err
 		}
-		f.Value = mapped
-		chain.Show(f, mapped, "")
+		return checkUTF8(f, c.Value, mapping)
 	}
-	c.Value = chain.datum(f.Value)
+	v := f.Value
+	if mapping != nil {
+		if v, err = mapping.Eval(&f.Scope); err != nil {
+			return err
+		}
+	}
+	c.Value = chain.datum(v)
+	if err := checkUTF8(f, c.Value, mapping); err != nil {
+		return err
+	}
+	if mapping != nil {
+		f.Value = v
+		chain.Show(f, v, "")
+	}
 	return nil
 }
 

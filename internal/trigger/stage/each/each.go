@@ -37,7 +37,8 @@ func (s *splitter) Handle(f *stage.Frame) {
 	case err != nil:
 		s.env.Fail(f, err)
 	case list.Kind() != value.KindList && !list.IsNull():
-		s.env.Fail(f, fmt.Errorf("this is %s, not a list", list.Kind()))
+		s.env.Fail(f, fmt.Errorf("this is %s, not a list; name a field that is one, or for an XML element that may come "+
+			"only once, write decode: {xml: {lists: [NAME]}}", list.Kind()))
 	case list.Len() > stage.MaxItems:
 		s.env.Fail(f, fmt.Errorf("the list has %d items, and the limit is %d; send them in several messages", list.Len(), stage.MaxItems))
 	default:
