@@ -25,6 +25,7 @@ func (a *app) browseCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			catchStop(cmd) // A controller has few sessions, so Ctrl-C must give this one back.
 			return browse(cmd, cfg, args[0])
 		}),
 	}
@@ -45,7 +46,7 @@ func browse(cmd *cobra.Command, cfg *config.Config, name string) error {
 		return fmt.Errorf("server %s cannot be browsed, because %s has no list of variables; see the equipment's manual", name, kind.Name)
 	}
 	names, heading := pointNamer{}, "points:\n"
-	return browser.Browse(cmd.Context(), func(v source.Variable) error {
+	err := browser.Browse(cmd.Context(), func(v source.Variable) error {
 		line := fmt.Sprintf("%s  %s: {%s: {server: %s", heading, names.unique(v.Name), kind.Name, name)
 		heading = ""
 		for _, key := range v.Address {
@@ -63,6 +64,10 @@ func browse(cmd *cobra.Command, cfg *config.Config, name string) error {
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), line)
 		return err
 	})
+	if err == nil && len(names) == 0 {
+		return fmt.Errorf("server %s shows no variables; check that it publishes some, and that this user may see them", name)
+	}
+	return err
 }
 
 // quoteForConfig keeps a server's text from being read as YAML or as a ${VARIABLE}.

@@ -12,7 +12,9 @@ import (
 // inBatches sends operations in requests of at most limit, and gives a result for each.
 // A request that is too much for either side is halved, until a single operation that is
 // to blame gets the result that tooLarge makes.
-func inBatches[O, R any](s *session, limit *atomic.Int64, operations []O, send func([]O) ([]R, error), tooLarge func() R) ([]R, error) {
+func inBatches[O, R any](
+	s *session, limit *atomic.Int64, operations []O, send func([]O) ([]R, error), tooLarge func() R,
+) ([]R, error) {
 	all := make([]R, 0, len(operations))
 	for size := len(operations); len(all) < len(operations); {
 		size = min(size, int(limit.Load()), len(operations)-len(all))
@@ -54,7 +56,8 @@ func (s *session) oversized(err error) bool {
 // read gives a result for each attribute. Its Value is never nil.
 func (s *session) read(ctx context.Context, attributes []*ua.ReadValueID) ([]*ua.DataValue, error) {
 	return inBatches(s, &s.readLimit, attributes, func(batch []*ua.ReadValueID) ([]*ua.DataValue, error) {
-		answer, err := call[*ua.ReadResponse](ctx, s, &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnBoth, NodesToRead: batch})
+		request := &ua.ReadRequest{TimestampsToReturn: ua.TimestampsToReturnBoth, NodesToRead: batch}
+		answer, err := call[*ua.ReadResponse](ctx, s, request)
 		if err != nil {
 			return nil, err
 		}

@@ -27,7 +27,8 @@ func (c *client) Browse(ctx context.Context, found func(source.Variable) error) 
 		stopped = found(v)
 		return stopped
 	}}
-	top, err := s.references(ctx, []*ua.NodeID{ua.NewNumericNodeID(0, id.ObjectsFolder)}, id.HierarchicalReferences, ua.BrowseDirectionForward)
+	objects := []*ua.NodeID{ua.NewNumericNodeID(0, id.ObjectsFolder)}
+	top, err := s.references(ctx, objects, id.HierarchicalReferences, ua.BrowseDirectionForward)
 	if err == nil {
 		err = w.visit(ctx, nil, top[0])
 	}
@@ -141,14 +142,19 @@ func (w *walk) report(path []string, target *ua.NodeID, present, access, unit *u
 
 // references gives all references of one kind for each node (Part 4, 5.8.2). A node that
 // cannot be browsed has none.
-func (s *session) references(ctx context.Context, nodes []*ua.NodeID, kind uint32, direction ua.BrowseDirection) ([][]*ua.ReferenceDescription, error) {
+func (s *session) references(
+	ctx context.Context, nodes []*ua.NodeID, kind uint32, direction ua.BrowseDirection,
+) ([][]*ua.ReferenceDescription, error) {
 	var send func([]*ua.NodeID) ([][]*ua.ReferenceDescription, error)
 	send = func(batch []*ua.NodeID) ([][]*ua.ReferenceDescription, error) {
-		request := &ua.BrowseRequest{View: &ua.ViewDescription{ViewID: ua.NewTwoByteNodeID(0)}, RequestedMaxReferencesPerNode: largestBatch}
+		request := &ua.BrowseRequest{
+			View: &ua.ViewDescription{ViewID: ua.NewTwoByteNodeID(0)}, RequestedMaxReferencesPerNode: largestBatch,
+		}
 		for _, n := range batch {
 			request.NodesToBrowse = append(request.NodesToBrowse, &ua.BrowseDescription{
 				NodeID: n, BrowseDirection: direction, ReferenceTypeID: ua.NewNumericNodeID(0, kind), IncludeSubtypes: true,
-				NodeClassMask: uint32(ua.NodeClassObject | ua.NodeClassVariable | ua.NodeClassDataType), ResultMask: uint32(ua.BrowseResultMaskAll),
+				NodeClassMask: uint32(ua.NodeClassObject | ua.NodeClassVariable | ua.NodeClassDataType),
+				ResultMask:    uint32(ua.BrowseResultMaskAll),
 			})
 		}
 		answer, err := call[*ua.BrowseResponse](ctx, s, request)
@@ -181,7 +187,8 @@ func (s *session) references(ctx context.Context, nodes []*ua.NodeID, kind uint3
 func (s *session) restOf(ctx context.Context, result *ua.BrowseResult) ([]*ua.ReferenceDescription, error) {
 	all := result.References
 	for len(result.ContinuationPoint) > 0 {
-		answer, err := call[*ua.BrowseNextResponse](ctx, s, &ua.BrowseNextRequest{ContinuationPoints: [][]byte{result.ContinuationPoint}})
+		request := &ua.BrowseNextRequest{ContinuationPoints: [][]byte{result.ContinuationPoint}}
+		answer, err := call[*ua.BrowseNextResponse](ctx, s, request)
 		if err != nil {
 			return nil, err
 		}

@@ -91,13 +91,21 @@ func (ch *channel) close() {
 	<-ch.closed
 }
 
-// await runs one exchange, which the end of the channel cuts short. The channel ends
-// if the server gives no answer.
+// await runs one exchange. The channel ends if the server gives no answer. When ctx ends
+// first, the exchange goes on unheeded until it is answered or the channel ends: gopcua
+// skips a sequence number if it is cancelled while it sends, for which a server hangs up.
 func (ch *channel) await(ctx context.Context, exchange func(context.Context) error) error {
-	both, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(ch.alive, cancel)()
-	err := exchange(both)
+	err := ctx.Err()
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() { done <- exchange(ch.alive) }()
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	switch {
 	case err == nil:
 		return nil
@@ -114,12 +122,11 @@ func (ch *channel) await(ctx context.Context, exchange func(context.Context) err
 }
 
 // exchange sends a request and gives its answer. The token is nil outside a session.
-func exchange[R ua.Response](ctx context.Context, ch *channel, token *ua.NodeID, timeout time.Duration, request ua.Request) (R, error) {
-	var response R
+func exchange[R ua.Response](
+	ctx context.Context, ch *channel, token *ua.NodeID, timeout time.Duration, request ua.Request,
+) (R, error) {
+	var response, none R
 	err := ch.await(ctx, func(ctx context.Context) error {
-		if ctx.Err() != nil {
-			return ctx.Err() // gopcua would skip a sequence number, for which a server hangs up.
-		}
 		return ch.secure.SendRequestWithTimeout(ctx, request, token, timeout, func(r ua.Response) error {
 			var ok bool
 			response, ok = r.(R)
@@ -129,5 +136,8 @@ func exchange[R ua.Response](ctx context.Context, ch *channel, token *ua.NodeID,
 			return nil
 		})
 	})
-	return response, err
+	if err != nil {
+		return none, err
+	}
+	return response, nil
 }

@@ -1,7 +1,7 @@
 // Package opcua is the source that subscribes to, reads, writes and browses OPC UA
 // servers. It uses gopcua for the encoding and the secure channel, and has its own
 // session and subscriptions: gopcua's client hides why a server hung up, and
-// acknowledges changes before Sluice has stored them. Clause numbers such as
+// cannot look up namespaces again for its subscriptions. Clause numbers such as
 // "Part 4, 5.13" are those of OPC 10000, version 1.04.
 package opcua
 
@@ -64,7 +64,8 @@ func (s *Server) Check(k *setting.Checker) {
 		}
 	}
 	if s.Password.Given() {
-		k.Warnf(s.At("security"), "with security: none, others on the network can get the password; remove that key if the server can encrypt")
+		k.Warnf(s.At("security"), "with security: none, others on the network can get the password; "+
+			"remove that key if the server can encrypt")
 	}
 }
 
@@ -109,7 +110,8 @@ func (a *Address) Check(k *setting.Checker, servers source.Servers) source.Bindi
 	var err error
 	a.node, err = parseNode(a.Node)
 	if err != nil {
-		k.Errorf(a.At("node"), "%q is not a node id: %v; write it in quotes, as in \"nsu=urn:press;s=Force\" or \"ns=2;i=1001\"", a.Node, err)
+		k.Errorf(a.At("node"), "%q is not a node id: %v; "+
+			"write it in quotes, as in \"nsu=urn:press;s=Force\" or \"ns=2;i=1001\"", a.Node, err)
 	}
 	server, _ := source.Named[*Server](k, servers, a.Server, a.At("server"))
 	return source.Binding{Server: server, Name: a.Server, Subscribes: true, Fits: fits}

@@ -84,7 +84,8 @@ func (s *Server) choose(offered []*ua.EndpointDescription) (endpoint, error) {
 	for _, e := range offered {
 		ways = append(ways, describeSecurity(e))
 	}
-	return endpoint{}, fmt.Errorf("the server does not offer security: %s with a policy that the config allows; enable that on the server, or write %s",
+	return endpoint{}, fmt.Errorf("the server does not offer security: %s with a policy that the config allows; "+
+		"enable that on the server, or write %s",
 		s.Security, alternatives(ways))
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,6 +20,9 @@ type subscription struct {
 	next uint32
 	// restore is set while some of its items may be undelivered.
 	restore bool
+	// unconfirmed is set if a change to it got no answer. Sluice cannot tell what the
+	// server has then, so it replaces the subscription.
+	unconfirmed bool
 }
 
 // reconcile unsubscribes the items that no point has any more, and subscribes those that lack it.
@@ -39,21 +43,26 @@ func (b *subscriber) reconcile(ctx context.Context, s *session) error {
 
 func (b *subscriber) dropUnused(ctx context.Context, s *session) error {
 	unused := map[*subscription][]uint32{}
-	for handle, it := range b.items {
+	for _, it := range b.items {
 		if len(it.points) == 0 {
 			unused[it.subscription] = append(unused[it.subscription], it.id)
-			delete(b.items, handle)
 		}
 	}
-	delete(unused, nil)
-	for sub, ids := range unused {
-		for batch := range slices.Chunk(ids, int(s.monitorLimit.Load())) {
-			_, err := call[*ua.DeleteMonitoredItemsResponse](ctx, s, &ua.DeleteMonitoredItemsRequest{SubscriptionID: sub.id, MonitoredItemIDs: batch})
+	for _, sub := range b.subscriptions {
+		if sub.unconfirmed {
+			b.remove(ctx, s, sub)
+			continue
+		}
+		for batch := range slices.Chunk(unused[sub], int(s.monitorLimit.Load())) {
+			request := &ua.DeleteMonitoredItemsRequest{SubscriptionID: sub.id, MonitoredItemIDs: batch}
+			_, err := call[*ua.DeleteMonitoredItemsResponse](ctx, s, request)
 			if err != nil && s.alive.Err() != nil {
+				sub.unconfirmed = true
 				return err
 			}
 		}
 	}
+	maps.DeleteFunc(b.items, func(_ uint32, it *item) bool { return len(it.points) == 0 })
 	return nil
 }
 
@@ -188,7 +197,9 @@ func (b *subscriber) monitor(ctx context.Context, s *session, sub *subscription,
 }
 
 // createItems is one CreateMonitoredItems request (Part 4, 5.12.2).
-func (b *subscriber) createItems(ctx context.Context, s *session, sub *subscription, batch []target) ([]*ua.MonitoredItemCreateResult, error) {
+func (b *subscriber) createItems(
+	ctx context.Context, s *session, sub *subscription, batch []target,
+) ([]*ua.MonitoredItemCreateResult, error) {
 	request := &ua.CreateMonitoredItemsRequest{SubscriptionID: sub.id, TimestampsToReturn: ua.TimestampsToReturnBoth}
 	for _, t := range batch {
 		request.ItemsToCreate = append(request.ItemsToCreate, &ua.MonitoredItemCreateRequest{
@@ -201,9 +212,7 @@ func (b *subscriber) createItems(ctx context.Context, s *session, sub *subscript
 	}
 	answer, err := call[*ua.CreateMonitoredItemsResponse](ctx, s, request)
 	if err != nil {
-		if s.alive.Err() != nil {
-			b.login = nil // Nobody knows which items the server has made, so all are made anew.
-		}
+		sub.unconfirmed = s.alive.Err() != nil
 		return nil, err
 	}
 	for i, result := range answer.Results[:min(len(batch), len(answer.Results))] {
@@ -214,15 +223,16 @@ func (b *subscriber) createItems(ctx context.Context, s *session, sub *subscript
 	return answer.Results, nil
 }
 
-// remove deletes subscriptions on the server. One that is left there by a failure is
-// removed again when it next publishes.
+// remove deletes subscriptions on the server. If the link fails, that is done again once it is back.
 func (b *subscriber) remove(ctx context.Context, s *session, subs ...*subscription) {
 	request := &ua.DeleteSubscriptionsRequest{}
 	for _, sub := range subs {
-		request.SubscriptionIDs = append(request.SubscriptionIDs, sub.id)
+		request.SubscriptionIDs, sub.unconfirmed = append(request.SubscriptionIDs, sub.id), true
 	}
-	_, _ = call[*ua.DeleteSubscriptionsResponse](ctx, s, request)
-	b.forget(subs...)
+	_, err := call[*ua.DeleteSubscriptionsResponse](ctx, s, request)
+	if err == nil || (s.alive.Err() == nil && ctx.Err() == nil) {
+		b.forget(subs...)
+	}
 }
 
 // forget has the items of subscriptions that are gone subscribed anew, which brings their present values.
@@ -232,6 +242,7 @@ func (b *subscriber) forget(subs ...*subscription) {
 			it.subscription = nil
 		}
 	}
-	b.subscriptions = slices.DeleteFunc(slices.Clone(b.subscriptions), func(sub *subscription) bool { return slices.Contains(subs, sub) })
+	gone := func(sub *subscription) bool { return slices.Contains(subs, sub) }
+	b.subscriptions = slices.DeleteFunc(slices.Clone(b.subscriptions), gone)
 	b.acks, b.retryAt = nil, time.Time{}
 }

@@ -18,7 +18,8 @@ func (b *subscriber) publish(ctx context.Context, s *session) error {
 		silence = max(silence, sub.keepAlive)
 	}
 	// Twice, because a request that a reload has left behind takes one message.
-	answer, err := callWithin[*ua.PublishResponse](ctx, s, 2*silence+s.channel.timeout, &ua.PublishRequest{SubscriptionAcknowledgements: b.acks})
+	request := &ua.PublishRequest{SubscriptionAcknowledgements: b.acks}
+	answer, err := callWithin[*ua.PublishResponse](ctx, s, 2*silence+s.channel.timeout, request)
 	switch {
 	case errors.Is(err, ua.StatusBadNoSubscription):
 		b.forget(b.subscriptions...)
@@ -31,14 +32,16 @@ func (b *subscriber) publish(ctx context.Context, s *session) error {
 	b.acks = nil
 	at := slices.IndexFunc(b.subscriptions, func(sub *subscription) bool { return sub.id == answer.SubscriptionID })
 	if at < 0 {
-		_, err = call[*ua.DeleteSubscriptionsResponse](ctx, s, &ua.DeleteSubscriptionsRequest{SubscriptionIDs: []uint32{answer.SubscriptionID}})
+		deletion := &ua.DeleteSubscriptionsRequest{SubscriptionIDs: []uint32{answer.SubscriptionID}}
+		_, err = call[*ua.DeleteSubscriptionsResponse](ctx, s, deletion)
 		return err
 	}
 	sub, message := b.subscriptions[at], answer.NotificationMessage
 
 	// A keep-alive has the number of the next message, so it shows a gap too.
 	for int32(message.SequenceNumber-sub.next) > 0 {
-		missed, err := call[*ua.RepublishResponse](ctx, s, &ua.RepublishRequest{SubscriptionID: sub.id, RetransmitSequenceNumber: sub.next})
+		again := &ua.RepublishRequest{SubscriptionID: sub.id, RetransmitSequenceNumber: sub.next}
+		missed, err := call[*ua.RepublishResponse](ctx, s, again)
 		if err != nil && (s.alive.Err() != nil || ctx.Err() != nil) {
 			return err
 		}

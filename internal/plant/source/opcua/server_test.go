@@ -254,6 +254,15 @@ func (s site) testReload(t *testing.T) {
 	if got, _ := w.await(t, "Parts", "3"); strings.Join(got, " ") != "1 2 3" {
 		t.Errorf("got %v, want every change once", got)
 	}
+	for range 10 { // Each of these ends while its requests are on their way.
+		w.stop()
+		w = watch(t, c, "Parts")
+		w.stop()
+		w = watch(t, c, "Parts", "Force")
+	}
+	s.do(t, "set", "Parts", 4)
+	w.await(t, "Parts", "4")
+	w.await(t, "Force", "12.5")
 }
 
 func (s site) testUnknownOutcome(t *testing.T) {

@@ -116,7 +116,8 @@ func (s *session) signOut() { s.abandon(errClosed) }
 func (s *session) abandon(cause error) {
 	ctx, cancel := context.WithTimeout(s.alive, time.Second)
 	defer cancel()
-	_, _ = exchange[*ua.CloseSessionResponse](ctx, s.channel, s.token, s.channel.timeout, &ua.CloseSessionRequest{DeleteSubscriptions: true})
+	request := &ua.CloseSessionRequest{DeleteSubscriptions: true}
+	_, _ = exchange[*ua.CloseSessionResponse](ctx, s.channel, s.token, s.channel.timeout, request)
 	s.fail(cause)
 	<-s.closed
 }

@@ -139,12 +139,15 @@ func (c *client) activate(ctx context.Context, s *session, way endpoint) error {
 		if err != nil {
 			return err
 		}
-		token.Password, token.EncryptionAlgorithm, err = s.secure.EncryptUserPassword(way.user.SecurityPolicyURI, password, s.certificate, s.nonce)
+		token.Password, token.EncryptionAlgorithm, err = s.secure.EncryptUserPassword(
+			way.user.SecurityPolicyURI, password, s.certificate, s.nonce)
 		request.UserIdentityToken = ua.NewExtensionObject(token)
 	case ua.UserTokenTypeCertificate:
 		proof := request.UserTokenSignature
 		proof.Signature, proof.Algorithm, err = s.secure.NewUserTokenSignature(way.user.SecurityPolicyURI, s.certificate, s.nonce)
-		request.UserIdentityToken = ua.NewExtensionObject(&ua.X509IdentityToken{PolicyID: way.user.PolicyID, CertificateData: c.server.user.leaf.Raw})
+		request.UserIdentityToken = ua.NewExtensionObject(&ua.X509IdentityToken{
+			PolicyID: way.user.PolicyID, CertificateData: c.server.user.leaf.Raw,
+		})
 	default:
 		request.UserIdentityToken = ua.NewExtensionObject(&ua.AnonymousIdentityToken{PolicyID: way.user.PolicyID})
 	}
@@ -180,7 +183,8 @@ func (c *client) explainRefusal(err error) error {
 func (c *client) explainSignIn(err error) error {
 	code, _ := statusIn(err)
 	switch code {
-	case ua.StatusBadUserAccessDenied, ua.StatusBadIdentityTokenRejected, ua.StatusBadIdentityTokenInvalid, ua.StatusBadUserSignatureInvalid:
+	case ua.StatusBadUserAccessDenied, ua.StatusBadIdentityTokenRejected,
+		ua.StatusBadIdentityTokenInvalid, ua.StatusBadUserSignatureInvalid:
 		switch c.server.userType() {
 		case ua.UserTokenTypeUserName:
 			return fmt.Errorf("the server refuses the user (%s); check username and password", statusName(code))

@@ -25,7 +25,7 @@ type subscriber struct {
 	// login is the session that has the subscriptions.
 	login         *login
 	subscriptions []*subscription
-	// acks are for the messages whose changes are stored.
+	// acks are for the messages whose changes are delivered.
 	acks []*ua.SubscriptionAcknowledgement
 	// perMessage is the most changes that the server may put in one message.
 	perMessage uint32
@@ -155,7 +155,7 @@ func (b *subscriber) restore(sub *subscription) {
 	}
 }
 
-// deliver returns once the queued changes are stored.
+// deliver hands the queued changes to the points.
 func (b *subscriber) deliver() {
 	if len(b.changes) > 0 {
 		b.to.Update(b.changes)

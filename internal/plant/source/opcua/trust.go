@@ -33,7 +33,8 @@ func (s *Server) checkTrust(k *setting.Checker) {
 		return
 	}
 	if prefixed || (err == nil && len(sum) == sha1.Size) {
-		k.Errorf(s.At("trust"), "this is not a SHA-256 fingerprint, which has 64 hex digits; remove trust, and `sluice browse` shows the server's")
+		k.Errorf(s.At("trust"), "this is not a SHA-256 fingerprint, which has 64 hex digits; "+
+			"remove trust, and `sluice browse` shows the server's")
 		return
 	}
 	file, err := k.ReadFile(s.Node(), s.Trust)
@@ -41,7 +42,8 @@ func (s *Server) checkTrust(k *setting.Checker) {
 		s.trust.certificates, err = parseCertificates(file)
 	}
 	if err != nil {
-		k.Errorf(s.At("trust"), "%v; give the server's certificate file, or remove trust, and `sluice browse` shows a fingerprint to use", err)
+		k.Errorf(s.At("trust"), "%v; give the server's certificate file, "+
+			"or remove trust, and `sluice browse` shows a fingerprint to use", err)
 	}
 }
 
@@ -74,7 +76,8 @@ func (s *Server) verify(chain []byte) error {
 			why = "has expired or is not valid yet"
 		}
 	}
-	return fmt.Errorf("the server's certificate %s (%s, thumbprint %X); if the server itself shows that thumbprint, set trust: \"sha256:%x\"",
+	return fmt.Errorf("the server's certificate %s (%s, thumbprint %X); "+
+		"if the server itself shows that thumbprint, set trust: \"sha256:%x\"",
 		why, phrase.Printable(leaf.Subject.CommonName), sha1.Sum(leaf.Raw), sum)
 }
 

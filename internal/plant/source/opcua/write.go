@@ -106,7 +106,8 @@ func (s *session) prepareWrite(ctx context.Context, n node, v value.Value) (*ua.
 		return nil, source.Refused(err)
 	}
 	// Many servers refuse a write that has a status or a time.
-	return &ua.WriteValue{NodeID: target, AttributeID: ua.AttributeIDValue, Value: &ua.DataValue{EncodingMask: ua.DataValueValue, Value: variant}}, nil
+	data := &ua.DataValue{EncodingMask: ua.DataValueValue, Value: variant}
+	return &ua.WriteValue{NodeID: target, AttributeID: ua.AttributeIDValue, Value: data}, nil
 }
 
 // builtinType follows a data type, such as Duration or a vendor's WORD, up to the type in
@@ -144,7 +145,8 @@ func (s *session) presentType(ctx context.Context, target *ua.NodeID, v value.Va
 		v = v.Items()[0]
 	}
 	return map[value.Kind]ua.TypeID{
-		value.KindBool: ua.TypeIDBoolean, value.KindInt: ua.TypeIDInt64, value.KindUint: ua.TypeIDUint64, value.KindFloat: ua.TypeIDDouble,
-		value.KindString: ua.TypeIDString, value.KindBytes: ua.TypeIDByteString, value.KindTime: ua.TypeIDDateTime,
+		value.KindBool: ua.TypeIDBoolean, value.KindInt: ua.TypeIDInt64, value.KindUint: ua.TypeIDUint64,
+		value.KindFloat: ua.TypeIDDouble, value.KindString: ua.TypeIDString, value.KindBytes: ua.TypeIDByteString,
+		value.KindTime: ua.TypeIDDateTime,
 	}[v.Kind()], nil
 }
