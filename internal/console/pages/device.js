@@ -63,8 +63,14 @@ export async function devicePage({ main, signal, name }) {
   /** @param {import("./devices.js").Module} m */
   function reading(m) {
     const points = histories.get(m.name) ?? [];
-    const body = points.length > 0 ? chart([{ label: m.name, points }], { from, to, steps: actuator }) : histories.has(m.name) && h("p.muted", "It has no number in this time range.");
+    const body = points.length > 0 ? drawn(m.name, points) : histories.has(m.name) && h("p.muted", "It has no number in this time range.");
     return card([m.name, h("small", ago(m.update_time))], body && h("div.body", body), h("strong.reading", valueOf(m).slice(0, 80)));
+  }
+
+  function drawn(label, points) {
+    const c = chart();
+    c.show([{ label, samples: points.map(([time, value]) => ({ time, value })) }], { from, to, steps: actuator, gap: (to - from) / 20 });
+    return c.element;
   }
 
   function draw() {

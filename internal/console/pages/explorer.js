@@ -2,121 +2,158 @@
 
 import { base, call, url } from "./api.js";
 import { fill, h, patch } from "./dom.js";
-import { ago, brief, count, payload, plural, sentence } from "./format.js";
+import { ago, count, plural, sentence } from "./format.js";
 import { status } from "./live.js";
-import { button, card, empty, field, form, heading, input, messageFacts, notice, select, toast } from "./parts.js";
+import { button, card, empty, field, form, heading, input, messageFacts, notice, search, select, toast } from "./parts.js";
+import { TopicTree } from "./topic-tree.js";
 
-/** @typedef {{path: string, levels: Map<string, Branch>, count: number, open: boolean, message?: import("./format.js").Message, time?: number}} Branch */
+/** @typedef {import("./format.js").Message} Message */
 
-const mostBranches = 20000;
-const mostRows = 300;
 // A stream beats each second.
-const silence = 20000;
+const silence = 10000;
+const retryPause = 3000;
 
-/** @param {string} path @returns {Branch} */
-const branch = (path) => ({ path, levels: new Map(), count: 0, open: true });
+/** What is being explored. It outlives a visit to another page, though nothing is heard meanwhile. */
+const explored = { connection: "", filter: "#", text: "", listening: false, tree: new TopicTree() };
 
 /** @param {import("./app.js").Visit} visit */
 export async function explorerPage({ main, signal }) {
   const { connections } = await status();
   const names = Object.keys(connections);
-  if (names.length === 0) return fill(main, heading("Explorer"), h("section.card", empty("There is no connection to explore", "Add a broker or a connection to the config first.")));
+  if (names.length === 0) {
+    return fill(main, heading("Explorer"),
+      h("section.card", empty("There is no connection to explore", "Add a broker or a connection to the config first.")));
+  }
+  if (!names.includes(explored.connection)) {
+    const working = names.find((name) => connections[name].state) ?? names[0];
+    Object.assign(explored, { connection: working, listening: false, tree: new TopicTree() });
+  }
 
-  const connection = select({ "aria-label": "Connection", onchange: () => stream && listen() }, names, names.find((name) => connections[name].state));
-  const filter = input({ class: "mono", value: "#", required: true, "aria-label": "Topic filter" });
-  const topic = input({ name: "topic", class: "mono", required: true });
-  const [tree, notes, detail, total, stopper] = [h("div"), h("div.stack"), h("div.stack"), h("small"), button("Stop", stop)];
-  const messages = () => url`/connections/${connection.value}/messages`;
+  const connection = select({ "aria-label": "Connection", onchange: () => explored.listening && listen() }, names, explored.connection);
+  const filter = input({ name: "filter", class: "mono", value: explored.filter, required: true, "aria-label": "MQTT topic filter" });
+  const topic = input({ name: "topic", class: "mono", required: true, value: explored.tree.chosen?.path });
+  const finder = search("Find a topic by name", find, explored.text);
+  const [tree, notes, total, age] = [h("div"), h("div.stack"), h("small"), h("small")];
+  const lastMessage = h("div.body.stack");
+  const detail = card(["Last message", age], lastMessage);
+  detail.classList.add("last-message");
+  const stopper = button("Stop", () => {
+    explored.listening = false;
+    disconnect();
+  });
   /** @type {EventSource|undefined} */
   let stream;
-  /** @type {Branch|undefined} */
-  let chosen;
-  let [root, branches, skipped, failure] = [branch(""), 0, 0, ""];
-  let heard = 0;
+  /** The message that the detail shows. @type {Message|undefined} */
+  let shown;
+  let [skipped, failure, heard, outdated] = [0, "", 0, true];
 
-  function stop() {
+  /** @param {string} [why] */
+  function disconnect(why = "") {
     stream?.close();
-    stream = undefined;
+    [stream, failure, heard] = [undefined, why, Date.now()];
     draw();
   }
 
-  /** @param {string} why */
-  function fail(why) {
-    failure = why;
-    stop();
+  function connect() {
+    stream?.close();
+    heard = Date.now();
+    stream = new EventSource(base + url`/connections/${explored.connection}/messages?sample=true&filter=${explored.filter}`);
+    stream.onmessage = (e) => {
+      explored.tree.add(JSON.parse(e.data));
+      [outdated, heard] = [true, Date.now()];
+    };
+    stream.addEventListener("skipped", (e) => {
+      const beat = JSON.parse(e.data);
+      [skipped, failure, heard] = [beat.count, beat.error ?? "", Date.now()];
+    });
+    stream.addEventListener("failure", (e) => disconnect(JSON.parse(e.data).error));
+    stream.onerror = () => disconnect("the stream from Sluice has ended");
   }
 
   function listen() {
-    stream?.close();
-    [root, branches, skipped, failure, chosen] = [branch(""), 0, 0, "", undefined];
-    heard = Date.now();
-    stream = new EventSource(base + messages() + url`?sample=true&filter=${filter.value.trim()}`);
-    stream.onmessage = (e) => add(JSON.parse(e.data));
-    stream.addEventListener("skipped", (e) => ([skipped, heard] = [JSON.parse(e.data).count, Date.now()]));
-    stream.addEventListener("failure", (e) => fail(JSON.parse(e.data).error));
-    stream.onerror = () => fail("the stream has ended; check that Sluice runs, and that + and # in the filter each stand for a whole level");
+    const typed = filter.value.trim();
+    const valid = /^((\+|[^+#/]*)\/)*(#|\+|[^+#/]*)$/.test(typed);
+    explored.listening = valid;
+    if (!valid) return disconnect("in a filter, + stands for one whole level, and # for all the levels at its end");
+    if (connection.value !== explored.connection || typed !== explored.filter) explored.tree = new TopicTree();
+    [explored.connection, explored.filter, skipped, failure, outdated] = [connection.value, typed, 0, "", true];
+    connect();
     draw();
   }
 
-  /** @param {import("./format.js").Message} message */
-  function add(message) {
-    let at = root;
-    root.count++;
-    for (const level of message.topic.split("/", 64)) {
-      let next = at.levels.get(level);
-      if (!next) {
-        if (++branches > mostBranches) return;
-        at.levels.set(level, (next = branch(at === root ? level : `${at.path}/${level}`)));
-      }
-      at = next;
-      at.count++;
-    }
-    // Its QoS is that of this subscription, and says nothing of the publisher's.
-    [at.message, at.time] = [{ ...message, qos: undefined }, Date.now()];
+  /** @param {string} text */
+  function find(text) {
+    [explored.text, outdated] = [text, true];
+    if (text && !explored.listening && explored.tree.root.count === 0) listen();
+    draw();
   }
 
-  /** @param {Branch} parent @param {{rows: number}} budget @returns {HTMLElement} */
-  function rows(parent, budget) {
-    return h("ul", [...parent.levels].sort(([a], [b]) => (a < b ? -1 : 1)).map(([level, b]) => {
-      if (--budget.rows < 0) return null;
-      const pick = () => {
-        if (b.message && chosen !== b) [chosen, topic.value] = [b, b.path];
-        else b.open = !b.open;
-        draw();
-      };
-      return h("li", { "data-key": b.path },
-        h("button", { onclick: pick, "aria-expanded": b.levels.size > 0 && String(b.open), "aria-current": b === chosen && "true" },
-          h("strong", level || "(empty)"), h("code.line", b.message && payload(b.message).slice(0, 200)), h("small", brief(b.count))),
-        b.open && b.levels.size > 0 && rows(b, budget));
+  /** @param {import("./topic-tree.js").Branch} [picked] */
+  function changed(picked) {
+    outdated = true;
+    draw();
+    if (!picked) return;
+    topic.value = picked.path;
+    detail.scrollIntoView({ block: "nearest" });
+  }
+
+  function nothingYet() {
+    if (explored.tree.root.count > 0) return empty("No topic matches", `None of the topics heard so far has “${explored.text}” in its name.`);
+    if (!explored.listening) return empty("See what a broker carries", "Choose a filter, and press Listen.");
+    if (/[+#]/.test(explored.filter)) return empty("Listening…", "Retained messages and new ones show here.");
+    const name = explored.filter;
+    return empty("Listening…", "A filter with no + or # takes only the topic of exactly that name.", button("Find it in all topics", () => {
+      [finder.value, explored.text, filter.value] = [name, name, "#"];
+      listen();
     }));
   }
 
   function draw() {
-    const budget = { rows: mostRows };
-    stopper.disabled = !stream;
-    patch(total, root.count > 0 && plural(root.count, "message"));
-    const waiting = stream ? empty("Listening…", "Retained messages and new ones show here.") : empty("See what a broker carries", "Choose a filter, and press Listen.");
-    patch(tree, root.count > 0 ? h("div.tree", rows(root, budget)) : waiting, budget.rows < 0 && h("p.foot", "More topics are not shown. Fold a branch, or narrow the filter."));
-    patch(notes, failure && notice("bad", sentence(failure)),
+    const { root, chosen, full } = explored.tree;
+    stopper.disabled = !explored.listening;
+    patch(total, root.count > 0 && `${plural(root.topics, "topic")}, ${plural(root.count, "message")}`);
+    if (outdated || root.count === 0) patch(tree, (root.count > 0 && explored.tree.view(explored.text, changed)) || nothingYet());
+    outdated = false;
+    patch(notes, failure && notice("bad", sentence(failure), explored.listening && ". Nothing is heard now. Trying again…"),
       skipped > 0 && notice("warn", `Messages come too fast to show all, and ${count(skipped)} were left out. Narrow the filter to see each.`),
-      branches > mostBranches && notice("warn", "There are too many topics to keep, so new ones are left out. Narrow the filter."));
-    patch(detail, chosen?.message && card(["Last message", h("small", ago(chosen.time))], h("div.body.stack", messageFacts(chosen.message))));
+      full && notice("warn", "There are too many topics to keep, so new ones are left out. Narrow the filter."));
+    detail.hidden = !chosen;
+    patch(age, chosen && ago(chosen.time));
+    if (chosen?.message !== shown) showMessage(chosen?.message);
   }
 
+  /** @param {Message|undefined} message */
+  function showMessage(message) {
+    shown = message;
+    const alone = () => {
+      filter.value = message?.topic;
+      listen();
+    };
+    patch(lastMessage, message && messageFacts(message), !!message?.size && button("Listen to this topic alone, for whole payloads", alone));
+  }
+
+  /** @param {Record<string, string>} m */
   const publish = async (m) => {
-    await call("POST", messages(), { topic: m.topic, payload: m.payload, qos: Number(m.qos), retained: "retained" in m });
+    const message = { topic: m.topic, payload: m.payload, qos: Number(m.qos), retained: "retained" in m };
+    await call("POST", url`/connections/${connection.value}/messages`, message);
     toast("Published");
   };
+  const publisher = form("body.stack", publish,
+    field("Topic", topic), field("Payload", input({ name: "payload", rows: 4 }, "textarea")), h("output"),
+    h("div.actions", h("label.check", h("input", { type: "checkbox", name: "retained" }), "Retain"),
+      select({ name: "qos", "aria-label": "QoS" }, ["0", "1", "2"].map((q) => [q, `QoS ${q}`]), "1"), h("button", "Publish")));
   fill(main, heading("Explorer"), form("filters", listen, connection, filter, h("button.primary", "Listen"), stopper), notes,
-    h("div.split.aside", card(["Topics", total], tree), h("div.stack", detail,
-      card("Publish", form("body.stack", publish, field("Topic", topic), field("Payload", input({ name: "payload", rows: 4 }, "textarea")), h("output"),
-        h("div.actions", h("label.check", h("input", { type: "checkbox", name: "retained" }), "Retain"),
-          select({ name: "qos", "aria-label": "QoS" }, ["0", "1", "2"].map((q) => [q, `QoS ${q}`]), "1"), h("button", "Publish")))))));
-  signal.addEventListener("abort", stop);
+    h("div.split.aside.explorer", card(["Topics", total], tree, finder), h("div.stack", detail, card("Publish", publisher))));
+
   const drawing = setInterval(() => {
-    if (stream && Date.now() - heard > silence) fail("the stream has fallen silent; check that Sluice runs, and listen again");
-    else if (!document.hidden) draw();
+    if (stream && Date.now() - heard > silence) disconnect("the stream from Sluice has fallen silent");
+    else if (!stream && explored.listening && Date.now() - heard > retryPause) connect();
+    if (!document.hidden) draw();
   }, 400);
-  signal.addEventListener("abort", () => clearInterval(drawing));
+  signal.addEventListener("abort", () => {
+    clearInterval(drawing);
+    stream?.close();
+  });
+  if (explored.listening && !signal.aborted) connect();
   draw();
 }

@@ -2,7 +2,7 @@
 
 import { h, patch, svg } from "./dom.js";
 import { brief, byName, plural, rate } from "./format.js";
-import { rateOf, toneOf } from "./live.js";
+import { rateOf, rejecting, toneOf } from "./live.js";
 import { pager } from "./paging.js";
 import { card, search } from "./parts.js";
 
@@ -52,7 +52,7 @@ export function flow(signal) {
     patch(columns,
       h("div", h("h3", "Connections"), h("div", sources.map((name) => source(name, status.connections[name])))),
       h("div", h("h3", "Triggers"), h("div", triggers.map(([name, t]) => trigger(name, t)), triggers.length === 0 && h("p.muted", "No trigger matches."))),
-      h("div", h("h3", "Services"), h("div", services.map((name) => service(name, status.services[name])))));
+      h("div", h("h3", "Services"), h("div", services.map((name) => service(name, status.services[name], rejecting(status, name))))));
     patch(foot, turner);
     draw();
   }
@@ -105,8 +105,10 @@ function trigger(name, t) {
   });
 }
 
-/** @param {string} name @param {import("./live.js").Service} s */
-function service(name, s) {
-  const [tone, figure] = !s.state ? ["bad", "failing"] : s.notice ? ["warn", "rejecting"] : ["good", rate(rateOf("delivered", name))];
-  return box({ kind: "service", name, tone, figure, detail: s.kind, tags: behind(s.pending, rateOf("delivered", name)) && tag(s.pending, "waiting", s.state ? "" : "bad"), error: s.error || s.notice });
+/** @param {string} name @param {import("./live.js").Service} s @param {string} rejection */
+function service(name, s, rejection) {
+  const perSecond = rateOf("delivered", name);
+  const [tone, figure] = !s.state ? ["bad", "failing"] : rejection ? ["warn", "rejecting"] : ["good", rate(perSecond)];
+  const tags = (!s.state || behind(s.pending, perSecond)) && tag(s.pending, "waiting", s.state ? "" : "bad");
+  return box({ kind: "service", name, tone, figure, detail: s.kind, tags, error: s.error || rejection });
 }

@@ -4,23 +4,27 @@ import { get } from "./api.js";
 import { poll } from "./current.js";
 
 /** @typedef {{state: boolean, error: string}} Health */
-/** @typedef {Health & {calls: number, delivered: number, pending: number, dead: number, age_seconds: number}} Delivery */
+/** @typedef {Health & {calls: number, delivered: number, pending: number, dead: number, discarded: number, age_seconds: number}} Delivery */
 /**
- * @typedef {Health & {mode: "enabled"|"disabled"|"suspended"|"orphaned", input: string, connection: string, topics: string[], nodes: string[], granted_qos: number, received: number,
+ * @typedef {Health & {mode: "enabled"|"disabled"|"suspended"|"orphaned", input: string, connection: string, address?: string, topics: string[], nodes: string[], subscribed: boolean, granted_qos: number, received: number,
  *   backlog: number, filtered: number, buffered: number, discarded: number, dead: number, calls: number, disk_bytes: number,
  *   sessions_lost: number, notice?: string, missing?: {name: string, count: number}[], services: Record<string, Delivery>}} Trigger
  */
-/** @typedef {Health & {url: string, sessions: number, notice?: string, broker?: {connections: number}}} Connection */
+/** @typedef {Health & {url: string, sessions: number, notice?: string, passed_over: number, broker?: {connections: number, dropped: number}}} Connection */
 /** @typedef {Health & {kind: string, notice?: string, delivered: number, pending: number}} Service */
-/** @typedef {Health & {value: unknown, quality: "good"|"stale"|"bad", unit: string, update_time?: string, change_time?: string, settable: boolean}} Point */
+/** @typedef {Health & {value: unknown, quality: "good"|"stale"|"bad", unit: string, update_time?: string, change_time?: string, settable: boolean,
+ *   server?: string, source?: string, labels?: Record<string, string>}} Point */
 /** @typedef {Health & {topic: string, published: number, last_published?: string}} Topic */
+/** @typedef {Health & {kind: string, points: number}} Server */
+/** @typedef {Health & {rows: number, columns: string[]|null, read: string|null}} Table */
 /** @typedef {Health & {runs: number, overruns: number}} Pipeline */
 /** @typedef {Health & {nodes: Record<string, Health & {live: boolean, config_differs: boolean, holds: string[]}>}} Cluster */
 /**
  * @typedef {{node: string, problems: {kind: string, name?: string, error: string, blocking: boolean}[],
  *   config: Health & {hash: string}, store: Health & {used_bytes: number, limit_bytes: number}, cluster?: Cluster,
  *   connections: Record<string, Connection>, triggers: Record<string, Trigger>, services: Record<string, Service>,
- *   points: Record<string, Point>, topics: Record<string, Topic>, pipelines: Record<string, Pipeline>}} Status
+ *   points: Record<string, Point>, topics: Record<string, Topic>, pipelines: Record<string, Pipeline>,
+ *   servers: Record<string, Server>, tables: Record<string, Table>, events_dropped?: Record<string, number>}} Status
  */
 /** @typedef {"received"|"calls"|"delivered"} Counter */
 
@@ -94,6 +98,12 @@ export const ratesOf = (counter, name) => history.slice(1).map((past, i) => [pas
 
 /** @param {Status} status */
 export const deadLetters = ({ triggers }) => Object.values(triggers).reduce((n, t) => n + t.dead, 0);
+
+/** Says why a service that answers has rejected its latest call, while there are dead letters to see. @param {Status} status @param {string} name */
+export function rejecting({ services, triggers }, name) {
+  const s = services[name];
+  return s?.state && s.notice && Object.values(triggers).some((t) => t.dead > 0 && Object.hasOwn(t.services, name)) ? s.notice : "";
+}
 
 /** @param {Trigger} t */
 export const lacking = (t) => t.missing && `messages keep lacking ${t.missing.map((m) => m.name).join(", ")}; check the spelling against a recent message`;

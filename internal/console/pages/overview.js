@@ -2,14 +2,13 @@
 
 import { fill, h, patch } from "./dom.js";
 import { flow } from "./flow.js";
-import { brief, bytes, plural, rate, sentence } from "./format.js";
-import { deadLetters, lacking, rateOf, watch } from "./live.js";
+import { brief, bytes, plural, rate } from "./format.js";
+import { deadLetters, rateOf, watch } from "./live.js";
 import { badge, card, empty, figures, heading, table, yaml } from "./parts.js";
+import { attention, problemsOf } from "./problems.js";
 
 /** @typedef {import("./live.js").Status} Status */
-/** @typedef {{tone: import("./parts.js").Tone, kind: string, name: string, why: string, href?: string}} Problem */
 
-const problemsShown = 6;
 const leasesShown = 40;
 const example = `broker: {listen: ["mqtt://127.0.0.1:1883"]}
 triggers:
@@ -57,56 +56,9 @@ function totals(status) {
   ]);
 }
 
-/** Lists what does not work, causes before their effects. @param {Status} status @returns {Problem[]} */
-function problemsOf(status) {
-  /** @type {Problem[]} */
-  const problems = [];
-  /** @param {string} kind @param {Record<string, import("./live.js").Health>|undefined} elements @param {Problem["tone"]} tone @param {string} [href] */
-  const failing = (kind, elements, tone, href) => {
-    for (const [name, e] of Object.entries(elements ?? {})) if (!e.state && e.error) problems.push({ tone, kind, name, why: e.error, href });
-  };
-  failing("config", { reload: { ...status.config, error: `it was refused, and the old config still runs:\n${status.config.error}` } }, "bad", "#/edit");
-  failing("store", { "data directory": status.store }, "bad");
-  failing("cluster", status.cluster && { NATS: status.cluster }, "bad");
-  failing("node", status.cluster?.nodes, "bad");
-  failing("connection", status.connections, "bad");
-  failing("service", status.services, "bad");
-  for (const [name, s] of Object.entries(status.services)) {
-    if (s.state && s.notice) problems.push({ tone: "warn", kind: "service", name, why: s.notice, href: `#/dead?service=${name}` });
-  }
-  // A trigger that only repeats what its connection or the cluster says is not a problem of its own.
-  const said = new Set(problems.map((p) => p.why));
-  for (const [name, t] of Object.entries(status.triggers)) {
-    /** @param {Problem["tone"]} tone @param {string|false|undefined} why */
-    const add = (tone, why, href = `#/overview/${name}`) => why && problems.push({ tone, kind: "trigger", name, why, href });
-    add(t.mode === "enabled" ? "bad" : "warn", t.mode !== "disabled" && !said.has(t.error) && t.error);
-    add("warn", !Object.values(t.services).some((d) => d.error) && t.notice);
-    add("warn", lacking(t));
-    add("warn", t.dead > 0 && `it has ${plural(t.dead, "dead letter")}; fix the cause and replay, or purge`, `#/dead?trigger=${name}`);
-  }
-  failing("point", status.points, "warn", "#/points");
-  failing("topic", status.topics, "warn", "#/points");
-  failing("pipeline", status.pipelines, "warn", "#/points");
-  // Any other kind of element shows as the server lists it.
-  const kinds = ["config", "store", "cluster", "node", "connection", "service", "trigger", "point", "topic", "pipeline"];
-  for (const p of status.problems.filter((p) => !kinds.includes(p.kind))) {
-    problems.push({ tone: p.blocking ? "bad" : "warn", kind: p.kind, name: p.name ?? "", why: p.error });
-  }
-  return problems.sort((a, b) => Number(a.tone === "warn") - Number(b.tone === "warn"));
-}
-
-/** @param {Problem[]} problems */
-function attention(problems) {
-  const list = (some) => h("ul.problems", some.map((p) =>
-    h(`li.${p.tone}`, h("span", h("span.muted", `${p.kind} `), h(p.href ? "a" : "strong", { href: p.href }, p.name)), h("span.why", sentence(p.why)))));
-  const rest = problems.slice(problemsShown);
-  return card("Needs attention", [list(problems.slice(0, problemsShown)),
-    rest.length > 0 && h("details.foot", h("summary", `${brief(rest.length)} more`), list(rest.slice(0, 200)))]);
-}
-
 /** @param {import("./live.js").Cluster} cluster @param {string} own */
 function nodes(cluster, own) {
-  return card("Cluster", table(["Node", "State", "Holds.fill"], Object.entries(cluster.nodes).map(([name, n]) => ({
+  return card("Cluster", table(["Node", "State.plain", "Holds.fill"], Object.entries(cluster.nodes).map(([name, n]) => ({
     key: name,
     cells: [
       [h("strong", name), name === own && h("span.muted", " (this one)")],

@@ -2,78 +2,131 @@
 
 import { call, get, url } from "./api.js";
 import { chart } from "./chart.js";
-import { poll } from "./current.js";
 import { fill, h, patch } from "./dom.js";
-import { brief, bytes, clock, count, json, payload, plural, sentence, span } from "./format.js";
-import { historyLength, lacking, ratesOf, refresh, toneOf, watch } from "./live.js";
-import { badge, button, card, confirmed, empty, facts, figures, heading, notice, table } from "./parts.js";
+import { bytes, clock, count, json, payload, plural, sentence, span } from "./format.js";
+import { historyLength, lacking, ratesOf, refresh, rejecting, toneOf, watch } from "./live.js";
+import { badge, button, card, confirmed, dialog, empty, facts, figures, heading, notice, table } from "./parts.js";
+import { lossesOf, reason } from "./problems.js";
 import { tryWith } from "./try.js";
 
+/** @typedef {import("./live.js").Status} Status */
+/** @typedef {import("./live.js").Trigger} Trigger */
 /** @typedef {{time: string, message: import("./format.js").Message, outcome: string, stage: string, calls: number, value?: unknown, error?: string}} Recent */
 
-const actions = { enabled: ["suspend", "disable"], suspended: ["resume", "disable"], disabled: ["enable"], orphaned: [] };
 const buffersShown = 20;
+// A call that has waited this many seconds is not just passing through.
+const longWait = 2;
 
 /** @param {import("./app.js").Visit} visit */
-export async function triggerPage({ main, signal, name }) {
-  const [top, buffers, recent] = [h("div.stack"), h("div.stack"), h("div")];
+export async function triggerPage({ main, signal, name, keep }) {
+  const [top, source, services, buffers, recent] = [h("div.stack"), h("div.body"), h("div.stack"), h("div.stack"), h("div")];
+  const rates = chart();
   const path = url`/triggers/${name}`;
   let paused = false;
-  const load = async () => {
+  await keep(async () => {
     const [open, messages] = await Promise.all([get(`${path}/buffers?limit=${buffersShown}`), get(`${path}/recent`)]);
     patch(buffers, open.length > 0 && card(open.length < buffersShown ? "Open buffers" : "The oldest open buffers", bufferTable(open)));
     // Rows hold still under the pointer or the keyboard, so that one can be picked.
     if (!paused && !recent.querySelector("tbody:hover, tbody :focus-visible")) patch(recent, recentTable(name, messages));
-  };
-  await load();
+  });
   const pause = button("Pause", (b) => {
     paused = !paused;
     b.textContent = paused ? "Go on" : "Pause";
   }, "small");
-  fill(main, top, buffers, card(["Recent messages", h("small", "a sample")], recent, pause));
-  watch(signal, (status) => Object.hasOwn(status.triggers, name) && patch(top, summary(name, status)));
-  poll(signal, load);
+  fill(main, top, h("div.split", card("Messages a second", h("div.body", rates.element)), card("Source", source)), services, buffers,
+    card(["Recent messages", h("small", "a sample")], recent, pause));
+  watch(signal, (status) => {
+    if (!Object.hasOwn(status.triggers, name)) return;
+    patch(top, summary(name, status));
+    patch(source, sourceFacts(status.triggers[name], !!status.cluster));
+    patch(services, serviceCard(status.triggers[name], status));
+    showRates(rates, name);
+  });
 }
 
-/** @param {string} name @param {import("./live.js").Status} status */
-function summary(name, { triggers, services, cluster }) {
-  const t = triggers[name];
+/** @param {ReturnType<typeof chart>} rates @param {string} name */
+function showRates(rates, name) {
+  const series = /** @type {const} */ (["received", "calls"]).map((label) => ({
+    label, samples: ratesOf(label, name).map(([time, rate]) => ({ time, value: Math.round(10 * rate) / 10 })),
+  }));
+  const to = Date.now();
+  const from = Math.max(to - historyLength, Math.min(to - 60000, series[0].samples[0]?.time ?? to));
+  rates.show(series, { from, to, gap: 15000, zero: true });
+}
+
+/** @param {string} name @param {Trigger} t */
+function controls(name, t) {
+  const control = (/** @type {string} */ action) => call("POST", url`/triggers/${name}/${action}`).then(refresh);
+  const direct = (/** @type {string} */ action) => button(sentence(action), () => control(action));
+  const forget = () => confirmed(`Forget ${name}?`,
+    `This ends its session at the broker, and removes for good its backlog of ${plural(t.backlog, "message")} and its ${plural(t.dead, "dead letter")}.`,
+    "Forget", () => call("POST", url`/triggers/${name}/forget`).then(() => (location.hash = "#/")));
+  const disable = () => {
+    const loss = t.input === "mqtt" ?
+      "The broker queues them only up to its own limit (1,000 by default in Mosquitto), and drops the rest, and those at QoS 0." :
+      "What would have come meanwhile is not kept.";
+    const box = dialog(`Disable ${name}?`, [
+      notice("warn", `A disabled trigger takes no messages. ${loss}`),
+      h("p", "A suspended trigger goes on storing its messages, and handles them when you resume it."),
+    ], {
+      submit: "Disable", danger: true, work: () => control("disable"),
+      more: t.mode === "enabled" && button("Suspend instead", () => control("suspend").then(() => box.close()), "primary"),
+    });
+  };
+  if (t.mode === "orphaned") return button("Forget", forget, "danger");
+  const tryIt = h("a.button", { href: `#/try/${name}` }, "Try it");
+  if (t.mode === "disabled") return [tryIt, direct("enable")];
+  return [tryIt, direct(t.mode === "enabled" ? "suspend" : "resume"), button("Disable", disable)];
+}
+
+/** @param {string} name @param {Status} status */
+function summary(name, status) {
+  const t = status.triggers[name];
   /** What is wrong with each of its services, unless the trigger's own notice says it. */
   const troubles = Object.entries(t.services).flatMap(([service, d]) => {
-    const why = d.error || (d.dead > 0 && services[service]?.notice);
+    const why = d.error || (t.dead > 0 && rejecting(status, service));
     return why && !t.notice?.includes(`${service}: ${why}`) ? [notice("warn", "Service ", h("strong", service), `: ${why}`)] : [];
   });
-  const control = (action) => call("POST", url`/triggers/${name}/${action}`);
-  const forget = () => confirmed(`Forget ${name}?`, "This ends its session at the broker, and removes its backlog and dead letters for good.", "Forget",
-    () => control("forget").then(() => (location.hash = "#/")));
+  const losses = lossesOf(status).filter((p) => p.kind === "trigger" && p.name === name);
   const missing = lacking(t);
   const state = t.mode !== "enabled" ? badge(toneOf(t), t.mode) : t.state ? badge("good", "enabled") : badge("bad", "down");
-  const series = [{ label: "received", points: ratesOf("received", name) }, { label: "calls", points: ratesOf("calls", name) }];
-  const to = Date.now();
   return [
-    heading([h("a.muted", { href: "#/" }, "Overview /"), name, state],
-      t.mode === "orphaned" ? button("Forget", forget, "danger") : h("a.button", { href: `#/try/${name}` }, "Try it"),
-      actions[t.mode].map((action) => button(sentence(action), () => control(action).then(refresh)))),
+    heading([h("a.muted", { href: "#/" }, "Overview /"), name, state], controls(name, t)),
     h("div.stack", t.error && notice(toneOf(t), sentence(t.error)), t.notice && notice("warn", sentence(t.notice)),
-      troubles, missing && notice("warn", sentence(missing)),
-      t.sessions_lost > 0 && notice("warn", `The broker has lost this trigger's session ${plural(t.sessions_lost, "time")}, so messages may be missing.`)),
+      troubles, missing && notice("warn", sentence(missing)), losses.map((p) => notice("warn", reason(p)))),
     figures([
       ["Received", count(t.received)], ["Backlog", count(t.backlog)], ["Filtered", count(t.filtered)], ["Buffered", count(t.buffered)],
       ["Discarded", count(t.discarded)], ["Calls", count(t.calls)],
       ["Dead letters", t.dead > 0 ? h("a", { href: `#/dead?trigger=${name}` }, count(t.dead)) : "0", t.dead > 0 && "warn"],
     ]),
-    h("div.split",
-      card("Messages a second", h("div.body", chart(series, { from: Math.max(to - historyLength, Math.min(to - 60000, series[0].points[0]?.[0] ?? to)), to, zero: true }))),
-      h("div.stack",
-        card("Source", h("div.body", facts([
-          [t.input === "event" ? "Events" : "Topics", h("div.chips", t.topics.map((topic) => h("code", topic)), t.topics.length === 0 && "none yet")],
-          ["Connection", t.connection && `${t.connection}, QoS ${t.granted_qos}`], ["Nodes", cluster && t.nodes.join(", ")], ["On disk", bytes(t.disk_bytes)],
-        ]))),
-        Object.keys(t.services).length > 0 && table(["Service.fill", "Delivered.number", "Waiting.number", "Dead.number"], Object.entries(t.services).map(([service, d]) => ({
-          key: service,
-          cells: [badge(!d.state ? "bad" : d.dead > 0 && services[service]?.notice ? "warn" : "good", service), brief(d.delivered), [brief(d.pending), d.age_seconds > 2 && h("span.muted", ` for ${span(d.age_seconds)}`)], brief(d.dead)],
-        }))))),
   ];
+}
+
+/** @param {Trigger} t @param {boolean} clustered */
+function sourceFacts(t, clustered) {
+  const titles = new Map([["event", "Events"], ["webhook", "Path"]]);
+  return facts([
+    ["Input", t.input],
+    [titles.get(t.input) ?? "Topics", h("div.chips", t.topics.map((topic) => h("code", topic)), t.topics.length === 0 && "none yet")],
+    ["Address", t.address], ["Connection", t.connection && `${t.connection}, ${t.subscribed ? `QoS ${t.granted_qos}` : "not subscribed"}`],
+    ["Nodes", clustered && t.nodes.join(", ")], ["On disk", bytes(t.disk_bytes)],
+  ]);
+}
+
+/** @param {Trigger} t @param {Status} status */
+function serviceCard(t, status) {
+  const deliveries = Object.entries(t.services);
+  const rows = deliveries.map(([service, d]) => {
+    const waits = d.pending > 0 && d.age_seconds > longWait;
+    const rejects = t.dead > 0 && rejecting(status, service);
+    const state = !d.state ? badge("bad", "failing") : waits ? badge("warn", "waiting") : rejects ? badge("warn", "rejecting") : badge("good", "working");
+    const waiting = [count(d.pending), waits && h("span.muted", ` for ${span(d.age_seconds)}`)];
+    return { key: service, cells: [h("strong", service), state, count(d.delivered), waiting, count(d.discarded), count(d.dead)] };
+  });
+  return rows.length > 0 && card("Services", [
+    table(["Service.fill", "State.plain", "Delivered.number", "Waiting.number", "Discarded.number", "Given up.number"], rows),
+    deliveries.some(([, d]) => d.dead > 0) && h("p.foot", "“Given up” counts the calls that became dead letters, those purged since included."),
+  ]);
 }
 
 /** @param {{key: unknown, count: number, size?: number, opened: string, seconds_left: number|null}[]} open */
@@ -103,6 +156,6 @@ function recentTable(name, messages) {
 /** @param {Recent} r */
 function outcome(r) {
   if (r.outcome === "dead") return [badge("bad", "dead letter"), h("span.line", { title: r.error }, r.error)];
-  if (r.outcome === "called") return [badge("good", plural(r.calls, "call")), "value" in r && h("code.line", json(r.value))];
+  if (r.outcome === "called") return [badge("idle", `made ${plural(r.calls, "call")}`), "value" in r && h("code.line", json(r.value))];
   return badge("idle", r.outcome === "buffered" ? "buffered" : `held back by ${r.stage}`);
 }
