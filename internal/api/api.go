@@ -56,6 +56,7 @@ func (s *Server) routeAPI(mux *http.ServeMux) {
 	s.routeBackup(api)
 	s.routeUsers(api)
 	s.routeDevices(api)
+	s.routeReadings(api)
 	s.routeCommands(api)
 	s.routeBroker(api)
 }

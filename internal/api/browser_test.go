@@ -20,28 +20,90 @@ type browser struct {
 	ctx context.Context
 }
 
-// browse runs steps in a new browser, and fails the test if that logs an error.
-func browse(t *testing.T, steps func(browser)) {
+// startChromium gives the context of a browser that ends with the test.
+func startChromium(t *testing.T) context.Context {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testbed.Program(t, "chromium")), chromedp.WindowSize(1280, 900), chromedp.StartTimeout(2*testbed.Patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("force-prefers-reduced-motion", true))
-	ctx, end := chromedp.NewExecAllocator(t.Context(), options...)
-	defer end()
-	ctx, closeTab := chromedp.NewContext(ctx)
+	ctx, end := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
+	t.Cleanup(end)
+	ctx, closeBrowser := chromedp.NewContext(ctx)
+	t.Cleanup(closeBrowser)
+	if err := chromedp.Do(ctx, chromedp.Navigate("about:blank")); err != nil {
+		t.Fatal(err)
+	}
+	return ctx
+}
+
+// browse runs steps in a new tab, and fails the test if a script logs an error.
+// A request that is refused is not one.
+func browse(t *testing.T, chromium context.Context, steps func(browser)) {
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(chromium)
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	defer closeTab()
 	messages := chromedp.Console(ctx)
 	reading.Go(func() {
 		for m, err := range messages {
-			if err == nil && (m.Type == chromedp.ConsoleError || m.IsException()) {
+			refused := strings.Contains(fmt.Sprint(m), "Failed to load resource") && !strings.Contains(m.URL, "/pages/")
+			if err == nil && (m.Type == chromedp.ConsoleError || m.IsException()) && !refused {
 				t.Errorf("the browser logs %s at %s:%d", m, m.URL, m.Line+1)
 			}
 		}
 	})
 	steps(browser{t, ctx})
+}
+
+// signIn starts a Sluice, and opens its console as the admin.
+func (b browser) signIn(config string) running {
+	b.Helper()
+	r := serve(b.T, config)
+	r.await("GET /readyz", "ok")
+	b.do("signing in", chromedp.Navigate(r.server.API().SignInLink()))
+	b.find("nav", "Overview")
+	return r
+}
+
+// visit goes to a page, such as "#/dead".
+func (b browser) visit(address string) {
+	b.Helper()
+	b.evaluate(fmt.Sprintf("location.hash = %q", address))
+}
+
+// until waits for an expression to be true.
+func (b browser) until(expression string) {
+	b.Helper()
+	b.do("waiting for "+expression, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.Run(ctx, chromedp.Poll[bool]("!!("+expression+")", chromedp.WithPollingTimeout(0)))
+		return err
+	}))
+}
+
+// lacks waits until the page no longer has a text.
+func (b browser) lacks(text string) {
+	b.Helper()
+	b.until(fmt.Sprintf("!document.body.innerText.includes(%q)", text))
+}
+
+// hurry has the page read everything again now, to spare the test the pause between two readings.
+func (b browser) hurry() {
+	b.Helper()
+	b.evaluate(`String(document.dispatchEvent(new Event("visibilitychange")))`)
+}
+
+// choose picks an option by its value.
+func (b browser) choose(name, value string) {
+	b.Helper()
+	b.evaluate(fmt.Sprintf(`String(Object.assign(%s, {value: %q}).dispatchEvent(new Event("change")))`, b.find("select[name="+name+"]", ""), value))
+}
+
+// handed gives the text that the page offers for copying under a label.
+func (b browser) handed(label string) string {
+	b.Helper()
+	return b.evaluate("(" + string(b.find(".handed", label)) + `).querySelector("code").innerText`)
 }
 
 func (b browser) do(what string, steps ...chromedp.Action[chromedp.Void]) {

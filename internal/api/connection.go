@@ -9,7 +9,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/sse"
-	"golang.org/x/time/rate"
 
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
@@ -20,8 +19,6 @@ const (
 	// maxPublish fits a payload of the default limit, in base64.
 	maxPublish = 24 << 20
 
-	// A sampled stream's burst is for the retained messages that open it.
-	sampleRate, sampleBurst, samplePayload = 200, 5000, 4 << 10
 	// Heartbeats keep a proxy from ending a quiet stream, and show its reader that it lives.
 	heartbeat, sampleHeartbeat = 15 * time.Second, time.Second
 )
@@ -35,6 +32,7 @@ type Failure struct {
 // It is that stream's heartbeat.
 type Skipped struct {
 	Count uint64 `json:"count"`
+	Error string `json:"error,omitempty" doc:"Why the broker is not heard just now."`
 }
 
 type publishRequest struct {
@@ -46,7 +44,7 @@ type listenRequest struct {
 	Name   string `path:"name"`
 	Filter string `query:"filter" required:"true"`
 	QoS    byte   `query:"qos" maximum:"2"`
-	Sample bool   `query:"sample" doc:"Send at most 200 messages a second after the first 5,000, and 4 KiB of each payload."`
+	Sample bool   `query:"sample" doc:"Send each topic's first message, and 200 others a second. Past 1 MiB a second, payloads are cut to 4 KiB."`
 }
 
 // Resolve refuses a bad filter while there is still a status code to say so.
@@ -86,30 +84,31 @@ func (s *Server) stream(ctx context.Context, r *listenRequest, sender sse.Sender
 			cancel()
 		}
 	}
-	var skipped atomic.Uint64
+	sample := newSampler()
+	var unheard atomic.Value
+	unheard.Store("")
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	defer cancel()
 	beating.Go(func() {
 		if r.Sample {
-			beat(ctx, sampleHeartbeat, func() { send(sse.Message{Data: Skipped{skipped.Load()}}) })
+			beat(ctx, sampleHeartbeat, func() {
+				why, _ := unheard.Load().(string)
+				send(sse.Message{Data: Skipped{sample.skipped.Load(), why}})
+			})
 		} else {
 			beat(ctx, heartbeat, func() { send(sse.Message{Comment: "alive"}) })
 		}
 	})
 
-	allowed := rate.NewLimiter(sampleRate, sampleBurst)
-	err := s.engine.Listen(ctx, r.Name, r.Filter, r.QoS, func(m *message.Message) {
-		switch {
-		case !r.Sample:
+	got := func(m *message.Message) {
+		if !r.Sample {
 			send(sse.Message{Data: MessageOf(m)})
-		case allowed.Allow():
-			cut := m.Cut(samplePayload)
-			send(sse.Message{Data: MessageOf(&cut)})
-		default:
-			skipped.Add(1)
+		} else if kept, ok := sample.take(m); ok {
+			send(sse.Message{Data: MessageOf(&kept)})
 		}
-	})
+	}
+	err := s.engine.Watch(ctx, r.Name, r.Filter, r.QoS, got, func(why string) { unheard.Store(why) })
 	if err != nil {
 		send(sse.Message{Data: Failure{err.Error()}})
 	}

@@ -5,15 +5,20 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"sluice/internal/engine"
 	"sluice/internal/message"
+	"sluice/internal/phrase"
 	"sluice/internal/storage/log"
 	"sluice/internal/trigger/runner"
 	"sluice/internal/value"
 )
+
+const excerptBytes = 200
 
 // Letter is a dead letter as a listing shows it.
 type Letter struct {
@@ -23,6 +28,7 @@ type Letter struct {
 	Time    time.Time `json:"time"`
 	Topic   string    `json:"topic"`
 	Error   string    `json:"error"`
+	Excerpt Excerpt   `json:"excerpt" doc:"The first 200 bytes of its payload."`
 }
 
 // WholeLetter is a dead letter with what it keeps.
@@ -39,7 +45,7 @@ type Selection struct {
 	ID      uint64 `json:"id,omitempty"`
 	Trigger string `json:"trigger,omitempty"`
 	Service string `json:"service,omitempty"`
-	Text    string `json:"text,omitempty" doc:"A part of the error or the topic, in any letter case."`
+	Text    string `json:"text,omitempty" doc:"A part of the error, the topic or the payload, in any letter case."`
 	All     bool   `json:"all,omitempty" doc:"Needed if no other field is given."`
 }
 
@@ -58,8 +64,22 @@ func (p *Selection) query() log.Query {
 // Replay asks for dead letters to pass through the running config again.
 type Replay struct {
 	Selection
-	To        string `json:"to,omitempty" doc:"A service to call in place of the one that missed the call."`
-	ToTrigger string `json:"to_trigger,omitempty" doc:"A trigger to pass them through in place of their own, which may have left the config."`
+	To        string        `json:"to,omitempty" doc:"A service to call in place of the one that missed the call."`
+	ToTrigger string        `json:"to_trigger,omitempty" doc:"A trigger to pass them through in place of their own, which may have left the config."`
+	Cutoff    engine.Cutoff `json:"cutoff,omitempty" doc:"From a count. Later letters are left alone."`
+	Wait      bool          `json:"wait,omitempty" doc:"Wait a few seconds for the services, and say what became of the calls. What a trigger refuses is then listed, and is no error."`
+}
+
+// Replayed is the result of a replay.
+type Replayed struct {
+	engine.ReplayReport
+	Refused []string `json:"refused,omitempty" doc:"Why some letters were not replayed, and are kept."`
+}
+
+// Purge asks for dead letters to be removed.
+type Purge struct {
+	Selection
+	Cutoff engine.Cutoff `json:"cutoff,omitempty" doc:"From a count. Later letters are left alone."`
 }
 
 // Purged is the result of a purge.
@@ -70,7 +90,7 @@ type Purged struct {
 type lettersRequest struct {
 	Trigger string `query:"trigger"`
 	Service string `query:"service"`
-	Text    string `query:"text" doc:"A part of the error or the topic, in any letter case."`
+	Text    string `query:"text" doc:"A part of the error, the topic or the payload, in any letter case."`
 	After   uint64 `query:"after" doc:"The next of the page before."`
 	Limit   int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
 }
@@ -89,14 +109,32 @@ func (s *Server) routeDead(api huma.API) {
 			return respond(s.letter(ctx, r.ID))
 		})
 	huma.Register(api, operation("replay-dead", http.MethodPost, "/dead/replay", "Replay dead letters through the running config"),
-		func(ctx context.Context, r *body[Replay]) (*body[runner.Replayed], error) {
-			return respond(s.engine.ReplayThrough(ctx, r.Body.query(), r.Body.ToTrigger, r.Body.To))
+		func(ctx context.Context, r *body[Replay]) (*body[Replayed], error) {
+			return respond(s.replay(ctx, &r.Body))
+		})
+	huma.Register(api, operation("count-dead", http.MethodPost, "/dead/count", "Count the dead letters that a purge or a replay would take"),
+		func(ctx context.Context, r *body[Selection]) (*body[engine.LetterCount], error) {
+			return respond(s.engine.CountLetters(ctx, r.Body.query()))
 		})
 	huma.Register(api, operation("purge-dead", http.MethodPost, "/dead/purge", "Remove dead letters for good"),
-		func(ctx context.Context, r *body[Selection]) (*body[Purged], error) {
-			count, err := s.engine.Purge(ctx, r.Body.query())
+		func(ctx context.Context, r *body[Purge]) (*body[Purged], error) {
+			count, err := s.engine.PurgeUntil(ctx, r.Body.query(), r.Body.Cutoff)
 			return respond(Purged{count}, err)
 		})
+}
+
+// replay never hides what it did behind the error of a trigger that refused.
+func (s *Server) replay(ctx context.Context, r *Replay) (Replayed, error) {
+	options := engine.ReplayOptions{Through: r.ToTrigger, To: r.To, Cutoff: r.Cutoff, Wait: r.Wait}
+	report, err := s.engine.ReplayWith(ctx, r.query(), options)
+	switch {
+	case err == nil || report.Replayed == (runner.Replayed{}):
+		return Replayed{ReplayReport: report}, err
+	case r.Wait:
+		return Replayed{report, strings.Split(err.Error(), "\n")}, nil
+	}
+	return Replayed{}, fmt.Errorf("%s passed and %d failed again, but others were not replayed: %w",
+		phrase.Count(report.Replayed.Replayed, "dead letter"), report.Failed, err)
 }
 
 func (s *Server) letters(ctx context.Context, q log.Query) (Page[Letter], error) {
@@ -148,5 +186,10 @@ func (s *Server) letter(ctx context.Context, id uint64) (WholeLetter, error) {
 }
 
 func letterOf(l log.Letter, vs variables) Letter {
-	return Letter{ID: l.ID, Trigger: l.Trigger, Service: l.Service, Time: l.Time, Topic: l.Topic, Error: vs.inError(l.Error)}
+	shown := Letter{ID: l.ID, Trigger: l.Trigger, Service: l.Service, Time: l.Time, Topic: l.Topic, Error: vs.inError(l.Error)}
+	var call message.Call
+	if call.Unmarshal(l.Call) == nil {
+		shown.Excerpt = excerptOf(&call.Message, excerptBytes)
+	}
+	return shown
 }

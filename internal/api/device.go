@@ -37,11 +37,10 @@ type historyRequest struct {
 	Points int       `query:"points" default:"500" minimum:"1" maximum:"2000" doc:"About the most buckets to give."`
 }
 
-type readingsRequest struct {
+type describeRequest struct {
 	DevicePath
-	Module string `query:"module" default:"m1"`
-	After  string `query:"after" doc:"The next of the page before."`
-	Limit  int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+	Module string `path:"module"`
+	Body   device.Description
 }
 
 // owned keeps a route about one device to its owner and the admin. To anybody
@@ -115,9 +114,12 @@ func (s *Server) routeDevices(api huma.API) {
 			to := cmp.Or(r.To, time.Now())
 			return respond(registry.History.Chart(ctx, r.Name, r.Module, cmp.Or(r.From, to.Add(-24*time.Hour)), to, r.Points))
 		}))
-	huma.Register(api, operation("list-readings", http.MethodGet, "/devices/{name}/readings", "List a module's readings, newest first"),
-		owned(registry, func(ctx context.Context, r *readingsRequest) (*body[Page[device.Record]], error) {
-			records, err := registry.History.Records(ctx, r.Name, r.Module, r.After, r.Limit+1)
-			return respond(cut(records, r.Limit, device.Record.Mark), err)
+	huma.Register(api, operation("get-access", http.MethodGet, "/devices/{name}/access", "How a board connects, with KEY in place of its key"),
+		owned(registry, func(_ context.Context, r *DevicePath) (*body[device.Access], error) {
+			return respond(registry.Access(r.Name))
+		}))
+	huma.Register(api, operation("describe-module", http.MethodPut, "/devices/{name}/modules/{module}", "Give a module a name, a unit and a kind"),
+		owned(registry, func(ctx context.Context, r *describeRequest) (*struct{}, error) {
+			return nil, refusal(registry.Describe(ctx, r.Name, r.Module, r.Body))
 		}))
 }

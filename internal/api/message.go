@@ -79,3 +79,16 @@ func (m *Message) Publication() (message.Publication, error) {
 	err = errors.Join(err, mqtt.ValidTopic(m.Topic), props.Check(mqtt.PUBLISH))
 	return message.Publication{Topic: m.Topic, Payload: payload, Props: props, QoS: m.QoS, Retain: m.Retained}, err
 }
+
+// Excerpt is the start of a payload.
+type Excerpt struct {
+	Payload string `json:"payload"`
+	Base64  bool   `json:"base64,omitempty"`
+	Size    int    `json:"size,omitempty" doc:"The size of the whole payload, if this is only a part."`
+}
+
+func excerptOf(m *message.Message, most int) Excerpt {
+	start := m.Cut(most)
+	shown := MessageOf(&start)
+	return Excerpt{Payload: shown.Payload, Base64: shown.Base64, Size: shown.Size}
+}

@@ -27,7 +27,7 @@ func timePages(b *testing.B, r running, requests [][2]string) {
 }
 
 // together does many pieces of work, enough at a time for them to share commits.
-func together(b *testing.B, count int, work func(i int) error) {
+func together(b testing.TB, count int, work func(i int) error) {
 	const workers = 200
 	var all sync.WaitGroup
 	for first := range workers {

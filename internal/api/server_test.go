@@ -223,23 +223,19 @@ func TestMessagesAreStreamed(t *testing.T) {
 	}
 }
 
-func TestASampledStreamBeatsAndCutsLongPayloads(t *testing.T) {
+func TestASampledStreamBeatsAndKeepsALongPayloadWhole(t *testing.T) {
 	r := start(t, plant)
 	long := api.Message{Topic: "x", Payload: strings.Repeat("€", 2000), QoS: 1, Retained: true}
 	r.expect(204, "POST /api/v1/connections/local/messages", asJSON(long))
 	response := r.open("GET /api/v1/connections/local/messages?filter=x&sample=true", "")
 	defer response.Body.Close()
-	var cut, beaten bool
-	for lines := bufio.NewScanner(response.Body); !cut || !beaten; {
+	var whole, beaten bool
+	for lines := bufio.NewScanner(response.Body); !whole || !beaten; {
 		if !lines.Scan() {
 			t.Fatal("the stream has ended")
 		}
 		beaten = beaten || lines.Text() == "event: skipped"
-		if strings.Contains(lines.Text(), `"topic"`) {
-			if cut = strings.Contains(lines.Text(), `"payload":"`+strings.Repeat("€", 1365)+`","size":6000`); !cut {
-				t.Fatalf("got %.200s", lines.Text())
-			}
-		}
+		whole = whole || strings.Contains(lines.Text(), `"payload":"`+long.Payload+`","qos"`)
 	}
 }
 

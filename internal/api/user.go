@@ -43,6 +43,10 @@ func (s *Server) routeUsers(api huma.API) {
 		adminOnly(func(_ context.Context, r *pageRequest) (*body[Page[device.User]], error) {
 			return pageOf(registry.Users.All(), r, func(_ string, u device.User) device.User { return u }), nil
 		}))
+	huma.Register(api, operation("get-user", http.MethodGet, "/users/{name}", "Show a user"),
+		adminOnly(func(_ context.Context, r *nameRequest) (*body[device.User], error) {
+			return respond(registry.Users.Find(r.Name))
+		}))
 	huma.Register(api, operation("add-user", http.MethodPost, "/users", "Add a user"),
 		adminOnly(func(ctx context.Context, r *body[Account]) (*body[Account], error) {
 			return putPassword(ctx, r.Body, registry.Users.Add)

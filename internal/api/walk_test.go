@@ -9,9 +9,6 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	paho "github.com/eclipse/paho.mqtt.golang"
-
-	"sluice/internal/testing/testbed"
 )
 
 const (
@@ -41,23 +38,41 @@ func (b browser) showsAsText(selector string) {
 	}
 }
 
+// TestTheConsoleInABrowser runs every browser test, each in a tab of the same Chromium.
 func TestTheConsoleInABrowser(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it starts a browser")
 	}
-	r := start(t, walked)
-	r.await("GET /readyz", "ok")
-	browse(t, func(b browser) {
-		b.do("signing in", chromedp.Navigate(r.server.API().SignInLink()))
-		b.find(".problems", "It has had no value yet")
-		watchMessagesArrive(b, r)
-		tryAPinnedStep(b)
-		editAndReload(b, r)
-		replayADeadLetter(b, r)
-		exploreAndSetAPoint(b)
-		switchAnActuator(b, r)
-		mendWhatIsBroken(b)
-	})
+	t.Parallel()
+	chromium := startChromium(t)
+	for _, test := range []struct {
+		name  string
+		steps func(browser)
+	}{
+		{"a walk through the pages", walkThroughThePages},
+		{"mending what is broken", mendWhatIsBroken},
+		{"a purge takes what it has counted", purgeWhatWasCounted},
+		{"a replay says what came of it", replayAndReadTheReport},
+		{"losses and controls", seeLossesAndControlATrigger},
+		{"a topic among thousands", findATopicAmongThousands},
+		{"a board connects with what its page shows", connectABoard},
+		{"charts", readAChart},
+		{"links and sessions expire", outliveALinkAndASession},
+		{"a network cut", rideOutANetworkCut},
+		{"long names on a phone", fitLongNames},
+	} {
+		t.Run(test.name, func(t *testing.T) { browse(t, chromium, test.steps) })
+	}
+}
+
+func walkThroughThePages(b browser) {
+	r := b.signIn(walked)
+	b.find(".problems", "It has had no value yet")
+	watchMessagesArrive(b, r)
+	tryAPinnedStep(b)
+	editAndReload(b, r)
+	replayADeadLetter(b, r)
+	exploreAndSetAPoint(b)
 }
 
 func mendWhatIsBroken(b browser) {
@@ -101,8 +116,10 @@ func watchMessagesArrive(b browser, r running) {
 	b.press("plant/#")
 	b.find("main", "No message yet")
 	r.publish("plant/oven", `{"temp": 5}`)
+	b.hurry()
 	b.find("tr", "held back by where")
 	r.publish("plant/"+markup, `{"temp": "25", "note": "`+markup+`"}`)
+	b.hurry()
 	b.find("tr", "dead letter")
 	b.showsAsText("tr")
 }
@@ -164,53 +181,4 @@ func exploreAndSetAPoint(b browser) {
 	b.press("Set")
 	b.write("value", markup+"\r")
 	b.showsAsText("td")
-}
-
-func switchAnActuator(b browser, r running) {
-	r.addUser("ann")
-	b.press("Sign out")
-	b.write("user", "ann")
-	b.write("password", password+"\r")
-	b.find("main", "There are no devices yet")
-	if menu := b.evaluate(`document.querySelector("nav").innerText`); menu != "Devices" {
-		b.Errorf("a user's menu has %q", menu)
-	}
-	b.press("Add a device")
-	b.write("name", "fan")
-	b.do("choosing the kind", chromedp.Focus(b.find("[name=kind]", "")), chromedp.KeyEvent("a"))
-	b.press("Add")
-	shown := func(label string) string {
-		return b.evaluate("(" + string(b.find(".handed", label)) + `).querySelector("code").innerText`)
-	}
-	topic, report, broker := shown("Subscribe to"), shown("Report its state to"), shown("Broker")
-	b.press("Close")
-
-	commands := make(chan string, 1)
-	board := paho.NewClient(paho.NewClientOptions().AddBroker(broker).SetUsername("ann").SetClientID("board"))
-	await := func(token paho.Token) {
-		testbed.Receive(b, "the broker", token.Done())
-		r.must(token.Error())
-	}
-	await(board.Connect())
-	defer board.Disconnect(0)
-	await(board.Subscribe(topic, 1, func(_ paho.Client, m paho.Message) { commands <- string(m.Payload()) }))
-
-	b.press("fan")
-	b.click(`[role=switch][aria-checked=false]`)
-	if got := testbed.Receive(b, "the command", commands); got != "m1=1" {
-		b.Errorf("the board got %q", got)
-	}
-	b.find("tr", "delivered")
-	await(board.Publish(report, 1, false, "m1=1"))
-	b.find("tr", "confirmed")
-	b.find(".chart", "")
-	b.find(`[role=switch][aria-checked=true]`, "")
-	await(board.Publish(report, 1, false, "m2=101325.5"))
-	b.find(".chart .values", "101,326.5")
-
-	// A command that no board has taken does not move the switch.
-	await(board.Unsubscribe(topic))
-	b.click(`[role=switch][aria-checked=true]`)
-	b.find(".handed", "0: queued")
-	b.find(`[role=switch][aria-checked=true]`, "")
 }

@@ -73,7 +73,7 @@ func printAccess(cmd *cobra.Command, c *client, path string, request any, asJSON
 	}
 	return printTable(cmd.OutOrStdout(), append(rows,
 		[]string{"publish to", cmp.Or(access.ReportTopic, access.Topic)},
-		[]string{"broker", cmp.Or(strings.Join(access.Listen, " "), "none; add a broker section to the config")}))
+		[]string{"broker", cmp.Or(strings.Join(access.Addresses, " "), "none; add a broker section to the config")}))
 }
 
 func (a *app) deviceList() *cobra.Command {

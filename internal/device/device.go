@@ -62,30 +62,12 @@ type device struct {
 	polling *time.Timer
 	// problem is what was wrong with its last reading.
 	problem string
+	// descriptions are by the module's name.
+	descriptions map[string]Description
 	// connections are those that have used its key.
 	connections []*connection
 	// commandQueue is guarded by the lock of Commands.
 	commandQueue
-}
-
-// Access is what a board needs. The key is given out only once.
-type Access struct {
-	Spec
-	Key         string   `json:"key"`
-	Topic       string   `json:"topic" doc:"Where a sensor publishes, or an actuator subscribes."`
-	ReportTopic string   `json:"report_topic,omitempty" doc:"Where an actuator reports its state."`
-	Listen      []string `json:"listen" nullable:"false" doc:"The addresses of the embedded broker."`
-}
-
-func (r *Registry) access(d *device, key string) Access {
-	a := Access{Spec: d.Spec, Key: key, Topic: readingPrefix + d.User + "/" + key, Listen: []string{}}
-	if d.Kind == Actuator {
-		a.Topic, a.ReportTopic = commandPrefix+d.User+"/"+key, a.Topic
-	}
-	if b := r.options.Broker(); b != nil {
-		a.Listen = append(a.Listen, b.Addresses()...)
-	}
-	return a
 }
 
 // Add makes a device with a new key.
@@ -168,7 +150,7 @@ func (r *Registry) Remove(ctx context.Context, name string) error {
 	defer r.editing.Unlock()
 	d, err := r.find(name)
 	if err == nil {
-		err = exec(ctx, r.options.Store, `DELETE FROM devices WHERE id = ?`, d.id)
+		err = r.options.Store.Commit(ctx, func(tx *sqlite.Tx) error { return deleteDevices(tx, `id = ?`, d.id) })
 	}
 	if err != nil {
 		return err
@@ -187,7 +169,7 @@ func (r *Registry) RemoveUser(ctx context.Context, name string) (devices int, er
 		return 0, unknownUser(name)
 	}
 	err = r.options.Store.Commit(ctx, func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`DELETE FROM devices WHERE user = ?`, name)
+		err := deleteDevices(tx, `user = ?`, name)
 		if err == nil {
 			_, err = tx.Exec(`DELETE FROM device_users WHERE name = ?`, name)
 		}
@@ -202,6 +184,15 @@ func (r *Registry) RemoveUser(ctx context.Context, name string) (devices int, er
 	r.withdraw(func(d *device) bool { return d.User == name })
 	r.Users.forget(name)
 	return user.Devices, nil
+}
+
+// deleteDevices leaves the devices' readings and commands to the next sweep.
+func deleteDevices(tx *sqlite.Tx, condition string, argument any) error {
+	_, err := tx.Exec(`DELETE FROM device_descriptions WHERE device IN (SELECT id FROM devices WHERE `+condition+`)`, argument)
+	if err == nil {
+		_, err = tx.Exec(`DELETE FROM devices WHERE `+condition, argument)
+	}
+	return err
 }
 
 // withdraw takes devices that have left the store out of memory.

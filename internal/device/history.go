@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -33,6 +34,7 @@ type History struct {
 type Chart struct {
 	Step    float64  `json:"step_seconds" doc:"The length of a bucket."`
 	Buckets []Bucket `json:"buckets" nullable:"false" doc:"Oldest first. One with no numbers is left out."`
+	Before  *Number  `json:"before,omitempty" doc:"The last number before the first bucket's time, if it is kept."`
 }
 
 // Bucket sums up the numbers from its time until a step later.
@@ -42,6 +44,28 @@ type Bucket struct {
 	Minimum float64   `json:"minimum"`
 	Average float64   `json:"average"`
 	Maximum float64   `json:"maximum"`
+	Last    *Number   `json:"last,omitempty" doc:"Its last number, unless only the ten-minute summaries are kept of that time."`
+}
+
+// Number is a reading that is a number.
+type Number struct {
+	Time  time.Time `json:"time"`
+	Value float64   `json:"value"`
+}
+
+// lastNumberQuery selects a module's last number from one time until another.
+const lastNumberQuery = `SELECT time, number FROM device_readings
+	WHERE device = ? AND module = ? AND time >= ? AND time < ? AND number IS NOT NULL ORDER BY time DESC, late DESC LIMIT 1`
+
+// scanNumber gives nil if there is no row.
+func scanNumber(row *sql.Row) (*Number, error) {
+	var at int64
+	var number float64
+	err := row.Scan(&at, &number)
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
+	}
+	return &Number{moment(at), number}, err
 }
 
 // Chart sums up a module's history in about as many buckets as asked for. They
@@ -72,18 +96,26 @@ func (h *History) Chart(ctx context.Context, name, module string, from, to time.
 		return Chart{}, err
 	}
 	defer bucket.Close()
+	last, err := h.store.DB().PrepareContext(ctx, lastNumberQuery)
+	if err != nil {
+		return Chart{}, err
+	}
+	defer last.Close()
 	chart := Chart{Step: step.Seconds(), Buckets: []Bucket{}}
-	for start, end := from.UnixNano()/int64(step)*int64(step), to.UnixNano(); start < end; start += int64(step) {
+	first := from.UnixNano() / int64(step) * int64(step)
+	chart.Before, err = scanNumber(last.QueryRowContext(ctx, d.id, number, 0, first))
+	for start := first; start < to.UnixNano() && err == nil; start += int64(step) {
 		var count sql.Null[int64]
 		var low, mean, high sql.Null[float64]
-		if err := bucket.QueryRowContext(ctx, d.id, number, start, min(start+int64(step), end)).Scan(&count, &low, &mean, &high); err != nil {
-			return Chart{}, err
-		}
-		if count.V > 0 {
-			chart.Buckets = append(chart.Buckets, Bucket{Time: time.Unix(0, start).UTC(), Count: count.V, Minimum: low.V, Average: mean.V, Maximum: high.V})
+		end := min(start+int64(step), to.UnixNano())
+		err = bucket.QueryRowContext(ctx, d.id, number, start, end).Scan(&count, &low, &mean, &high)
+		if err == nil && count.V > 0 {
+			b := Bucket{Time: time.Unix(0, start).UTC(), Count: count.V, Minimum: low.V, Average: mean.V, Maximum: high.V}
+			b.Last, err = scanNumber(last.QueryRowContext(ctx, d.id, number, start, end))
+			chart.Buckets = append(chart.Buckets, b)
 		}
 	}
-	return chart, nil
+	return chart, err
 }
 
 func roundUp(d, unit time.Duration) time.Duration { return max((d + unit - 1).Truncate(unit), unit) }
@@ -111,11 +143,20 @@ func (r Record) Mark() string { return fmt.Sprintf("%d_%d", r.Time.UnixNano(), r
 // Records lists up to limit readings of a module, newest first, from the one
 // after a mark if that is not empty.
 func (h *History) Records(ctx context.Context, name, module, mark string, limit int) ([]Record, error) {
+	return h.RecordsBetween(ctx, name, module, time.Time{}, time.Time{}, mark, limit)
+}
+
+// RecordsBetween is Records from one time until another. A zero time sets no bound.
+func (h *History) RecordsBetween(ctx context.Context, name, module string, from, to time.Time, mark string, limit int) ([]Record, error) {
 	d, number, err := h.findModule(name, module)
 	if err != nil {
 		return nil, err
 	}
-	var before, late int64 = math.MaxInt64, 0
+	// Sub saturates, where UnixNano would overflow.
+	since, before, late := int64(from.Sub(time.Unix(0, 0))), int64(math.MaxInt64), int64(math.MinInt64)
+	if !to.IsZero() {
+		before = int64(to.Sub(time.Unix(0, 0)))
+	}
 	if _, err := fmt.Sscanf(mark, "%d_%d", &before, &late); err != nil && mark != "" {
 		return nil, invalid("after is not the next of a page of readings; leave it out for the first page")
 	}
@@ -127,7 +168,8 @@ func (h *History) Records(ctx context.Context, name, module, mark string, limit 
 		record.Time, record.Value = moment(at), valueOf(record.Text)
 		records = append(records, record)
 		return err
-	}, `SELECT time, late, text FROM device_readings WHERE device = ? AND module = ? AND (time, late) < (?, ?) ORDER BY time DESC, late DESC LIMIT ?`,
-		d.id, number, before, late, limit)
+	}, `SELECT time, late, text FROM device_readings WHERE device = ? AND module = ? AND time >= ? AND (time, late) < (?, ?)
+		ORDER BY time DESC, late DESC LIMIT ?`,
+		d.id, number, since, before, late, limit)
 	return records, err
 }

@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"time"
 )
@@ -9,15 +10,17 @@ import (
 // Status describes a device.
 type Status struct {
 	Spec
-	Online  bool           `json:"online"`
-	Seen    time.Time      `json:"seen,omitzero" doc:"When its board was last heard from."`
-	Error   string         `json:"error" doc:"What was wrong with its last reading."`
-	Modules []ModuleStatus `json:"modules" nullable:"false" doc:"Those that have had a reading."`
-	Outputs []Output       `json:"outputs,omitempty" doc:"What an actuator's modules are known to be set to. A list of devices leaves this out."`
+	Online       bool                   `json:"online"`
+	Seen         time.Time              `json:"seen,omitzero" doc:"When its board was last heard from."`
+	Error        string                 `json:"error" doc:"What was wrong with its last reading."`
+	Modules      []ModuleStatus         `json:"modules" nullable:"false" doc:"Those that have had a reading."`
+	Outputs      []Output               `json:"outputs,omitempty" doc:"What an actuator's modules are known to be set to. A list of devices leaves this out."`
+	Descriptions map[string]Description `json:"descriptions,omitempty" doc:"What the owner has said about each module."`
 }
 
 func (d *device) status() Status {
 	s := Status{Spec: d.Spec, Online: d.online, Seen: moment(d.seen), Error: d.problem, Modules: []ModuleStatus{}}
+	s.Descriptions = maps.Clone(d.descriptions)
 	for _, m := range d.modules.all() {
 		s.Modules = append(s.Modules, m.status())
 	}

@@ -19,6 +19,9 @@ func (r *Registry) load(ctx context.Context) error {
 		err = r.loadModules(ctx, byID)
 	}
 	if err == nil {
+		err = r.loadDescriptions(ctx, byID)
+	}
+	if err == nil {
 		err = r.loadCommands(ctx, byID)
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -68,16 +69,18 @@ func (us *Users) forget(name string) {
 	delete(us.owned, name)
 }
 
-// Add makes a user.
+// Add makes a user, whose name must differ from all others in more than letter case.
 func (us *Users) Add(ctx context.Context, name, password string) error {
 	if !userName.MatchString(name) {
 		return invalid("a user's name is up to 64 letters, digits and _ . @ -, and starts with a letter or a digit")
 	}
-	return us.put(ctx, name, password, func(exists bool, users int) error {
-		switch {
-		case exists:
-			return fmt.Errorf("there is already a user named %q; choose another name", name)
-		case users >= maxUsers:
+	return us.put(ctx, name, password, func(_ bool, users int) error {
+		for other := range us.owned { // it changes only under editing
+			if strings.EqualFold(other, name) {
+				return fmt.Errorf("there is already a user named %q; choose another name", other)
+			}
+		}
+		if users >= maxUsers {
 			return fmt.Errorf("there are %d users, which is the limit; remove one first", maxUsers)
 		}
 		return nil
@@ -153,6 +156,15 @@ func (us *Users) Get(name string) (User, bool) {
 	u, ok := us.byName.get(name)
 	u.Devices = us.owned[name]
 	return u, ok
+}
+
+// Find is Get, with an error for an unknown name.
+func (us *Users) Find(name string) (User, error) {
+	u, ok := us.Get(name)
+	if !ok {
+		return u, unknownUser(name)
+	}
+	return u, nil
 }
 
 // All gives all users by name.

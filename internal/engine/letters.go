@@ -45,13 +45,20 @@ func (a *assembly) stored(q log.Query) log.Query {
 }
 
 // Purge removes dead letters, and says how many.
-func (e *Engine) Purge(ctx context.Context, q log.Query) (total int64, err error) {
+func (e *Engine) Purge(ctx context.Context, q log.Query) (int64, error) {
+	return e.PurgeUntil(ctx, q, nil)
+}
+
+// PurgeUntil is Purge, but leaves the letters after a cutoff.
+func (e *Engine) PurgeUntil(ctx context.Context, q log.Query, cutoff Cutoff) (total int64, err error) {
 	if _, err := e.concerned(ctx, q); err != nil {
 		return 0, err
 	}
-	for _, backend := range e.nodes.backends() {
-		purged, failure := backend.Purge(ctx, e.current.Load().stored(q))
-		total, err = total+purged, errors.Join(err, failure)
+	for i, backend := range e.nodes.backends() {
+		if bounded, some := cutoff.bound(e.current.Load().stored(q), i); some {
+			purged, failure := backend.Purge(ctx, bounded)
+			total, err = total+purged, errors.Join(err, failure)
+		}
 	}
 	return total, err
 }
@@ -64,11 +71,31 @@ func (e *Engine) Replay(ctx context.Context, q log.Query, to string) (runner.Rep
 }
 
 // ReplayThrough is Replay through the trigger named through, in place of each letter's own.
-func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to string) (total runner.Replayed, err error) {
+func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to string) (runner.Replayed, error) {
+	report, err := e.ReplayWith(ctx, q, ReplayOptions{Through: through, To: to})
+	return report.Replayed, err
+}
+
+// ReplayOptions are the choices of a replay. Through and To are as in ReplayThrough.
+type ReplayOptions struct {
+	Through, To string
+	Cutoff      Cutoff
+	// Wait asks for the outcomes of the calls, which may take a few seconds for each trigger.
+	Wait bool
+}
+
+// ReplayReport says what came of a replay.
+type ReplayReport struct {
+	runner.Replayed
+	Outcomes []runner.Outcome `json:"outcomes,omitempty" doc:"What became of the calls, if the request had wait."`
+}
+
+// ReplayWith is Replay with every choice. Its report holds also beside an error.
+func (e *Engine) ReplayWith(ctx context.Context, q log.Query, o ReplayOptions) (total ReplayReport, err error) {
 	a := e.current.Load()
 	var other *triggerElement
-	if through != "" {
-		if other, err = find("trigger", through, a.triggers); err != nil {
+	if o.Through != "" {
+		if other, err = find("trigger", o.Through, a.triggers); err != nil {
 			return total, err
 		}
 	}
@@ -77,13 +104,14 @@ func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to str
 		return total, err
 	}
 	for i, backend := range e.nodes.backends() {
-		question := replayQuestion{Query: a.stored(q), To: to}
+		bounded, some := o.Cutoff.bound(a.stored(q), i)
+		question := replayQuestion{Query: bounded, To: o.To, Wait: o.Wait}
 		last, failure := backend.LastLetter(ctx)
 		err = errors.Join(err, failure)
-		if last == 0 {
+		if last == 0 || !some {
 			continue
 		}
-		if q.Until == 0 || q.Until > last {
+		if bounded.Until == 0 || bounded.Until > last {
 			question.Query.Until = last
 		}
 		for _, owner := range triggers {
@@ -99,13 +127,31 @@ func (e *Engine) ReplayThrough(ctx context.Context, q log.Query, through, to str
 			for _, p := range parts {
 				question.Stream, question.Query.Trigger = p.Name, owner.id
 				result, failure := ask(ctx, e, p, replayTopic, question, e.replay)
-				total.Replayed += result.Replayed
-				total.Failed += result.Failed
+				total.add(result, a.identities)
 				err = errors.Join(err, failure)
 			}
 		}
 	}
 	return total, err
+}
+
+// add takes the report of one stream, which names triggers and services by their ids.
+func (r *ReplayReport) add(more ReplayReport, names *identities) {
+	r.Replayed.Replayed += more.Replayed.Replayed
+	r.Failed += more.Failed
+	for _, o := range more.Outcomes {
+		o.Trigger, o.Service = names.name(config.Triggers, o.Trigger), names.name(config.Services, o.Service)
+		i, found := slices.BinarySearchFunc(r.Outcomes, o, func(a, b runner.Outcome) int {
+			return cmp.Or(cmp.Compare(a.Trigger, b.Trigger), cmp.Compare(a.Service, b.Service))
+		})
+		if !found {
+			r.Outcomes = slices.Insert(r.Outcomes, i, o)
+			continue
+		}
+		r.Outcomes[i].Delivered += o.Delivered
+		r.Outcomes[i].Rejected += o.Rejected
+		r.Outcomes[i].Waiting += o.Waiting
+	}
 }
 
 // replaying gives the parts that replay a trigger's dead letters in the cluster,
@@ -127,17 +173,22 @@ type replayQuestion struct {
 	Stream string
 	Query  log.Query
 	To     string
+	Wait   bool
 }
 
-func (e *Engine) replay(ctx context.Context, q replayQuestion) (runner.Replayed, error) {
+func (e *Engine) replay(ctx context.Context, q replayQuestion) (result ReplayReport, err error) {
 	s, err := e.stream(q.Stream)
 	if err != nil {
-		return runner.Replayed{}, err
+		return result, err
 	}
 	if t := s.trigger; t.mode == Orphaned && !s.canDeliver() {
-		return runner.Replayed{}, fmt.Errorf("trigger %s has left the config; put it back, or replay with --to-trigger NAME", t.name)
+		return result, fmt.Errorf("trigger %s has left the config; put it back, or replay with --to-trigger NAME", t.name)
 	}
-	result, err := s.runner.Replay(ctx, q.Query, q.To)
+	if q.Wait {
+		result.Replayed, result.Outcomes, err = s.runner.ReplayAndWait(ctx, q.Query, q.To)
+	} else {
+		result.Replayed, err = s.runner.Replay(ctx, q.Query, q.To)
+	}
 	if err != nil {
 		err = fmt.Errorf("trigger %s: %w", s.trigger.name, err)
 	}

@@ -24,7 +24,8 @@ type TriggerStatus struct {
 	Connection string   `json:"connection" doc:"Empty unless its input is mqtt."`
 	Address    string   `json:"address,omitempty" doc:"Where this node listens for its webhook."`
 	Topics     []string `json:"topics" doc:"Its filters, its events, or the topic of its messages."`
-	GrantedQoS byte     `json:"granted_qos"`
+	Subscribed bool     `json:"subscribed" doc:"Whether messages can arrive now."`
+	GrantedQoS byte     `json:"granted_qos" doc:"It holds only while the trigger is subscribed."`
 	runner.Counts
 	SessionsLost uint64                     `json:"sessions_lost" doc:"How often the broker had forgotten its session, so that messages may be missing."`
 	SessionsLeft int                        `json:"sessions_left,omitempty" doc:"The sessions that it no longer uses, in which a broker may still queue messages."`
@@ -137,6 +138,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 				stall = stream.Stall
 			}
 			if p.Feeds {
+				s.Subscribed = s.Subscribed || stream.Source.Listening
 				s.GrantedQoS, inputNotice = stream.Source.GrantedQoS, cmp.Or(inputNotice, stream.Source.Notice)
 			}
 		}

@@ -111,6 +111,7 @@ func (l *Logic) ObservePoints(points []byte) {
 // Handle takes a message that arrived at the time of the last Advance.
 func (l *Logic) Handle(m *message.Message, out Output) {
 	l.chain.Out = out
+	l.chain.Missing.NextMessage()
 	l.arrived.Begin(m, l.nextArrival(), l.chain.Now.Wall)
 	l.decode(l.arrived)
 	if l.stateful && m.Size == 0 {

@@ -1,101 +1,132 @@
-// One device: charts of its modules, and for an actuator its switches and commands.
+// One device: its modules over a range of time, an actuator's controls, and how its board connects.
 
+import { instructions, showKey } from "./access.js";
 import { call, get, url } from "./api.js";
-import { chart } from "./chart.js";
-import { presence, showAccess, valueOf } from "./devices.js";
-import { poll } from "./current.js";
+import { commandTable, controls } from "./control.js";
+import { remember } from "./current.js";
+import { presence } from "./devices.js";
 import { fill, h, patch } from "./dom.js";
 import { ago, clock, sentence } from "./format.js";
-import { act, badge, button, card, confirmed, empty, form, heading, input, notice, select, table } from "./parts.js";
+import { bucketsShown, describe, moduleCard } from "./module.js";
+import { pager } from "./paging.js";
+import { act, button, card, confirmed, empty, explained, form, heading, input, notice, options, select } from "./parts.js";
 
-/** @typedef {{id: number, state: string, module: string, value: string, source: string, updated: string}} Command */
+/** @typedef {import("./module.js").Device} Device */
+/** @typedef {import("./module.js").Range} Range */
 
-const ranges = [["600", "Last 10 minutes"], ["3600", "Last hour"], ["86400", "Last day"], ["604800", "Last week"], ["2592000", "Last 30 days"]];
-/** @type {Record<string, import("./parts.js").Tone>} */
-const tones = { queued: "warn", sent: "idle", delivered: "good", confirmed: "good", expired: "bad", superseded: "idle" };
-const chartsShown = 12;
+const ranges = [
+  ["600", "Last 10 minutes"], ["3600", "Last hour"], ["86400", "Last day"], ["604800", "Last week"], ["2592000", "Last 30 days"],
+  ["31536000", "Last year"],
+];
+const modulesShown = 12;
 const commandsShown = 6;
 
-/** @param {import("./app.js").Visit} visit */
-export async function devicePage({ main, signal, name }) {
-  const path = url`/devices/${name}`;
-  /** @type {import("./devices.js").Device} */
-  let device = await get(path);
-  const actuator = device.kind === "actuator";
-  /** @type {Command[]} */
-  let commands = [];
-  /** @type {Map<string, [number, number][]>} */
-  let histories = new Map();
-  let [from, to] = [0, 0];
-  const [state, about, modules, switches, log] = [h("span"), h("div.stack"), h("div.modules"), h("div.stack"), h("div")];
-  const range = select({ "aria-label": "Time range", onchange: act(() => load(true)) }, ranges, sessionStorage.getItem("range"));
+/** Gives the shortest range that has each module's last reading well within it. @param {Device} device */
+function fitting({ modules }) {
+  const oldest = Math.max(0, ...modules.map((m) => (Date.now() - Date.parse(m.update_time ?? "")) / 1000).filter(Number.isFinite));
+  return (ranges.find(([seconds]) => Number(seconds) > 2 * oldest) ?? ranges[ranges.length - 1])[0];
+}
 
-  /** @param {boolean} [anew] asks for the charts even if they are fresh */
-  async function load(anew) {
-    sessionStorage.setItem("range", range.value);
-    // The device is read last, so that a switch is never older than the command beside it.
-    if (actuator) commands = (await get(`${path}/commands?limit=50`)).items;
-    device = await get(path);
-    const charted = device.modules.filter((m) => typeof m.value === "number").slice(0, chartsShown);
-    // A chart has a point for each 200th of its range, so it needs no asking sooner than that.
-    if (anew || charted.length !== histories.size || Date.now() - to > 5 * range.value) {
-      [from, to] = [Date.now() - 1000 * range.value, Date.now()];
-      histories = new Map(await Promise.all(charted.map(/** @returns {Promise<[string, [number, number][]]>} */ async (m) => {
-        const { buckets } = await get(path + url`/history?points=200&module=${m.name}&from=${new Date(from).toISOString()}`);
-        return [m.name, buckets.map((b) => [Date.parse(b.time), b.average])];
-      })));
+/** @param {import("./app.js").Visit} visit */
+export async function devicePage({ main, name, query, keep }) {
+  const path = url`/devices/${name}`;
+  /** @type {[Device, import("./access.js").Access]} */
+  let [device, access] = await Promise.all([get(path), get(`${path}/access`)]);
+  const actuator = device.kind === "actuator";
+  /** @type {import("./control.js").Command[]} */
+  let commands = [];
+  /** How far back the charts reach, in seconds. */
+  let back = ranges.find(([seconds]) => seconds === query.get("last"))?.[0] ?? fitting(device);
+  const asked = { from: Number(query.get("from")), to: Number(query.get("to")) };
+  /** The range that was zoomed to, which stands in for back. @type {Range|undefined} */
+  let zoomed = asked.from >= 0 && asked.from < asked.to && asked.to < Date.now() + 86400000 ? asked : undefined;
+  /** @type {Map<string, ReturnType<typeof moduleCard>>} */
+  const cards = new Map();
+  /** Which charts were last asked for, and when. */
+  let charted = { what: "", readings: "", time: 0 };
+  const [state, about, modules, turner, switches, log] = [h("span"), h("div.stack"), h("div.modules"), h("div.stack"), h("div.stack"), h("div")];
+  const range = select({ name: "range", "aria-label": "Time range", onchange: act(chooseRange) }, []);
+  const paged = pager(modulesShown, () => explained(loadCharts));
+
+  function chooseRange() {
+    if (range.value === "zoomed") return;
+    [back, zoomed] = [range.value, undefined];
+    remember({ last: back });
+    return loadCharts();
+  }
+
+  /** @param {number} from @param {number} to */
+  function zoom(from, to) {
+    zoomed = { from: Math.floor(from), to: Math.ceil(to) };
+    remember({ from: String(zoomed.from), to: String(zoomed.to) });
+    return explained(loadCharts);
+  }
+
+  /** @param {import("./module.js").Module} m */
+  function cardOf(m) {
+    const made = cards.get(m.name) ?? moduleCard(name, m.name, zoom);
+    cards.set(m.name, made);
+    return made;
+  }
+
+  async function loadCharts() {
+    const [page] = paged(device.modules);
+    const now = Date.now();
+    const period = zoomed ?? { from: now - 1000 * Number(back), to: now + 1000 };
+    const wanted = { what: JSON.stringify([zoomed ?? back, page.map((m) => m.name)]), readings: page.map((m) => m.update_time).join(), time: now };
+    // A chart changes with a new reading, and otherwise only as time moves on by a bucket.
+    const bucket = (period.to - period.from) / bucketsShown;
+    const lasts = wanted.readings === charted.readings ? bucket : Math.min(bucket, 10000) / 5;
+    if (wanted.what !== charted.what || now - charted.time > lasts) {
+      charted = wanted;
+      const histories = await Promise.all(page.map((m) => cardOf(m).fetch(period))).catch((e) => {
+        charted = { ...wanted, what: "" };
+        throw e;
+      });
+      if (charted === wanted) page.forEach((m, i) => cardOf(m).take(histories[i], period));
     }
     draw();
   }
 
-  const send = (module, value) => call("POST", `${path}/commands`, { module, value }).then(() => load());
-
-  /** The switch shows what the board is known to have. The last command stands beside it. @param {string} module */
-  function toggle(module) {
-    const known = device.outputs?.find((output) => output.module === module);
-    const [now, last] = [known ? valueOf(known) : "0", commands.find((c) => c.module === module)];
-    const flip = act(() => send(module, now === "1" ? 0 : 1));
-    const progress = last && badge(tones[last.state], known && last.value === now ? last.state : `${last.value.slice(0, 24)}: ${last.state}`);
-    return h("div.handed", { "data-key": module }, h("span", h("strong", module), " ", !known && h("span.muted", "not known yet "), progress),
-      now === "0" || now === "1" ? h("button.switch", { type: "button", role: "switch", "aria-label": module, "aria-checked": String(now === "1"), onclick: flip }) : h("code.wrap", now));
-  }
-
-  /** @param {import("./devices.js").Module} m */
-  function reading(m) {
-    const points = histories.get(m.name) ?? [];
-    const body = points.length > 0 ? drawn(m.name, points) : histories.has(m.name) && h("p.muted", "It has no number in this time range.");
-    return card([m.name, h("small", ago(m.update_time))], body && h("div.body", body), h("strong.reading", valueOf(m).slice(0, 80)));
-  }
-
-  function drawn(label, points) {
-    const c = chart();
-    c.show([{ label, samples: points.map(([time, value]) => ({ time, value })) }], { from, to, steps: actuator, gap: (to - from) / 20 });
-    return c.element;
-  }
+  /** @type {import("./control.js").Send} */
+  const send = (module, value) => call("POST", `${path}/commands`, { module, value });
 
   function draw() {
+    const [page, turn] = paged(device.modules);
+    const elements = page.map((m) => cardOf(m).element);
+    if (elements.length !== modules.children.length || elements.some((e, i) => modules.children[i] !== e)) fill(modules, elements);
+    page.forEach((m) => cardOf(m).show(device, m));
+    patch(turner, turn && h("section.card", turn), page.length === 0 &&
+      h("section.card", empty("No reading yet", `What the board ${actuator ? "reports" : "sends"}, such as m1=21.5, shows here with its history.`)));
+    patch(range, options(zoomed ? [...ranges, ["zoomed", `${clock(zoomed.from)} to ${clock(zoomed.to)}`]] : ranges));
+    range.value = zoomed ? "zoomed" : back;
     patch(state, presence(device));
-    patch(about, h("p.muted", `${sentence(device.kind)} of ${device.user}, ${device.seen ? `last seen ${ago(device.seen)}` : "never seen"}.`),
+    patch(about, h("p.muted.wrap", `${sentence(device.kind)} of ${device.user}, ${device.seen ? `last seen ${ago(device.seen)}` : "never seen"}.`),
       device.error && notice("warn", sentence(device.error)));
-    patch(modules, device.modules.map(reading), device.modules.length === 0 && h("section.card", empty("No reading yet", `What the board ${actuator ? "reports" : "sends"}, such as m1=21.5, shows here with its history.`)));
-    const known = new Set(["m1", ...[...(device.outputs ?? []), ...commands].map((each) => each.module)]);
-    patch(switches, [...known].sort((a, b) => Number(a.slice(1)) - Number(b.slice(1))).map(toggle));
-    patch(log, commands.length === 0 ? empty("No command yet") : table(["Time", "Command.fill", "From.optional", "State"], commands.slice(0, commandsShown).map((c) => ({
-      key: String(c.id), cells: [h("span.muted", clock(c.updated)), h("code.wrap", `${c.module}=${c.value}`), c.source, badge(tones[c.state], c.state)],
-    }))));
+    if (!actuator) return;
+    patch(switches, controls(device, commands, send));
+    patch(log, commandTable(device, commands.slice(0, commandsShown)));
   }
 
   const rotate = () => confirmed(`Give ${name} a new key?`, "The board is cut off until it has the new one.", "Make a new key",
-    async () => showAccess(await call("POST", `${path}/rotate-key`)));
+    async () => showKey(await call("POST", `${path}/rotate-key`)));
   const remove = () => confirmed(`Remove ${name}?`, "Its key stops working, and its history is removed for good.", "Remove",
     () => call("DELETE", path).then(() => (location.hash = "#/devices")));
-  await load();
-  fill(main, heading([h("a.muted", { href: "#/devices" }, "Devices /"), name, state], range, button("New key", rotate), button("Remove", remove)), about,
-    actuator && h("div.split.side",
-      card("Control", h("div.body.stack", switches, form("filters.order", (order) => send(order.module, order.value),
-        input({ name: "module", value: "m1", required: true, "aria-label": "Module" }),
-        input({ name: "value", placeholder: "Value", required: true, "aria-label": "Value" }), h("button", "Send")))),
-      card("Commands", log)),
-    modules);
-  poll(signal, load);
+  const order = form("filters.order", (typed) => send(typed.module, typed.value),
+    input({ name: "module", value: "m1", required: true, "aria-label": "Module" }),
+    input({ name: "value", placeholder: "Any value", required: true, "aria-label": "Value" }), h("button", "Send"));
+  fill(main, heading([h("a.muted", { href: "#/devices" }, "Devices /"), name, state], range, button("New key", rotate), button("Remove", remove)),
+    about,
+    actuator && h("div.split.even",
+      card("Control", h("div.body.stack", switches, order), button("Add a module", () => describe(device), "small")), card("Commands", log)),
+    modules, turner,
+    h("details.card.connect", { open: !device.seen }, h("summary", "How to connect"), h("div.body.stack",
+      h("p.muted", "KEY stands for the device's key, which was shown once. If it is lost, make a new key."), instructions(access))));
+  draw();
+  await keep(async () => {
+    // The device is read last, so that a switch is never older than the command beside it.
+    if (actuator) commands = (await get(`${path}/commands?limit=50`)).items;
+    device = await get(path);
+    await loadCharts();
+  });
 }

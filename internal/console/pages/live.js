@@ -13,7 +13,7 @@ import { poll } from "./current.js";
 /** @typedef {Health & {url: string, sessions: number, notice?: string, passed_over: number, broker?: {connections: number, dropped: number}}} Connection */
 /** @typedef {Health & {kind: string, notice?: string, delivered: number, pending: number}} Service */
 /** @typedef {Health & {value: unknown, quality: "good"|"stale"|"bad", unit: string, update_time?: string, change_time?: string, settable: boolean,
- *   server?: string, source?: string, labels?: Record<string, string>}} Point */
+ *   writable?: boolean, type?: string, labels?: Record<string, string>}} Point */
 /** @typedef {Health & {topic: string, published: number, last_published?: string}} Topic */
 /** @typedef {Health & {kind: string, points: number}} Server */
 /** @typedef {Health & {rows: number, columns: string[]|null, read: string|null}} Table */

@@ -52,10 +52,13 @@ export function search(label, changed, value) {
   return box;
 }
 
-/** @param {Record<string, unknown>} attributes @param {(string|string[])[]} options each a value, or a value and its label @param {string|null} [chosen] */
-export function select(attributes, options, chosen) {
-  return h("select", attributes, options.map((o) => [o].flat()).map(([value, label]) => h("option", { value, selected: value === chosen }, label ?? value)));
+/** @param {(string|string[])[]} choices each a value, or a value and its label @param {string|null} [chosen] */
+export function options(choices, chosen) {
+  return choices.map((o) => [o].flat()).map(([value, label]) => h("option", { value, selected: value === chosen }, label ?? value));
 }
+
+/** @param {Record<string, unknown>} attributes @param {(string|string[])[]} choices @param {string|null} [chosen] */
+export const select = (attributes, choices, chosen) => h("select", attributes, options(choices, chosen));
 
 /** @param {[string, Child, (Tone|false)?][]} items each a label, a figure and its tone */
 export const figures = (items) => h("dl.figures", items.map(([label, figure, tone]) => h(`div.${tone || ""}`, h("dt", label), h("dd", figure))));
@@ -135,7 +138,7 @@ export function act(work) {
 }
 
 /** Does work, and shows why if it is refused. @param {() => unknown} work @param {Element|null} [output] */
-async function explained(work, output) {
+export async function explained(work, output) {
   try {
     await work();
   } catch (failure) {

@@ -15,13 +15,19 @@ import (
 // until ctx ends. It uses a clean session under a new client id, and needs no
 // Run. It fails if it cannot subscribe at first, and reconnects after that.
 func (c *Connection) Listen(ctx context.Context, filter string, qos byte, got func(*message.Message)) error {
+	return c.Watch(ctx, filter, qos, got, func(string) {})
+}
+
+// Watch is Listen, and also tells link why the broker is not heard, or "" once it is again.
+// link must not block.
+func (c *Connection) Watch(ctx context.Context, filter string, qos byte, got func(*message.Message), link func(why string)) error {
 	if err := mqtt.ValidFilter(filter); err != nil {
 		return fmt.Errorf("cannot subscribe to %q: %w", filter, err)
 	}
 	if !c.enabled() {
 		return errDisabled
 	}
-	m := &member{sub: journal.Subscription{Filters: []string{filter}, QoS: qos, Retained: "new"}, to: &listener{got: got}}
+	m := &member{sub: journal.Subscription{Filters: []string{filter}, QoS: qos, Retained: "new"}, to: &listener{got: got, link: link}}
 	s := c.newSession(NewClientID(), true)
 	s.members = []*member{m}
 	s.start(ctx)
@@ -43,6 +49,7 @@ func (c *Connection) Listen(ctx context.Context, filter string, qos byte, got fu
 // at a time.
 type listener struct {
 	got     func(*message.Message)
+	link    func(why string)
 	session []byte
 }
 
@@ -55,7 +62,7 @@ func (l *listener) Append(_ context.Context, b *message.Batch) error {
 	return err
 }
 
-func (l *listener) Session() []byte          { return l.session }
-func (l *listener) SetSource(journal.Source) {}
-func (l *listener) SessionBusy()             {}
-func (l *listener) Full() error              { return nil }
+func (l *listener) Session() []byte            { return l.session }
+func (l *listener) SetSource(s journal.Source) { l.link(s.Error) }
+func (l *listener) SessionBusy()               {}
+func (l *listener) Full() error                { return nil }

@@ -113,7 +113,7 @@ func (s *Store) Letters(ctx context.Context, q log.Query) (letters []log.Letter,
 	if q.ID != 0 {
 		q.After, q.Until = max(q.After, q.ID-1), q.ID
 	}
-	text, size := strings.ToLower(q.Text), 0
+	size := 0
 	for stored, err := range scan(ctx, common.letters, s.letterSubject(q.Trigger, "*"), max(q.After, FirstLetter)-FirstLetter+1) {
 		if err == nil && q.Until != 0 && FirstLetter+stored.Sequence > q.Until {
 			break
@@ -128,7 +128,8 @@ func (s *Store) Letters(ctx context.Context, q log.Query) (letters []log.Letter,
 		}
 		r := wire.NewReader(body)
 		l := readLetter(&r)
-		if l.ID = FirstLetter + stored.Sequence; (q.Service == "" || q.Service == l.Service) && strings.Contains(strings.ToLower(l.Error+" "+l.Topic), text) {
+		l.ID = FirstLetter + stored.Sequence
+		if (q.Service == "" || q.Service == l.Service) && l.Contains(q.Text) {
 			letters, size = append(letters, l), size+len(body)
 		}
 		if size >= pageBytes || q.Limit > 0 && len(letters) == q.Limit {

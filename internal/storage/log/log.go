@@ -108,7 +108,7 @@ type Query struct {
 	ID      uint64
 	Trigger string
 	Service string
-	// Text must be part of the error or the topic, in any letter case.
+	// Text must be part of the error, the topic or the payload, in any letter case.
 	Text string
 	// After and Until bound the ids: above the one, and up to the other.
 	After, Until uint64

@@ -3,7 +3,10 @@ package sqlite
 import (
 	"context"
 	"math"
+	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	"sluice/internal/storage/log"
 )
@@ -80,7 +83,8 @@ func (tx *Tx) remove(condition string, args ...any) (int64, error) {
 	return removed, rows.Err()
 }
 
-// picked gives the end of a SELECT for the first limit letters that q picks.
+// picked gives the end of a SELECT for the first limit letters that q picks. If q has
+// a Text, it gives more than those, and Letter.Contains decides.
 func picked(q log.Query, limit int) (string, []any) {
 	if q.ID != 0 {
 		q.After, q.Until = max(q.After, q.ID-1), q.ID
@@ -96,7 +100,11 @@ func picked(q log.Query, limit int) (string, []any) {
 		query, args = query+` AND service = ?`, append(args, q.Service)
 	}
 	if q.Text != "" {
-		query, args = query+` AND instr(lower(error || ' ' || topic), lower(?))`, append(args, q.Text)
+		limit = math.MaxInt
+	}
+	// SQLite knows the letter case of ASCII only.
+	if q.Text != "" && !strings.ContainsFunc(q.Text, func(r rune) bool { return r > unicode.MaxASCII }) {
+		query, args = query+` AND instr(lower(error || ' ' || topic || call), lower(?))`, append(args, q.Text)
 	}
 	return query + ` ORDER BY id LIMIT ?`, append(args, limit)
 }
@@ -113,11 +121,14 @@ func (s *Store) Letters(ctx context.Context, q log.Query) ([]log.Letter, error) 
 	}
 	defer rows.Close()
 	var letters []log.Letter
-	for size := 0; size < pageBytes && rows.Next(); {
+	for size := 0; size < pageBytes && len(letters) < q.Limit && rows.Next(); {
 		var l log.Letter
 		var nanos int64
 		if err := rows.Scan(&l.ID, &l.Trigger, &l.Service, &nanos, &l.Error, &l.Topic, &l.Call); err != nil {
 			return nil, err
+		}
+		if !l.Contains(q.Text) {
+			continue
 		}
 		l.Time = time.Unix(0, nanos).UTC()
 		letters = append(letters, l)
@@ -142,6 +153,9 @@ func (s *Store) Purge(ctx context.Context, q log.Query) (int64, error) {
 			return 0, err
 		}
 	}
+	if q.Text != "" {
+		return s.purgeByText(ctx, q)
+	}
 	query, args := picked(q, purgeStep)
 	for total := int64(0); ; {
 		var removed int64
@@ -155,5 +169,29 @@ func (s *Store) Purge(ctx context.Context, q log.Query) (int64, error) {
 		if total += removed; removed < purgeStep {
 			return total, nil
 		}
+	}
+}
+
+// purgeByText searches outside the transactions, since a search may read every letter.
+func (s *Store) purgeByText(ctx context.Context, q log.Query) (total int64, err error) {
+	q.Limit = purgeStep
+	for {
+		letters, err := s.Letters(ctx, q)
+		if err != nil || len(letters) == 0 {
+			return total, err
+		}
+		ids := make([]string, len(letters))
+		for i, l := range letters {
+			ids[i], q.After = strconv.FormatUint(l.ID, 10), l.ID
+		}
+		var removed int64
+		err = s.Commit(ctx, func(tx *Tx) (err error) {
+			removed, err = tx.remove(`id IN (SELECT value FROM json_each(?))`, "["+strings.Join(ids, ",")+"]")
+			return err
+		})
+		if err != nil {
+			return total, err
+		}
+		total += removed
 	}
 }

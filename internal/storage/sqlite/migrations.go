@@ -17,6 +17,7 @@ func migrations() [Format][]string {
 		{
 			brokerTables,
 			deviceTables,
+			descriptionTables,
 			blobTables,
 		},
 	}
@@ -95,3 +96,8 @@ const deviceTables = `
 	CREATE INDEX IF NOT EXISTS device_commands_by_expiry ON device_commands (expires);
 	CREATE TABLE IF NOT EXISTS device_cursors (
 		service TEXT, stream TEXT, run INTEGER, n INTEGER, PRIMARY KEY (service, stream)) WITHOUT ROWID`
+
+// descriptionTables hold what owners say about their devices' modules.
+const descriptionTables = `
+	CREATE TABLE device_descriptions (
+		device INTEGER, module INTEGER, label TEXT, unit TEXT, kind TEXT, PRIMARY KEY (device, module)) WITHOUT ROWID`

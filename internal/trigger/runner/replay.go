@@ -27,6 +27,7 @@ type replay struct {
 	to    string
 
 	result   Replayed
+	calls    replayedCalls
 	finished bool
 	done     chan error
 }
@@ -36,8 +37,16 @@ type replay struct {
 // Until, or letters that fail again would be replayed without end. It may pick
 // those of another trigger in the same backend.
 func (r *Runner) Replay(ctx context.Context, q log.Query, to string) (Replayed, error) {
+	return r.runReplay(ctx, r.newReplay(q, to))
+}
+
+func (r *Runner) newReplay(q log.Query, to string) *replay {
 	q.Trigger, q.Limit = cmp.Or(q.Trigger, r.Trigger), replayPage
-	job := &replay{query: q, to: to, done: make(chan error, 1)}
+	calls := replayedCalls{made: map[string]uint64{}, end: map[string]uint64{}}
+	return &replay{query: q, to: to, calls: calls, done: make(chan error, 1)}
+}
+
+func (r *Runner) runReplay(ctx context.Context, job *replay) (Replayed, error) {
 	for !job.finished {
 		sofar := job.result
 		select {
@@ -85,7 +94,7 @@ func (e *evaluation) replay(ctx context.Context, job *replay) (err error) {
 		job.query.After = letter.ID
 		switch {
 		case !e.Partition.has(letter.Topic):
-		case e.replayOne(letter, service):
+		case e.replayOne(letter, service, &job.calls):
 			result.Replayed++
 		default:
 			result.Failed++
@@ -93,6 +102,7 @@ func (e *evaluation) replay(ctx context.Context, job *replay) (err error) {
 	}
 	if len(e.release) > 0 {
 		err = e.commit(ctx)
+		e.markQueueEnds(&job.calls)
 	}
 	if err == nil {
 		job.result.Replayed += result.Replayed
@@ -101,7 +111,7 @@ func (e *evaluation) replay(ctx context.Context, job *replay) (err error) {
 	return err
 }
 
-func (e *evaluation) replayOne(letter *log.Letter, service string) (passed bool) {
+func (e *evaluation) replayOne(letter *log.Letter, service string, record *replayedCalls) (passed bool) {
 	var c message.Call
 	if c.Unmarshal(letter.Call) != nil {
 		return false
@@ -119,7 +129,7 @@ func (e *evaluation) replayOne(letter *log.Letter, service string) (passed bool)
 	}
 	e.replaying = letter
 	e.recalled = service != "" && letter.Service == e.plan.ids(service)[0] && letter.Trigger == e.Trigger
-	e.logic.Replay(&c, service, e)
+	e.logic.Replay(&c, service, replayOutput{e, record})
 	e.replaying, e.recalled, e.release = nil, false, append(e.release, letter.ID)
 	return len(e.letters) == letters
 }
