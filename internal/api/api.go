@@ -51,6 +51,7 @@ func (s *Server) routeAPI(mux *http.ServeMux) {
 	s.routeHistory(api)
 	s.routeRecompute(api)
 	s.routePoints(api)
+	s.routeTopics(api)
 	s.routeMessages(api)
 	s.routeReload(api)
 	s.routeBackup(api)

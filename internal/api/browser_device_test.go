@@ -121,7 +121,7 @@ func readAChart(b browser) {
 	b.press("Cancel")
 
 	drawn := func(part string) string {
-		return b.evaluate(fmt.Sprintf(`(%s).querySelector(%q).getAttribute("d")`, b.find(".plot", ""), part))
+		return b.evaluate(fmt.Sprintf(`(%s).querySelector(%q).getAttribute("d")`, b.find(".plot:has("+part+")", ""), part))
 	}
 	b.visit("#/devices/pump")
 	if line := drawn(".trace"); !strings.Contains(line, " 100.0H") || strings.Contains(line, "50.0H") {
@@ -129,6 +129,7 @@ func readAChart(b browser) {
 	}
 
 	b.visit("#/devices/probe")
+	b.find("h1", "probe")
 	b.find(".chart .values", "80")
 	if line := drawn(".trace"); strings.Contains(line, "L") {
 		b.Errorf("a line crosses the gap: %s", line)

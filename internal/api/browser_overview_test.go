@@ -18,7 +18,7 @@ func seeLossesAndControlATrigger(b browser) {
 broker: {listen: ["mqtt://127.0.0.1:0"]}
 triggers:
   hot: {topic: hot, decode: json, where: value.temp > 20, service: out}
-  flood: {topic: flood, backlog: 1MiB, when_full: drop_oldest, service: down}
+  flood: {topic: flood, backlog: {disk: 1MiB, when_full: drop_oldest}, service: down}
 services: {out: {log: {}}, down: {http: {url: "http://127.0.0.1:%d"}}}
 `, testbed.FreePort(b.T)))
 	r.publish("hot", `{"tmep": 1}`)

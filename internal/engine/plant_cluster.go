@@ -19,6 +19,7 @@ const (
 	writeTopic       = "write"
 	lastWriteTopic   = "last-write"
 	plantStatusTopic = "plant"
+	lastPayloadTopic = "payload"
 )
 
 // join makes the plant one that the cluster shares.
@@ -29,7 +30,7 @@ func (s *plantSide) join() error {
 	return errors.Join(
 		placement.Answer(c.member, readingsTopic, s.node.AnswerReadings), placement.Answer(c.member, setTopic, s.answerSet),
 		placement.Answer(c.member, writeTopic, s.node.AnswerWrite), placement.Answer(c.member, lastWriteTopic, s.node.AnswerLastWrite),
-		placement.Answer(c.member, plantStatusTopic, s.answerStatus))
+		placement.Answer(c.member, plantStatusTopic, s.answerStatus), placement.Answer(c.member, lastPayloadTopic, s.lastPayload))
 }
 
 // subscribeLocal takes the triggers that are kept in this node's own store, and

@@ -138,7 +138,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 				stall = stream.Stall
 			}
 			if p.Feeds {
-				s.Subscribed = s.Subscribed || stream.Source.Listening
+				s.Subscribed = s.Subscribed || stream.Source.Listening && t.awaited()
 				s.GrantedQoS, inputNotice = stream.Source.GrantedQoS, cmp.Or(inputNotice, stream.Source.Notice)
 			}
 		}

@@ -24,7 +24,7 @@ import { poll } from "./current.js";
  *   config: Health & {hash: string}, store: Health & {used_bytes: number, limit_bytes: number}, cluster?: Cluster,
  *   connections: Record<string, Connection>, triggers: Record<string, Trigger>, services: Record<string, Service>,
  *   points: Record<string, Point>, topics: Record<string, Topic>, pipelines: Record<string, Pipeline>,
- *   servers: Record<string, Server>, tables: Record<string, Table>, events_dropped?: Record<string, number>}} Status
+ *   servers: Record<string, Server>, tables: Record<string, Table>, sparkplug?: Record<string, Health>, events_dropped?: Record<string, number>}} Status
  */
 /** @typedef {"received"|"calls"|"delivered"} Counter */
 

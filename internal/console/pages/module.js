@@ -78,6 +78,7 @@ function gapOf(samples, step) {
  */
 export function moduleCard(deviceName, name, zoom) {
   const plot = chart(zoom);
+  plot.element.hidden = true;
   const [title, value, remark, tools] = [h("span.title"), h("strong.reading"), h("div.stack"), h("div.actions")];
   /** @type {{history: History, range: Range}|undefined} */
   let loaded;

@@ -33,8 +33,9 @@ export function pointsPage({ main, signal, query }) {
   const topicList = list("Topics", ["Topic.plain", "State.fill.plain", "Published.number", "Last.number", ".number"], topic);
   const pipelineList = list("Pipelines", ["State.fill.plain", "Runs.number", "Overruns.number"], pipeline);
   const tableList = list("Tables", ["State.plain", "Columns.fill.plain", "Rows.number", "Read.number"], lookupTable);
-  const again = watch(signal, ({ servers, points, topics, pipelines, tables }) => {
-    const cards = [serverList(servers), pointList(points), topicList(topics), pipelineList(pipelines), tableList(tables)];
+  const edgeList = list("Sparkplug edge nodes", ["State.fill.plain"], (_, e) => [health(e)]);
+  const again = watch(signal, ({ servers, points, topics, pipelines, tables, sparkplug = {} }) => {
+    const cards = [serverList(servers), pointList(points), topicList(topics), edgeList(sparkplug), pipelineList(pipelines), tableList(tables)];
     patch(lists, cards.some(Boolean) ? cards : h("section.card", filter ? empty("Nothing matches") : empty("There are no points or topics",
       "A point holds a value with its quality. A topic publishes points on a schedule, or when they change. Both go in the config:",
       yaml("points:\n  boiler_temp: {unit: °C, stale_after: 30s}\ntopics:\n  boiler:\n    topic: plant/boiler\n    payload: {temp: points.boiler_temp}\n    every: 1m"))));

@@ -16,7 +16,7 @@ const mostListed = 200;
 const dismissedKey = `dismissed at ${location.pathname}`;
 
 /** The pages that show each kind of element. @type {Record<string, string|undefined>} */
-const pages = { config: "#/edit", table: "#/points", server: "#/points", point: "#/points", topic: "#/points", pipeline: "#/points" };
+const pages = { config: "#/edit", table: "#/points", server: "#/points", point: "#/points", topic: "#/points", pipeline: "#/points", sparkplug: "#/points" };
 
 /**
  * Lists the messages and calls that are gone. Their counts never fall, so each is listed until it is dismissed

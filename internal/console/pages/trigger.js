@@ -11,7 +11,7 @@ import { tryWith } from "./try.js";
 
 /** @typedef {import("./live.js").Status} Status */
 /** @typedef {import("./live.js").Trigger} Trigger */
-/** @typedef {{time: string, message: import("./format.js").Message, outcome: string, stage: string, calls: number, value?: unknown, error?: string}} Recent */
+/** @typedef {{time: string, message: import("./format.js").Message, outcome: string, stage: string, error?: string}} Recent */
 
 const buffersShown = 20;
 // A call that has waited this many seconds is not just passing through.
@@ -156,6 +156,7 @@ function recentTable(name, messages) {
 /** @param {Recent} r */
 function outcome(r) {
   if (r.outcome === "dead") return [badge("bad", "dead letter"), h("span.line", { title: r.error }, r.error)];
-  if (r.outcome === "called") return [badge("idle", `made ${plural(r.calls, "call")}`), "value" in r && h("code.line", json(r.value))];
-  return badge("idle", r.outcome === "buffered" ? "buffered" : `held back by ${r.stage}`);
+  // A call that was made may still wait, so it is not green.
+  if (r.outcome === "called") return badge("idle", "call made");
+  return badge("idle", r.outcome === "filtered" ? `held back by ${r.stage}` : r.outcome);
 }

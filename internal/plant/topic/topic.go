@@ -53,6 +53,8 @@ type Topic struct {
 	uuid          string
 	count, merged uint64
 	last          int64
+	// lastPayload has the start of the last payload, and its Size if that is not all.
+	lastPayload message.Message
 }
 
 // Wake asks for the topic to be published at the end of this step.
@@ -139,6 +141,7 @@ func (t *Topic) queue() (err error) {
 
 // succeed takes the broker's answer that a publication has arrived.
 func (t *Topic) succeed(p *message.Publication) {
+	t.keepPayload(p.Payload)
 	t.count, t.last, t.hangUps = t.count+1, t.table.timers.Now().Wall, 0
 	if !t.payloadFailed && t.failure != "" {
 		t.fail("")
