@@ -42,3 +42,40 @@ func TestAClockThatStandsStillDoesNotBlindItsAlarm(t *testing.T) {
 	keepSending(2, 9)
 	g.want("true")
 }
+
+func TestAClockThatIsSetBackDoesNotBlindItsAlarm(t *testing.T) {
+	t.Parallel()
+	const watch = "watch: {raise: value.v > 5, for: 30s}"
+	for _, stages := range [][]string{{"time: value.ts", watch}, {"time: value.ts", "reorder: {within: 3s}", watch}} {
+		g, second := newRig(t, inOrder(stages...), none{}), 0
+		keepSending := func(seconds, offset, v int) {
+			for range seconds {
+				g.send("t", at(second+offset, v))
+				second++
+				g.pass(time.Second)
+				g.restart()
+			}
+		}
+		keepSending(40, 0, 0)
+		g.want("false")
+
+		// Stored messages are not the present state, however long it takes to forward them.
+		for stored := range 100 {
+			g.send("t", at(stored*5-7200, 9))
+			second++
+			g.pass(time.Second)
+		}
+		g.want()
+
+		keepSending(30, -3600, 9)
+		g.want()
+		refused := len(g.errors)
+		keepSending(30, -3600, 9)
+		g.want("true")
+		keepSending(40, -3600, 0)
+		g.want("false")
+		if len(g.errors) > refused {
+			t.Errorf("messages are still refused: %q", g.errors[refused:])
+		}
+	}
+}

@@ -65,6 +65,7 @@ type line struct {
 	// latest is the highest time that the key has sent, and passed that of the last
 	// message passed on. Each is 0 until there is one.
 	latest, passed int64
+	setBack        stage.SetBack
 	// idle runs while nothing waits.
 	idle keyed.Timer
 }
@@ -105,11 +106,16 @@ func (s *Stage) Handle(f *stage.Frame) {
 	case late && f.Replaying():
 		s.env.Pass(f)
 		return
+	case late && l.setBack.Proves(f, l.latest):
+		s.pass(e, l.latest)
+		l.latest, l.passed = 0, 0
 	case late:
+		s.lines.Touch(e)
 		s.env.Fail(f, fmt.Errorf("the message's time is %s, and one of %s has gone on already; raise within above %v, or replay it to pass it on out of order",
 			stage.Stamp(at), stage.Stamp(l.passed), s.config.Within))
 		return
 	}
+	l.setBack = stage.SetBack{}
 	s.number++
 	m := s.messages.Add(string(binary.BigEndian.AppendUint64(s.key[:0], s.number)))
 	m.State = held{frame: s.env.Hold(nil, f), time: at, line: e}
@@ -222,6 +228,7 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 	now := s.env.Now
 	dst = s.lines.Append(wire.AppendUint(dst, s.number), whole, func(dst []byte, e *keyed.Entry[line]) []byte {
 		l := &e.State
+		dst = l.setBack.Append(dst)
 		return l.idle.Append(wire.AppendInt(wire.AppendInt(dst, l.latest-now.Wall), l.passed-l.latest), now.Listening)
 	})
 	return s.messages.Append(dst, whole, func(dst []byte, m *keyed.Entry[held]) []byte {
@@ -237,6 +244,7 @@ func (s *Stage) Read(r *wire.Reader, _ bool) {
 	s.number = r.Uint()
 	s.lines.Read(r, func(e *keyed.Entry[line]) { s.idle.Stop(&e.State.idle) }, func(e *keyed.Entry[line]) {
 		l := &e.State
+		l.setBack.Read(r)
 		l.latest = now.Wall + r.Int()
 		l.passed = l.latest + r.Int()
 		s.idle.Read(r, e, &l.idle, now.Listening)

@@ -24,6 +24,9 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 		return w.latest, true, nil
 	}
 	at = f.Order(w.latest)
+	if w.latest != 0 && at < w.latest && w.setBack.Proves(f, w.latest) {
+		w.restartAt(at, s.env.Now.Listening)
+	}
 	if w.latest != 0 && at < w.latest {
 		if !s.harmless(w, o, at) {
 			err = fmt.Errorf("the message's time is %s, but its key has been watched up to %s; put a reorder stage before the watch",
@@ -31,6 +34,7 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 		}
 		return at, false, err
 	}
+	w.setBack = stage.SetBack{}
 	if settled := w.reported - int64(w.repeats)*int64(c.Repeat); w.reported != 0 && at < settled && len(w.next) == 0 && o.denies(w.state) && !c.reduced {
 		err = fmt.Errorf("the state was reported to have held until %s, and this delayed message of %s says that it did not; "+
 			"the watch goes on from this message; to wait for delayed messages, put a reorder stage before the watch", stage.Stamp(settled), stage.Stamp(at))
@@ -44,6 +48,16 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 	}
 	w.latest, w.latestHeard, w.behind = at, s.env.Now.Listening, f.Arrival-at > stage.Lull+c.delay
 	return at, true, err
+}
+
+// restartAt moves all of the key's times to a clock that was set back, and reads at now.
+func (w *watched) restartAt(at, listening int64) {
+	step := at - (w.latest + listening - w.latestHeard)
+	for _, t := range [...]*int64{&w.began, &w.reported, &w.nextSince, &w.since, &w.previousSince, &w.latest} {
+		if *t != 0 {
+			*t += step
+		}
+	}
 }
 
 // confirmedBy reports whether o neither begins a state nor ends one that is waiting to have held.

@@ -33,6 +33,7 @@ type watched struct {
 	nextSince, since, previousSince int64
 	// latest is the time of the latest message, and latestHeard its Listening time.
 	latest, latestHeard int64
+	setBack             stage.SetBack
 
 	// due is at the key's next deadline. heard is at the Listening time of the last message
 	// that mattered. While the key is silent, quiet runs in place of heard.
