@@ -21,7 +21,7 @@ func (e *Engine) Variables(ctx context.Context, name string, q runner.VariablesQ
 		if !p.Evaluates || p.Drains {
 			continue
 		}
-		page, err := ask(ctx, e, p, variablesTopic, variablesQuestion{p.Name, q}, e.variables)
+		page, err := ask(ctx, e, p, variablesTopic, variablesQuestion{name, p.Name, q}, e.variables)
 		if err != nil {
 			return all, err
 		}
@@ -39,14 +39,18 @@ func (e *Engine) Variables(ctx context.Context, name string, q runner.VariablesQ
 }
 
 type variablesQuestion struct {
-	Stream string
-	Query  runner.VariablesQuery
+	Trigger, Stream string
+	Query           runner.VariablesQuery
 }
 
-func (e *Engine) variables(_ context.Context, q variablesQuestion) (runner.VariablesPage, error) {
+func (e *Engine) variables(ctx context.Context, q variablesQuestion) (runner.VariablesPage, error) {
 	s, err := e.stream(q.Stream)
 	if err != nil {
 		return runner.VariablesPage{}, err
 	}
-	return s.runner.Variables(q.Query)
+	t, err := find("trigger", q.Trigger, e.current.Load().triggers)
+	if err != nil {
+		return runner.VariablesPage{}, err
+	}
+	return s.runner.Variables(ctx, t.config, q.Query)
 }

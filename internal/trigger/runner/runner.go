@@ -326,7 +326,10 @@ func (e *evaluation) loopPastPanics(ctx context.Context) error {
 
 // restore gives logic the last whole state and the changes since.
 func (r *Runner) restore(ctx context.Context, logic *trigger.Logic) error {
-	for seq := r.mark.Base; seq > 0 && seq <= r.markSeq; {
+	r.mu.Lock()
+	first, last := r.mark.Base, r.markSeq
+	r.mu.Unlock()
+	for seq := first; seq > 0 && seq <= last; {
 		records, err := r.outbox.Read(ctx, seq, readBytes)
 		if err != nil {
 			return err

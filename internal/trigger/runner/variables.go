@@ -1,12 +1,14 @@
 package runner
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"slices"
 	"strings"
 
+	"sluice/internal/trigger"
 	"sluice/internal/value"
 )
 
@@ -43,16 +45,24 @@ type VariablesPage struct {
 	More bool
 }
 
-// Variables lists those of the trigger's `state` stages.
-func (r *Runner) Variables(q VariablesQuery) (page VariablesPage, err error) {
+// Variables lists those of the trigger's `state` stages. If the trigger is not running, they
+// are read from the store as config would take them.
+func (r *Runner) Variables(ctx context.Context, config *trigger.Config, q VariablesQuery) (page VariablesPage, err error) {
 	r.thinking.Lock()
 	defer r.thinking.Unlock()
-	if r.logic == nil {
-		return page, errors.New("the trigger is not running, so its state is only on disk; enable or resume it")
+	logic := r.logic
+	if logic == nil {
+		if config == nil {
+			return page, errors.New("the trigger has left the config, so its state cannot be read; put it back")
+		}
+		logic = trigger.NewLogic(config, trigger.LogicOptions{})
+		if err := r.restore(ctx, logic); err != nil {
+			return page, err
+		}
 	}
 	var text []byte
 	beyond := "" // the rows from this cursor on are known not to be on the page
-	r.logic.Variables(func(stage string, key, variables value.Value) bool {
+	logic.Variables(func(stage string, key, variables value.Value) bool {
 		if q.Key != "" && string(key.AppendText(text[:0])) != q.Key {
 			return true
 		}
