@@ -6,6 +6,7 @@ broker:
 triggers:
   overheating:
     topic: [plant/+/telemetry, plant/+/ack]
+    qos: 2                                                  # at QoS 1, a crash can repeat a message
     decode: json
     stages:
       - time: value.ts

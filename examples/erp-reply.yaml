@@ -6,6 +6,7 @@ broker:
 triggers:
   finished:
     topic: plant/+/done
+    qos: 2   # at QoS 1, a crash can repeat a message
     decode: json
     map: {machine: "levels[1]", order: value.order, parts: value.parts}
     service: erp

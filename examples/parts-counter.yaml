@@ -5,6 +5,7 @@ broker:
 triggers:
   parts:
     topic: plant/+/made
+    qos: 2                                                  # at QoS 1, a crash can repeat a message
     decode: json
     state:
       by: levels[1]

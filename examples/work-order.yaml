@@ -9,6 +9,7 @@ tables:
 triggers:
   readings:
     topic: [mes/+/order, plant/+/telemetry]
+    qos: 2   # at QoS 1, a crash can repeat a message
     decode: json
     stages:
       - state:

@@ -38,6 +38,8 @@ func (r *recorder) Deliver(_ context.Context, calls []message.Call) message.Repo
 
 // drawStages draws stages that take and give {n, k}. None depends on how fast time passes.
 func drawStages(r *rand.Rand, readsPoints bool) string {
+	// The messages' own times are an hour apart, so no timer is due while the test runs.
+	const hourly = `state: {set: {hour: (state.hour ?? 0) + 1}}}, {time: 1600000000 + state.hour * 3600`
 	stages := []string{
 		`where: value.n % 5 != 0`,
 		`each: "[value, {n: value.n + 1, k: value.k}]"`,
@@ -45,6 +47,8 @@ func drawStages(r *rand.Rand, readsPoints bool) string {
 		`state: {by: value.k, set: {sum: (state.sum ?? 0) + value.n}}}, {map: {n: state.sum, k: value.k}`,
 		`buffer: {size: 2, by: value.k, of: value.n, forward: maximum}}, {map: {n: value, k: key}`,
 		`watch: {by: value.k, raise: value.n % 7 > 4, clear: value.n % 7 < 2}}, {map: {n: message.n, k: key}`,
+		hourly + `}, {watch: {by: value.k, raise: value.n % 7 > 2, for: 90m, repeat: 2h}}, {map: {n: message.n + repeats, k: key}`,
+		hourly + ` + value.n % 2 * 5000}, {reorder: {within: 90m}`,
 	}
 	if readsPoints {
 		stages = append(stages,

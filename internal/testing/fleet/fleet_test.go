@@ -39,6 +39,7 @@ func TestFleet(t *testing.T) {
 		"the holder of the topics wakes":     theTopicsHolderWakes,
 		"an older Sluice is upgraded":        anOlderSluiceIsUpgraded,
 		"a change rolls through":             aChangeRollsThrough,
+		"windows are taken over":             windowsAreTakenOver,
 		"any node serves commands":           anyNodeServesCommands,
 		"the cluster is turned on, with TLS": theClusterIsTurnedOn,
 	} {
