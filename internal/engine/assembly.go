@@ -117,7 +117,7 @@ func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {
 		}
 	}
 	if err != nil {
-		return errors.Join(err, next.release(old))
+		return errors.Join(err, next.release(old), e.restoreWebhooks(ctx, old))
 	}
 	next.deliveries = e.deliveryServices(old, next)
 	e.logChanges(stored, next.identities)

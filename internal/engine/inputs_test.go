@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -95,6 +96,26 @@ func TestWebhookRefusesWhileItsBacklogIsFullAndKeepsWhatItTook(t *testing.T) {
 	s.start(config)
 	check(t, s.Control(t.Context(), "orders", "resume"))
 	s.expect(want...)
+}
+
+func TestWebhooksMoveToAnotherAddressOnTheirPort(t *testing.T) {
+	t.Parallel()
+	taken, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	defer taken.Close()
+	s, port := newSite(t, ""), testbed.FreePort(t)
+	config := func(host string) string {
+		return fmt.Sprintf("webhooks: {listen: '%s:%d'}\n%striggers: {orders: {webhook: {path: /o, token: t}, decode: string, service: out}}", host, port, out)
+	}
+	s.start(config("127.0.0.1"))
+	s.ready()
+	if err := s.Reload(t.Context(), s.parse(fmt.Sprintf("%s\nbroker: {listen: 'mqtt://%s'}", config("localhost"), taken.Addr()))); err == nil {
+		t.Fatal("the broker took a port that is in use")
+	}
+	s.posts(202, "orders", "t", "after a refused reload", "Connection", "close")
+	s.reload(config("localhost"))
+	s.posts(202, "orders", "t", "after the move")
+	s.expect("after a refused reload", "after the move")
 }
 
 func TestWebhookTakesEveryRequestAcrossReloads(t *testing.T) {

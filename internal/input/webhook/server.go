@@ -61,21 +61,35 @@ func NewRoutes(l *Listener, webhooks map[string]*Config, limit int64) (r *Routes
 type Server struct {
 	options    Options
 	listener   net.Listener
+	address    string
 	routes     atomic.Pointer[Routes]
 	complaints rate.Sometimes
 }
 
 // Listen takes the port. Follow it with Route and Run, or with Close.
 func Listen(ctx context.Context, address string, o Options) (*Server, error) {
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("webhooks: %w; free that port, or change webhooks.listen", err)
+	s := &Server{options: o, complaints: rate.Sometimes{Interval: time.Minute}}
+	if err := s.listen(ctx, address); err != nil {
+		return nil, err
 	}
-	return &Server{options: o, listener: netutil.LimitListener(l, maxConnections), complaints: rate.Sometimes{Interval: time.Minute}}, nil
+	s.address = s.listener.Addr().String()
+	return s, nil
 }
 
+func (s *Server) listen(ctx context.Context, address string) error {
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return fmt.Errorf("webhooks: %w; free that port, or change webhooks.listen", err)
+	}
+	s.listener = netutil.LimitListener(l, maxConnections)
+	return nil
+}
+
+// Reopen takes the same port again after Close, so that Run can follow once more.
+func (s *Server) Reopen(ctx context.Context) error { return s.listen(ctx, s.address) }
+
 // Addr is the address that the server is bound to.
-func (s *Server) Addr() string { return s.listener.Addr().String() }
+func (s *Server) Addr() string { return s.address }
 
 // Route changes the routes for the requests to come.
 func (s *Server) Route(r *Routes) { s.routes.Store(r) }
