@@ -189,6 +189,20 @@ services:
 	s.connect("ana").subscribe(fan.Topic, 1).expect("m1=1")
 }
 
+func TestEachReadingOfABurstSeesItself(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `
+triggers: {readings: {topic: publish/ana/probe, map: devices.probe.m1.value, service: readings}}
+services: {readings: {file: {path: readings.jsonl}}}`)
+	probe, sensor := s.add("probe", "sensor"), s.connect("ana")
+	var want strings.Builder
+	for n := range 300 {
+		sensor.Publish(probe.Topic, 1, false, fmt.Sprint("m1=", n))
+		fmt.Fprintln(&want, n)
+	}
+	same(t, "what the trigger sees", s.awaitFile("readings.jsonl", 300), want.String())
+}
+
 func TestEveryAcknowledgedReadingReachesItsRule(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, `

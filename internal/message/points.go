@@ -12,11 +12,14 @@ type recordedPoints struct{ data, last []byte }
 
 // SetPoints records the points as the messages that are added next see them. The caller
 // must not change the bytes.
-func (b *Batch) SetPoints(points []byte) {
+func (b *Batch) SetPoints(points []byte) { b.SetPointsFrom(b.count, points) }
+
+// SetPointsFrom is SetPoints for the messages from that number on. The number must rise from call to call.
+func (b *Batch) SetPointsFrom(message int, points []byte) {
 	if b.HasPoints() && bytes.Equal(points, b.points.last) {
 		return
 	}
-	b.points = recordedPoints{wire.AppendBytes(wire.AppendUint(b.points.data, uint64(b.count)), points), points}
+	b.points = recordedPoints{wire.AppendBytes(wire.AppendUint(b.points.data, uint64(message)), points), points}
 }
 
 // HasPoints reports whether SetPoints was called since the last Seal.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"sluice/internal/sleep"
-	"sluice/internal/storage/journal"
 )
 
 // retryPause is the wait between tries at a disk that is full or failing.
@@ -75,9 +74,12 @@ func (cm *committer) seal() *round {
 		}
 	}
 	for _, t := range r.triggers {
-		entry, done := t.Journal.Seal(&t.batch)
-		entry.Insets, t.insets = t.insets, nil
-		r.journals = append(r.journals, journal.Sealed{Log: t.Journal.Log(), Entry: entry, Done: done})
+		if len(t.marks) > 0 {
+			r.pointReaders = append(r.pointReaders, t.takeForPoints())
+			continue
+		}
+		r.sealBatch(t.Journal, &t.batch, t.insets)
+		t.insets = nil
 	}
 	for _, c := range r.waiters {
 		sleep.Wake(c.uncongested)
@@ -87,11 +89,7 @@ func (cm *committer) seal() *round {
 
 func (cm *committer) commit(ctx context.Context, r *round) {
 	b := cm.broker
-	for _, effect := range r.effects {
-		if effect.Before != nil {
-			effect.Before()
-		}
-	}
+	r.runEffects()
 	if len(r.effects) > 0 && b.events != nil {
 		r.journals = append(r.journals, b.events.Seal()...)
 	}

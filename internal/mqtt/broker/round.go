@@ -52,6 +52,8 @@ type round struct {
 	records  []record
 	drops    []*drop
 	journals []journal.Sealed
+	// pointReaders join journals once the effects have run.
+	pointReaders []*pointReader
 	// grown is what writing it did to the size of the queues' rows.
 	grown int64
 
@@ -77,6 +79,13 @@ func (r *round) full() bool { return len(r.data)+r.size >= roundSize || r.inBlob
 func (r *round) empty() bool {
 	return len(r.rows)+len(r.records)+len(r.journals)+len(r.ended)+len(r.handedOver)+len(r.retained)+len(r.known)+
 		len(r.cursors)+len(r.effects)+len(r.drops) == 0
+}
+
+// sealBatch adds a trigger's batch to what the round commits.
+func (r *round) sealBatch(j *journal.Journal, b *message.Batch, insets []log.Inset) {
+	entry, done := j.Seal(b)
+	entry.Insets = insets
+	r.journals = append(r.journals, journal.Sealed{Log: j.Log(), Entry: entry, Done: done})
 }
 
 // wait returns nil once the round is committed.

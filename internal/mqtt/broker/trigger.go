@@ -29,6 +29,8 @@ type trigger struct {
 	batch message.Batch
 	// insets are the payloads that the batch lacks.
 	insets []log.Inset
+	// marks place the batch's messages among the round's effects, if the trigger reads points.
+	marks []effectMark
 	// newFilters has the filters that have not yet been offered retained messages.
 	newFilters []string
 	targetIndex
@@ -57,6 +59,9 @@ func (b *Broker) journal(t *trigger, m *message.Message, qos byte, retained bool
 func (r *round) include(t *trigger) {
 	if t.batch.Len() == 0 {
 		r.triggers = append(r.triggers, t)
+	}
+	if len(r.effects) > 0 {
+		t.markEffects(len(r.effects))
 	}
 }
 
