@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func mask(file, text string) (masked, error) { return new(markers).mask(file, text) }
+func mask(text string) (masked, error) { return new(markers).mask("f", text) }
 
 // Each has the secret Xyzzy.
 var secretive = map[string]string{
@@ -49,7 +49,7 @@ var secretive = map[string]string{
 func TestSecretsAreHiddenAndPutBack(t *testing.T) {
 	for name, text := range secretive {
 		t.Run(name, func(t *testing.T) {
-			m, err := mask("f", text)
+			m, err := mask(text)
 			if err != nil || strings.Contains(m.text, "Xyzzy") {
 				t.Fatalf("got %q, %v", m.text, err)
 			}
@@ -76,7 +76,7 @@ func TestABrokenFileIsShownWithoutItsSecrets(t *testing.T) {
 	for name, text := range texts {
 		t.Run(name, func(t *testing.T) {
 			const fault = "\ntriggers:\n\thot: {topic: a}\n"
-			m, err := mask("f", text+fault)
+			m, err := mask(text + fault)
 			if err != nil || !m.broken || strings.Contains(m.text, "zzy") || !strings.HasSuffix(m.text, fault) {
 				t.Fatalf("got %+v, %v", m, err)
 			}
@@ -84,7 +84,7 @@ func TestABrokenFileIsShownWithoutItsSecrets(t *testing.T) {
 				t.Errorf("got back %q, %v", back, err)
 			}
 			if moved, _, err := m.restore("f", "node: "+marker.FindString(m.text)); err == nil {
-				if again, _ := mask("f", moved); strings.Contains(again.text, "zzy") {
+				if again, _ := mask(moved); strings.Contains(again.text, "zzy") {
 					t.Errorf("%q was moved into view", m.secrets)
 				}
 			}
@@ -103,7 +103,7 @@ func TestNoSlipThatBreaksTheYAMLShowsASecret(t *testing.T) {
 				slips = append(slips, text[:i]+"\t"+strings.TrimLeft(text[i:], " "))
 			}
 			for _, slip := range slips {
-				if m, _ := mask("f", slip); m.broken && strings.Contains(m.text, "zzy") {
+				if m, _ := mask(slip); m.broken && strings.Contains(m.text, "zzy") {
 					t.Errorf("%q is shown as %q", slip, m.text)
 				}
 			}
@@ -113,7 +113,7 @@ func TestNoSlipThatBreaksTheYAMLShowsASecret(t *testing.T) {
 
 func TestAFileInAnotherEncodingIsNotShown(t *testing.T) {
 	for _, text := range []string{"p\x00w\x00d\x00:\x00 \x00X\x00", "# \xb0C\n"} {
-		if m, err := mask("f", text); err == nil {
+		if m, err := mask(text); err == nil {
 			t.Errorf("got %q", m.text)
 		}
 	}
@@ -127,13 +127,13 @@ services: {a: {http: {url: "https://h/x?key={{ topic }}", headers: {Authorizatio
   readers: {http: {url: "https://h/", oauth2: {token_url: "https://h/token", client_secret_file: s.txt}}},
   b: {exec: {command: [python3, -u, run.py, --password, "${PW}", --user, "me:${PW}"]}}}
 `
-	if m, err := mask("f", text); err != nil || m.text != text {
+	if m, err := mask(text); err != nil || m.text != text {
 		t.Errorf("got %q, %v", m.text, err)
 	}
 }
 
 func TestAMarkerCannotBeMovedIntoView(t *testing.T) {
-	m, err := mask("f", "connections: {a: {password: Xyzzy}}")
+	m, err := mask("connections: {a: {password: Xyzzy}}")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -150,7 +150,7 @@ func FuzzAnUneditedTextComesBackWhole(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		text = plainLines(text)
-		m, err := mask("f", text)
+		m, err := mask(text)
 		if err != nil {
 			return
 		}

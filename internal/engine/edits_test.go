@@ -26,10 +26,10 @@ func applyBothWays(t *testing.T, test func(t *testing.T, apply func(*site, strin
 	}
 }
 
-// blocked makes a file service's folder a file, so that its calls wait, until the
+// blocked makes dir, the folder of a file service, a file, so that its calls wait, until the
 // result is called.
-func (s *site) blocked(folder string) (unblock func()) {
-	path := filepath.Join(s.dir, folder)
+func (s *site) blocked() (unblock func()) {
+	path := filepath.Join(s.dir, "dir")
 	check(s.T, os.WriteFile(path, nil, 0o600))
 	return func() { check(s.T, os.Remove(path)) }
 }
@@ -53,7 +53,7 @@ services: {%[3]s: {file: {path: dir/sums}, `+quickly+`}}`, connection, trigger, 
 	}
 	applyBothWays(t, func(t *testing.T, apply func(*site, string)) {
 		s := newSite(t, testbed.StartMosquitto(t).URL)
-		unblock := s.blocked("dir")
+		unblock := s.blocked()
 		s.start(config("plant", "hot", "archive", ""))
 		s.ready()
 		s.publish("plant", "a", "1", "2", "x", "4")
@@ -94,7 +94,7 @@ services:
 	}
 	applyBothWays(t, func(t *testing.T, apply func(*site, string)) {
 		s := newSite(t, "")
-		unblock := s.blocked("dir")
+		unblock := s.blocked()
 		s.start(config("a", "b", "", ""))
 		for i, next := range []string{config("b", "a", "was: a", "was: b"), config("b", "a", "was: a", "was: b"), config("a", "b", "", "")} {
 			s.publish("local", "one", fmt.Sprint(i+1))
@@ -175,7 +175,7 @@ func TestWhatARemovedTriggerCannotFinishIsReplayedToAnother(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, "")
-			s.blocked("dir")
+			s.blocked()
 			s.start(local + "points: {limit: {}}\nservices: {gone: {file: {path: dir/x}}}\n" +
 				"triggers: {sums: {topic: a, decode: integer, " + stages + "buffer: {size: 2, forward: sum}, service: gone}}")
 			s.publish("local", "a", "1", "2", "4")
@@ -211,7 +211,7 @@ func TestARemovedTriggerHoldsUpNobody(t *testing.T) {
 	const full = "full: {topic: a/+, qos: 2, backlog: {disk: 1KiB}, service: down}"
 	const rest = "services: {out: {go: {}}, down: {file: {path: dir/x}}}\ntriggers: {hot: {topic: a/+, qos: 2, decode: string, service: out}, "
 	everywhere(t, func(s *site, head, connection string) {
-		s.blocked("dir")
+		s.blocked()
 		s.start(head + rest + full + "}")
 		s.ready()
 		s.reload(head + rest + "}")

@@ -204,7 +204,7 @@ func TestAReplayGoesOnAfterARestartAndCanBeCancelled(t *testing.T) {
 	t.Parallel()
 	const config = local + "points: {p: {}}\nservices: {out: {go: {}}, again: {file: {path: dir/x}}, set: {point: {set: {p: value}}}}\n" + hot
 	s := newSite(t, "")
-	s.blocked("dir")
+	s.blocked()
 	s.start(config)
 	s.publish("local", "a/1", "1", "2", "3")
 	if _, err := s.Recompute(t.Context(), "hot", "set", always()); err == nil || !strings.Contains(err.Error(), "must never") {

@@ -96,9 +96,10 @@ func (all *identities) resolve(cfg *config.Config, records map[string]record) *i
 		var present []identity
 		for _, d := range cfg.Definitions(section) {
 			element := identity{spelling: spelling{Name: d.Name, Was: d.Was, Digest: d.Digest(next.reference(false))}}
-			if section == config.Triggers {
+			switch section {
+			case config.Triggers:
 				element.Loose = d.Digest(next.reference(true))
-			} else if section == config.Services {
+			case config.Services:
 				element.Loose = files[d.Name]
 			}
 			present = append(present, element)

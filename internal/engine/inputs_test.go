@@ -36,9 +36,9 @@ func (s *site) post(trigger, token string, body io.Reader, headers ...string) in
 	return answer.StatusCode
 }
 
-func (s *site) posts(want int, trigger, token, body string, headers ...string) {
+func (s *site) posts(want int, token, body string, headers ...string) {
 	s.Helper()
-	if got := s.post(trigger, token, strings.NewReader(body), headers...); got != want {
+	if got := s.post("orders", token, strings.NewReader(body), headers...); got != want {
 		s.Fatalf("%.20q got %d, want %d", body, got, want)
 	}
 }
@@ -56,21 +56,21 @@ triggers:
     map: '[topic, len(value), props["x-order"], props.authorization, props.cookie, props["x-api-key"]]'
     service: out`)
 	s.ready()
-	s.posts(202, "orders", "first", "a", "X-Order", "7", "Cookie", "c=1", "X-Api-Key", "k")
-	s.posts(401, "orders", "wrong", "b")
-	s.posts(401, "orders", "", "b")
-	s.posts(413, "orders", "first", strings.Repeat("x", 100<<10+1))
+	s.posts(202, "first", "a", "X-Order", "7", "Cookie", "c=1", "X-Api-Key", "k")
+	s.posts(401, "wrong", "b")
+	s.posts(401, "", "b")
+	s.posts(413, "first", strings.Repeat("x", 100<<10+1))
 	for size, want := range map[int]int{100 << 10: 202, 100<<10 + 1: 413} {
 		if got := s.post("orders", "first", io.MultiReader(strings.NewReader(strings.Repeat("x", size)))); got != want {
 			t.Fatalf("%d bytes in chunks got %d", size, got)
 		}
 	}
 	check(t, os.WriteFile(token, []byte("second"), 0o600))
-	s.posts(202, "orders", "second", "")
-	s.posts(401, "orders", "first", "b")
+	s.posts(202, "second", "")
+	s.posts(401, "first", "b")
 	s.expect(`["/orders",1,"7",null,null,null]`, `["/orders",102400,null,null,null,null]`, `["/orders",null,null,null,null,null]`)
 	check(t, s.Control(t.Context(), "orders", "disable"))
-	s.posts(503, "orders", "second", "c")
+	s.posts(503, "second", "c")
 }
 
 func TestWebhookRefusesWhileItsBacklogIsFullAndKeepsWhatItTook(t *testing.T) {
@@ -112,9 +112,9 @@ func TestWebhooksMoveToAnotherAddressOnTheirPort(t *testing.T) {
 	if err := s.Reload(t.Context(), s.parse(fmt.Sprintf("%s\nbroker: {listen: 'mqtt://%s'}", config("localhost"), taken.Addr()))); err == nil {
 		t.Fatal("the broker took a port that is in use")
 	}
-	s.posts(202, "orders", "t", "after a refused reload", "Connection", "close")
+	s.posts(202, "t", "after a refused reload", "Connection", "close")
 	s.reload(config("localhost"))
-	s.posts(202, "orders", "t", "after the move")
+	s.posts(202, "t", "after the move")
 	s.expect("after a refused reload", "after the move")
 }
 

@@ -120,7 +120,7 @@ func TestNoSettingSilentlyDoesNothing(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"decode: jsno":                      `did you mean "json"?`,
 		"decode: {json: {}, xml: {}}":       "exactly one format",
-		"decode: {csv: {seperator: x}}":     `did you mean "separator"?`,
+		"decode: {csv: {separatr: x}}":      `did you mean "separator"?`,
 		"decode: {csv: {bom: true}}":        "bom has no effect on decode",
 		"encode: {xml: {lists: [a]}}":       "lists has no effect on encode",
 		"decode: cbor\ncharset: latin1":     "charset applies to text",

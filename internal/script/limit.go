@@ -31,7 +31,7 @@ type watchdog struct {
 	timer   *time.Timer
 	// ticking means that the timer is set. A frozen runtime leaves it so between calls, which saves time.
 	ticking bool
-	ticks   time.Duration
+	elapsed time.Duration
 	// leastHeap is the smallest live heap since the first tick. goja does not count a runtime's own memory.
 	leastHeap uint64
 }
@@ -39,7 +39,7 @@ type watchdog struct {
 func (w *watchdog) start(r *goja.Runtime) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.runtime, w.ticks, w.leastHeap = r, 0, math.MaxUint64
+	w.runtime, w.elapsed, w.leastHeap = r, 0, math.MaxUint64
 	if !w.ticking {
 		w.ticking, w.timer = true, time.AfterFunc(tick, w.look)
 	}
@@ -55,11 +55,11 @@ func (w *watchdog) look() {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(heap)
 	live := heap[0].Value.Uint64()
-	w.ticks++
+	w.elapsed += tick
 	w.leastHeap = min(w.leastHeap, live)
 	if live-w.leastHeap > maxMemory {
 		w.runtime.Interrupt(errMemory)
-	} else if w.ticks*tick >= maxTime {
+	} else if w.elapsed >= maxTime {
 		w.runtime.Interrupt(errTime)
 	}
 	w.timer.Reset(tick)

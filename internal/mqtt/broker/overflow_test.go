@@ -79,7 +79,7 @@ func TestAnAbsentSubscriberLosesItsOldestMessages(t *testing.T) {
 
 		back := b.connect("gone", resuming)
 		again := back.peek()
-		same(t, "the message that was in flight", fmt.Sprint(again.ID, again.Payload), fmt.Sprint(sent.ID, sent.Payload))
+		same(t, "the message that was in flight", fmt.Sprint(again.ID, string(again.Payload)), fmt.Sprint(sent.ID, string(sent.Payload)))
 		back.answer(mqtt.FirstAnswer(qos), again.ID)
 		got := back.numbersUntil(total - 1)
 		same(t, "the first that was kept", got[0], 1+int(status.Dropped))

@@ -181,7 +181,7 @@ func (c *client) authorize(p *publication) {
 	b := c.broker
 	switch {
 	case c.board != nil:
-		c.askBoard(func() *mqtt.Error {
+		p.refusal = c.askBoard(func() *mqtt.Error {
 			p.intercept(c.board.Publish)
 			return p.refusal
 		})

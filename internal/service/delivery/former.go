@@ -63,7 +63,7 @@ func (r *round) recoverAndDeliver(ctx context.Context, calls []message.Call) err
 			giveUp(err)
 			continue
 		}
-		defer former.Close() //nolint:errcheck // What it wrote is synced before it counts.
+		defer former.Close() // What it wrote is synced before it counts.
 		if keeper, ok := former.(formerKeeper); ok {
 			deliver = (&recovery{round: r, former: keeper, giveUp: giveUp, rest: deliver}).deliver
 		}

@@ -209,7 +209,7 @@ func (l *Log) readStored(ctx context.Context, from, next uint64, limit int, leni
 	if err != nil {
 		return nil, err
 	}
-	defer snapshot.Rollback() //nolint:errcheck // It has changed nothing.
+	defer snapshot.Rollback()
 	rows, err := snapshot.Query(`SELECT key, total, data, (SELECT coalesce(sum(size), 0) FROM blob_uses WHERE record = key)
 		FROM records WHERE key >= ? AND key < ? ORDER BY key`, l.key(from), l.key(next))
 	if err != nil {

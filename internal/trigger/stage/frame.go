@@ -65,7 +65,7 @@ func (f *Frame) release() {
 	f.Message, f.Value, f.Parent, f.kept = nil, value.Null(), value.Null(), message.Message{}
 	f.origin, f.Result = origin{}, expression.Result{}
 	f.Index = 0
-	f.Scope.Release()
+	f.Release()
 }
 
 // Reached names the last stage that the frame came to.

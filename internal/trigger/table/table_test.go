@@ -142,7 +142,9 @@ func TestTheLastGoodCopyStaysAlsoAcrossARestart(t *testing.T) {
 		go func() { done <- set["a"].Run(ctx) }()
 		return func() {
 			cancel()
-			<-done
+			if err := <-done; err != nil {
+				t.Error(err)
+			}
 		}
 	}
 	gives := func(want int64, problem string) {

@@ -56,8 +56,9 @@ func (r *rig) at(d time.Duration) {
 	r.Advance(message.Stamp{Wall: now, Steady: now, Listening: now}, r)
 }
 
-func (r *rig) handle(recorded everyPoint) {
-	r.ObservePoints(r.config.View(&r.config.Triggers[0].Value).Capture(recorded))
+// handle takes a message whose record has 1 for every point.
+func (r *rig) handle() {
+	r.ObservePoints(r.config.View(&r.config.Triggers[0].Value).Capture(everyPoint(1)))
 	r.Handle(&message.Message{Topic: "a"}, r)
 }
 
@@ -74,7 +75,7 @@ points: {p: {}}
 triggers: {t: {topic: a, buffer: {wait: 10s}, map: "[points.p.value, devices.d.m1.value]", service: out}}
 services: {out: {log: {}}}`
 	before, after := newRig(t, yaml, 9), newRig(t, yaml, 9)
-	before.handle(1)
+	before.handle()
 	if err := after.Restore(before.AppendState(nil, true)); err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +85,7 @@ services: {out: {log: {}}}`
 
 func TestARecordThatLacksAPointGetsItsPresentValue(t *testing.T) {
 	r := newRig(t, "points: {p: {}}\ntriggers: {t: {topic: a, map: points.p.value, service: out}}\nservices: {out: {log: {}}}", 9)
-	r.handle(1)
+	r.handle()
 	r.ObservePoints(nil)
 	r.Handle(&message.Message{Topic: "a"}, r)
 	r.expect(t, "1", "9")
@@ -97,7 +98,7 @@ triggers: {t: {topic: a, map: "[points.p.value, points.p.quality]", service: add
 services: {add: {point: {set: {p: points.p.value + 1}}}}`, 9)
 	for _, d := range []time.Duration{0, 9 * time.Second, 20 * time.Second} {
 		r.at(d)
-		r.handle(1)
+		r.handle()
 	}
 	r.expect(t, `[1,"stale"]`, `[2,"good"]`, `[3,"stale"]`)
 }
@@ -107,8 +108,8 @@ func TestASetThatIsRefusedIsNotApplied(t *testing.T) {
 points: {p: {}}
 triggers: {t: {topic: a, map: points.p.value, service: add}}
 services: {add: {point: {set: {p: points.p.value + 1, "none_{{ topic }}": 1}}}}`, 9)
-	r.handle(1)
-	r.handle(1)
+	r.handle()
+	r.handle()
 	r.expect(t, "1", "1")
 }
 

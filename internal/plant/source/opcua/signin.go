@@ -166,7 +166,8 @@ func (c *client) activate(ctx context.Context, s *session, way endpoint) error {
 // exact reason to a client that they do not trust, and some just hang up.
 func (c *client) explainRefusal(err error) error {
 	code, _ := statusIn(err)
-	if c.identity == nil || !(hungUp(err) || code == ua.StatusBadSecurityChecksFailed || aboutCertificate(code)) {
+	distrusted := hungUp(err) || code == ua.StatusBadSecurityChecksFailed || aboutCertificate(code)
+	if c.identity == nil || !distrusted {
 		return c.server.explain(err)
 	}
 	cause := "the server does not trust Sluice yet"

@@ -77,9 +77,10 @@ func (f *field) keep(r *reduction, v value.Value, at int64) {
 		case forward > maximum || v.IsNull() || f.count > 0 && !k.replaces(forward, v, at):
 		default:
 			k.values[forward] = v.Append(keyed.Reuse(k.values[forward]))
-			if forward == first {
+			switch forward {
+			case first:
 				k.firstAt, k.firstStored = at, false
-			} else if forward == last {
+			case last:
 				k.lastAt = at
 			}
 		}
