@@ -102,10 +102,11 @@ func TestAUserReachesNothingOfAnothers(t *testing.T) {
 
 	// With these, only ownership stands between Ann and success.
 	bodies := map[string]string{
-		"POST /api/v1/devices":              `{"name": "more", "user": "bob", "kind": "sensor"}`,
-		"POST /api/v1/devices/bob/commands": `{"module": "m1", "value": 0}`,
-		"POST /api/v1/users":                `{"name": "cy"}`,
-		"PUT /api/v1/users/bob/password":    asJSON(api.PasswordChange{Current: password}),
+		"POST /api/v1/devices":                     `{"name": "more", "user": "bob", "kind": "sensor"}`,
+		"POST /api/v1/devices/bob/commands":        `{"module": "m1", "value": 0}`,
+		"PUT /api/v1/devices/bob/modules/{module}": `{"label": "Mine"}`,
+		"POST /api/v1/users":                       `{"name": "cy"}`,
+		"PUT /api/v1/users/bob/password":           asJSON(api.PasswordChange{Current: password}),
 	}
 	for _, request := range r.routes("bob") {
 		if strings.HasSuffix(request, "/api/v1/session") || request == "GET /api/v1/devices" {
