@@ -30,8 +30,9 @@ function fitting({ modules }) {
 /** @param {import("./app.js").Visit} visit */
 export async function devicePage({ main, name, query, keep }) {
   const path = url`/devices/${name}`;
-  /** @type {[Device, import("./access.js").Access]} */
-  let [device, access] = await Promise.all([get(path), get(`${path}/access`)]);
+  /** @type {Device} */
+  let device = await get(path);
+  const access = await get(`${path}/access`);
   const actuator = device.kind === "actuator";
   /** @type {import("./control.js").Command[]} */
   let commands = [];

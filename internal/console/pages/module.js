@@ -97,7 +97,7 @@ export function moduleCard(deviceName, name, zoom) {
   }
 
   return {
-    element: card(title, [h("div.body.stack", remark, plot.element), h("div.foot", tools)], value),
+    element: card(title, [h("div.body.stack", remark, plot.element), h("div.foot.tools", tools)], value),
     /** @param {Range} range @returns {Promise<History>} */
     fetch: (range) => get(`${path}/history?points=${bucketsShown}&${query(range)}`),
     /** @param {History} history @param {Range} range */
