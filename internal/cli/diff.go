@@ -46,16 +46,21 @@ func (a *app) diffCommand() *cobra.Command {
 
 func printDiffs(w io.Writer, diffs []api.Diff) error {
 	rows := [][]string{{"TRIGGER", "MESSAGES", "SAME", "CHANGED", "ADDED", "REMOVED", "DEAD"}}
-	differences := uint64(0)
+	var messages, differences uint64
 	for _, d := range diffs {
 		rows = append(rows, strings.Fields(fmt.Sprintln(d.Trigger, d.Messages, d.Same, d.Changed, d.Added, d.Removed, d.Dead)))
+		messages += d.Messages
 		differences += d.Changed + d.Added + d.Removed + d.Dead
 	}
 	err := printTable(w, rows)
 	for i := range diffs {
 		printExamples(w, &diffs[i])
 	}
-	if differences == 0 {
+	switch {
+	case differences > 0:
+	case messages == 0:
+		fmt.Fprintln(w, "\nthere are no recorded messages to compare on")
+	default:
 		fmt.Fprintln(w, "\nno change")
 	}
 	return err

@@ -28,6 +28,9 @@ func (a *app) replayCommand() *cobra.Command {
 			if (r.To != "") == (cancel || follow) {
 				return errors.New("give --to SERVICE to start a replay, or --follow or --cancel for one that has been started")
 			}
+			if dryRun && r.To == "" {
+				return errors.New("--dry-run goes with --to SERVICE")
+			}
 			return nil
 		}),
 		RunE: a.calls(func(cmd *cobra.Command, c *client, args []string) error {

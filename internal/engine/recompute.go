@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -57,14 +58,39 @@ func (e *Engine) Diff(ctx context.Context, other *config.Config, name string, sp
 			after.Services = renamer(func(name string) string { return a.identities.name(config.Services, ids.id(config.Services, name)) })
 			if !slices.Equal(c.Input().Route().Filters, t.config.Input().Route().Filters) {
 				after.Takes = func(m *message.Message) bool { return c.Input().Takes("", m) }
-				note(d, "what the trigger listens to has changed, and the history has only the messages that it got before")
+				d.Note("what the trigger listens to has changed, and the history has only the messages that it got before")
 			}
 		}
 		if err := d.Compare(ctx, s.Stream, span, before, after); err != nil {
 			return nil, fmt.Errorf("trigger %s: %w", t.name, err)
 		}
 	}
+	if name == "" {
+		diffs = append(diffs, a.notCompared(other, func(name string) string { return ids.id(config.Triggers, name) })...)
+	}
 	return diffs, nil
+}
+
+// notCompared lists the triggers of another config that have no history, so that a diff
+// does not pass for one of the whole config. idOf gives their ids.
+func (a *assembly) notCompared(other *config.Config, idOf func(name string) string) (diffs []TriggerDiff) {
+	running := map[string]*triggerElement{}
+	for _, t := range a.triggers {
+		running[t.id] = t
+	}
+	for _, name := range other.Triggers.Names() {
+		d := TriggerDiff{Trigger: name}
+		switch t := running[idOf(name)]; {
+		case t == nil || t.config == nil:
+			d.Note("it is new, so it has no history to compare on")
+		case a.keeps(t) == 0:
+			d.Note("it keeps no history, so it was not compared")
+		default:
+			continue
+		}
+		diffs = append(diffs, d)
+	}
+	return diffs
 }
 
 // renamer gives a function that renames a list of services, and remembers the last list.
@@ -78,12 +104,6 @@ func renamer(rename func(string) string) func([]string) []string {
 			}
 		}
 		return renamed
-	}
-}
-
-func note(d *recompute.Diff, text string) {
-	if !slices.Contains(d.Notes, text) {
-		d.Notes = append(d.Notes, text)
 	}
 }
 
@@ -113,7 +133,7 @@ func (e *Engine) side(
 		set[name] = read[fingerprint]
 	}
 	if len(names) > 0 {
-		note(d, tablesNote(names))
+		d.Note(tablesNote(names))
 	}
 	return recompute.Side{NewLogic: func() *trigger.Logic { return trigger.NewLogic(c, o) }}, nil
 }
@@ -205,6 +225,14 @@ func (e *Engine) Recompute(ctx context.Context, name, service string, span histo
 	if err != nil {
 		return runner.Recomputation{}, err
 	}
+	// Otherwise the streams that have finished their share would start again, and only the others refuse.
+	latest, err := e.Recomputation(ctx, name)
+	if err == nil && latest.State == runner.Running {
+		err = fmt.Errorf("trigger %s: %w", name, runner.ErrReplaying)
+	}
+	if err != nil {
+		return runner.Recomputation{}, err
+	}
 	e.logger.Info("a replay is asked for", "trigger", name, "service", service)
 	return e.recomputation(ctx, name, recomputeQuestion{Service: a.identities.id(config.Services, service), Span: span, Change: true})
 }
@@ -226,6 +254,7 @@ func (e *Engine) recomputation(ctx context.Context, name string, q recomputeQues
 	if err != nil {
 		return sum, err
 	}
+	var messages, evaluated float64
 	for _, p := range t.parts {
 		if !p.Evaluates {
 			continue
@@ -238,10 +267,16 @@ func (e *Engine) recomputation(ctx context.Context, name string, q recomputeQues
 		if sum.State != runner.Running && one.State != "" && (sum.State == "" || one.State != runner.Done) {
 			sum.State, sum.Service, sum.Started = one.State, a.identities.name(config.Services, one.Service), one.Started
 		}
-		sum.Messages, sum.Evaluated, sum.Calls = sum.Messages+one.Messages, sum.Evaluated+one.Evaluated, sum.Calls+one.Calls
+		// Each partition goes through the whole of the journal that they share.
+		readers := float64(max(p.Of, 1))
+		messages, evaluated = messages+float64(one.Messages)/readers, evaluated+float64(one.Evaluated)/readers
+		sum.Calls += one.Calls
+		sum.Add(one.Omitted)
 		sum.Delivered, sum.Dead, sum.Failed = sum.Delivered+one.Delivered, sum.Dead+one.Dead, sum.Failed+one.Failed
 		sum.Error, sum.Notes = cmp.Or(sum.Error, one.Error), slices.Compact(append(sum.Notes, one.Notes...))
 	}
+	sum.Messages, sum.Evaluated = uint64(math.Round(messages)), uint64(math.Round(evaluated))
+	sum.Notes = append(sum.Notes, sum.Omitted.Notes()...)
 	if t.config != nil && sum.State != "" && len(a.config.TablesOf(t.config)) > 0 {
 		sum.Notes = append(sum.Notes, tablesNote(a.config.TablesOf(t.config)))
 	}

@@ -146,9 +146,7 @@ func (s *Stream) Search(ctx context.Context, q Query, passed uint64, deadline ti
 
 // bounds gives the journal records that a page may come from.
 func (s *Stream) bounds(ctx context.Context, q *Query, passed uint64) (from, until uint64, err error) {
-	// A message's arrival is a little later than the stamp of its record.
-	const slack = int64(time.Millisecond)
-	from, err = s.JournalAt(ctx, q.From-slack)
+	from, _, err = s.JournalFrom(ctx, q.From)
 	if until = s.Journal.Kept().Next; err == nil && q.Until < time.Now().UnixNano() {
 		until, err = s.JournalAt(ctx, q.Until)
 	}

@@ -144,6 +144,28 @@ func (s *Stream) JournalAt(ctx context.Context, t int64) (uint64, error) {
 	})
 }
 
+// JournalFrom gives the first journal record that has a message of t or later. Each message
+// of a record arrives a nanosecond after the one before, so the record may have begun before
+// t. began is that time, or else t.
+func (s *Stream) JournalFrom(ctx context.Context, t int64) (seq uint64, began int64, err error) {
+	seq, err = s.JournalAt(ctx, t)
+	if err != nil || seq <= s.Journal.Kept().First {
+		return seq, t, err
+	}
+	for r, err := range Records(ctx, s.Journal, seq-1, seq) {
+		if err != nil {
+			return 0, 0, err
+		}
+		batch, _ := message.Open(r.Data) // a damaged record has no messages
+		for m, arrival := new(message.Message), batch.Stamp.Wall; batch.Next(m); arrival++ {
+			if arrival >= t {
+				return r.Seq, batch.Stamp.Wall, nil
+			}
+		}
+	}
+	return seq, t, nil
+}
+
 // Oldest gives the first journal record that is neither too old nor purged.
 func (s *Stream) Oldest(ctx context.Context) (seq uint64, err error) {
 	seq, err = s.JournalAt(ctx, s.Since())

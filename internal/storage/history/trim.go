@@ -110,13 +110,19 @@ func (s *Stream) trimGivenUp(ctx context.Context, givenUp log.Log) error {
 	return err
 }
 
-// Purge removes the messages that arrived in a span. They are hidden at once, and then
-// deleted as far as the trigger has finished with them. Only the stream's owner calls it.
+// Purge removes the messages that arrived in a span, and those that share a record with one.
+// They are hidden at once, and then deleted as far as the trigger has finished with them.
+// Only the stream's owner calls it.
 func (s *Stream) Purge(ctx context.Context, span Span) error {
 	span.Until = min(span.Until, time.Now().UnixNano())
 	if err := s.Load(ctx); err != nil {
 		return err
 	}
+	from, began, err := s.JournalFrom(ctx, span.From)
+	if err != nil {
+		return err
+	}
+	span.From = began
 	since := s.Since()
 	s.purged = append(slices.DeleteFunc(s.purged, func(old Span) bool {
 		return old.Until < since || old.From >= span.From && old.Until <= span.Until
@@ -125,10 +131,6 @@ func (s *Stream) Purge(ctx context.Context, span Span) error {
 	if err == nil {
 		err = s.Backend.SetMetadata(ctx, s.purgedName(), stored)
 	}
-	if err != nil {
-		return err
-	}
-	from, err := s.JournalAt(ctx, span.From)
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,10 @@ func (l *Log) ReadKept(ctx context.Context, from uint64, limit int) ([]log.Recor
 	kept := l.Kept()
 	records, err := l.fetchAll(ctx, max(from, kept.First), kept.Next, limit, func(seq uint64, record *log.Record) error {
 		err := l.fetch(ctx, seq, record)
-		// The log's owner may have purged it since.
-		if errors.Is(err, jetstream.ErrMsgNotFound) || err != nil && record.Seq != 0 && ctx.Err() == nil && l.store.conn.IsConnected() {
+		switch {
+		case errors.Is(err, jetstream.ErrMsgNotFound): // The log's owner has deleted it since, which is no damage.
+			*record, err = log.Record{Seq: seq, Total: record.Total, Data: []byte{}}, nil
+		case err != nil && record.Seq != 0 && ctx.Err() == nil && l.store.conn.IsConnected():
 			*record, err = log.Record{Seq: seq, Total: record.Total}, nil
 		}
 		return err

@@ -9,7 +9,7 @@ type Archive interface {
 	Keep(keep bool)
 	// Kept says what the archive holds. Its Bytes counts only what Trim has let go of.
 	Kept() Extent
-	// ReadKept is Log.Read. A record that is damaged or erased has no Data.
+	// ReadKept is Log.Read. The Data of a damaged record is nil, and that of an erased one is empty.
 	ReadKept(ctx context.Context, from uint64, limit int) ([]Record, error)
 	// Forget deletes the records before seq, as far as Trim has let go of them.
 	Forget(seq uint64)

@@ -43,6 +43,15 @@ type Diff struct {
 	Dead     uint64
 	Examples []Example
 	Notes    []string
+
+	omitted Omitted
+}
+
+// Note adds a note, unless the diff has it already.
+func (d *Diff) Note(text string) {
+	if !slices.Contains(d.Notes, text) {
+		d.Notes = append(d.Notes, text)
+	}
 }
 
 // Example is one difference.
@@ -149,12 +158,13 @@ func (d *Diff) Compare(ctx context.Context, s *history.Stream, span history.Span
 	for i, one := range running {
 		one.logic, one.in = logics[i], &r
 	}
-	var missed uint64
+	var omitted Omitted
 	for seq, entry := r.Journal, (history.Entry{Stream: s.Name}); seq <= r.End; {
-		records, err := r.Read(ctx, s, seq, 256<<10, &missed)
+		records, gaps, err := r.Read(ctx, s, seq, 256<<10)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
+		omitted.Gaps = omitted.Gaps || gaps
 		for _, record := range records {
 			skip := uint64(0)
 			if record.Seq == r.Journal {
@@ -165,10 +175,12 @@ func (d *Diff) Compare(ctx context.Context, s *history.Stream, span history.Span
 		}
 	}
 	counts := running[len(running)-1].logic.Counts()
-	for _, note := range slices.Concat(r.Notes, Gaps(missed), LeftOut(counts.Discarded, counts.Buffered)) {
-		if !slices.Contains(d.Notes, note) {
-			d.Notes = append(d.Notes, note)
-		}
+	omitted.Incomplete, omitted.Open = counts.Discarded, counts.Buffered
+	// The notes with the sums of the trigger's earlier streams give way to those with the new sums.
+	d.Notes = slices.DeleteFunc(d.Notes, func(note string) bool { return slices.Contains(d.omitted.Notes(), note) })
+	d.omitted.Add(omitted)
+	for _, note := range slices.Concat(r.Notes, d.omitted.Notes()) {
+		d.Note(note)
 	}
 	return nil
 }

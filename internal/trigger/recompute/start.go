@@ -4,11 +4,11 @@ package recompute
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"time"
 
 	"sluice/internal/message"
+	"sluice/internal/phrase"
 	"sluice/internal/storage/history"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/outbox"
@@ -46,7 +46,7 @@ func Start(ctx context.Context, s *history.Stream, span history.Span, makers ...
 	if err != nil {
 		return r, nil, err
 	}
-	first, err := s.JournalAt(ctx, span.From)
+	first, _, err := s.JournalFrom(ctx, span.From)
 	if err != nil {
 		return r, nil, err
 	}
@@ -54,8 +54,8 @@ func Start(ctx context.Context, s *history.Stream, span history.Span, makers ...
 	if err == nil && !whole && first > oldest {
 		logics, whole, err = r.startAt(ctx, s, oldest, oldest, makers)
 	}
-	if began, _ := stampAt(ctx, s, r.Journal); span.From > 0 && oldest > 1 && first <= oldest && began.Wall > span.From {
-		r.Notes = append(r.Notes, "the history starts only at "+stage.Stamp(began.Wall))
+	if err == nil {
+		err = r.noteLateStart(ctx, s, first, oldest)
 	}
 	if err != nil {
 		return r, nil, err
@@ -68,6 +68,22 @@ func Start(ctx context.Context, s *history.Stream, span history.Span, makers ...
 		r.Notes = append(r.Notes, "the history has no state for a stage that was added or edited, so that starts empty with the oldest kept message")
 	}
 	return r, logics, r.findEnd(ctx, s, holds)
+}
+
+// noteLateStart says so if the range starts after the journal record first, which was asked for.
+func (r *Range) noteLateStart(ctx context.Context, s *history.Stream, first, oldest uint64) error {
+	began, err := stampAt(ctx, s, r.Journal)
+	if err != nil {
+		return err
+	}
+	before, err := totalBefore(ctx, s, max(first, oldest))
+	switch at := stage.Stamp(began.Wall); {
+	case r.Taken > before:
+		r.Notes = append(r.Notes, "the results start only at "+at+", since the history lacks the trigger's state before that")
+	case r.From > 0 && oldest > 1 && first <= oldest && began.Wall > r.From:
+		r.Notes = append(r.Notes, "the history starts only at "+at)
+	}
+	return err
 }
 
 // startAt starts at the journal record first or shortly before, but not before the record oldest.
@@ -197,51 +213,65 @@ func (r *Range) findEnd(ctx context.Context, s *history.Stream, holds bool) (err
 	return err
 }
 
-// Read gives records of the range, as log.Log's Read does. One that is purged or damaged
-// is left out and counted in missed, as are those that the history has given up meanwhile.
-// The record numbered End has no messages and the Final time.
-func (r *Range) Read(ctx context.Context, s *history.Stream, from uint64, limit int, missed *uint64) (records []log.Record, err error) {
+// Read gives records of the range, as log.Log's Read does, and at least one if from is not
+// past End. It leaves out those that are purged or damaged, or that the history has given up
+// meanwhile, and reports whether there were any. The record numbered End has no messages and
+// the Final time.
+func (r *Range) Read(ctx context.Context, s *history.Stream, from uint64, limit int) (records []log.Record, gaps bool, err error) {
+	if from > r.End {
+		return nil, false, nil
+	}
 	for len(records) == 0 && from < r.End {
 		stored, err := s.Journal.ReadKept(ctx, from, limit)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
-		if len(stored) == 0 {
+		if len(stored) == 0 || stored[0].Seq >= r.End {
+			gaps = true
 			break
 		}
 		for _, record := range stored {
-			*missed += min(record.Seq, r.End) - min(from, r.End)
-			from = record.Seq + 1
-			if batch, err := message.Open(record.Data); record.Seq >= r.End {
+			if record.Seq >= r.End {
 				break
-			} else if err != nil || s.Purged(batch.Stamp.Wall) {
-				*missed++
-			} else {
+			}
+			batch, err := message.Open(record.Data)
+			whole := err == nil && !s.Purged(batch.Stamp.Wall)
+			if whole {
 				records = append(records, record)
 			}
+			gaps, from = gaps || !whole || record.Seq > from, record.Seq+1
 		}
 	}
-	if len(records) == 0 && from <= r.End+1 {
+	if len(records) == 0 {
 		records = append(records, log.Record{Seq: r.End, Total: r.Total, Data: new(message.Batch).Seal(r.Final)})
 	}
-	return records, nil
+	return records, gaps, nil
 }
 
-// Gaps says what missed records mean, or is empty if there are none.
-func Gaps(missed uint64) []string {
-	if missed == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("%d of the history's records were purged, damaged or deleted meanwhile; their messages are missing, also from windows and state", missed)}
+// Omitted is what the results leave out.
+type Omitted struct {
+	Gaps       bool   `json:"gaps,omitempty" doc:"Records in the range were purged, damaged or deleted."`
+	Incomplete uint64 `json:"incomplete,omitempty" doc:"Messages that were discarded, or whose windows the history does not cover whole."`
+	Open       uint64 `json:"open,omitempty" doc:"Messages whose buffers are still open."`
 }
 
-// LeftOut says how many messages are in no result, or is empty if there are none.
-func LeftOut(incomplete, open uint64) (notes []string) {
-	if incomplete > 0 {
-		notes = append(notes, fmt.Sprintf("%d messages are left out, since the history does not cover their windows whole, or the config discards them", incomplete))
+// Add includes what another stream of the trigger has left out.
+func (o *Omitted) Add(other Omitted) {
+	o.Gaps, o.Incomplete, o.Open = o.Gaps || other.Gaps, o.Incomplete+other.Incomplete, o.Open+other.Open
+}
+
+// Notes says it in words.
+func (o Omitted) Notes() (notes []string) {
+	if o.Gaps {
+		notes = append(notes, "records in this range were purged, damaged or deleted meanwhile; "+
+			"their messages are missing, also from windows and state")
 	}
-	if open > 0 {
-		notes = append(notes, fmt.Sprintf("%d messages are left out, since their buffers are still open", open))
+	if o.Incomplete > 0 {
+		notes = append(notes, "the results lack "+phrase.Count(o.Incomplete, "message")+
+			" whose window the history does not cover whole, or that the config discards")
+	}
+	if o.Open > 0 {
+		notes = append(notes, "the results lack "+phrase.Count(o.Open, "message")+" whose buffer is still open")
 	}
 	return notes
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +30,9 @@ const (
 	Failed    = "failed"
 )
 
+// ErrReplaying refuses a second replay of a trigger.
+var ErrReplaying = errors.New("a replay of it is running; wait for that, or cancel it")
+
 // Recomputation describes the latest replay of a stream's history.
 type Recomputation struct {
 	State     string    `json:"state" doc:"running, done, cancelled or failed; empty if there has been no replay."`
@@ -44,6 +46,7 @@ type Recomputation struct {
 	Failed    uint64    `json:"failed" doc:"Messages on which the trigger failed. They make no dead letters."`
 	Error     string    `json:"error,omitempty" doc:"Why it waits, or has failed."`
 	Notes     []string  `json:"notes,omitempty" doc:"What the results leave out."`
+	recompute.Omitted
 }
 
 // recomputation is what is stored of one. Its Service is an id.
@@ -160,7 +163,7 @@ func (r *Runner) answer(ctx context.Context, plan *Plan, request *recomputeReque
 	case request.service == "":
 		return nil
 	case running:
-		return errors.New("a replay of it is running; wait for that, or cancel it")
+		return ErrReplaying
 	case plan.Recomputer == nil:
 		return errors.New("it is not running; enable or resume it, then replay")
 	}
@@ -234,17 +237,22 @@ func (r *Runner) recomputeAll(ctx context.Context, plan *Plan, job *recomputatio
 	ended := make(chan error, 1)
 	go func() { ended <- child.Run(working, own) }()
 	finished := false
-	for !finished && len(ended) == 0 && sleep.For(ctx, shortNap) {
+	for !finished && len(ended) == 0 && err == nil && sleep.For(ctx, shortNap) {
+		if !job.Gaps && recorded.gaps.Load() {
+			job.Gaps = true // Stored now, since a restart goes on behind the gap.
+			err = r.setRecomputation(ctx, job)
+		}
 		finished = child.Position().Next > job.Range.End && child.Status().Services[job.Service].Pending == 0
 	}
 	stop()
-	err = <-ended
+	err = errors.Join(err, <-ended)
 	child.describe(job)
+	job.Gaps = job.Gaps || recorded.gaps.Load()
 	if err != nil || !finished {
 		return err
 	}
 	job.State, job.Evaluated, job.Error = Done, job.Messages, ""
-	job.Notes = slices.Concat(job.Notes, recompute.Gaps(recorded.missed.Load()), recompute.LeftOut(child.mark.Discarded, child.mark.Buffered))
+	job.Incomplete, job.Open = child.mark.Discarded, child.mark.Buffered
 	return r.setRecomputation(ctx, job)
 }
 
@@ -266,20 +274,13 @@ type recordedJournal struct {
 	log.Log
 	source *history.Stream
 	in     *recompute.Range
-	missed atomic.Uint64
-	// counted is the first record that has not been read yet.
-	counted uint64
+	gaps   atomic.Bool
 }
 
 func (j *recordedJournal) Read(ctx context.Context, from uint64, limit int) ([]log.Record, error) {
-	if from > j.in.End {
-		return nil, nil
-	}
-	var missed uint64
-	records, err := j.in.Read(ctx, j.source, from, limit, &missed)
-	if len(records) > 0 && records[0].Seq < j.in.End && from >= j.counted {
-		j.counted = records[len(records)-1].Seq + 1
-		j.missed.Add(missed)
+	records, gaps, err := j.in.Read(ctx, j.source, from, limit)
+	if gaps {
+		j.gaps.Store(true)
 	}
 	return records, err
 }
