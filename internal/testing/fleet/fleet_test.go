@@ -41,6 +41,7 @@ func TestFleet(t *testing.T) {
 		"a change rolls through":             aChangeRollsThrough,
 		"windows are taken over":             windowsAreTakenOver,
 		"any node serves commands":           anyNodeServesCommands,
+		"any node serves the history":        anyNodeServesTheHistory,
 		"the cluster is turned on, with TLS": theClusterIsTurnedOn,
 	} {
 		t.Run(name, func(t *testing.T) {
