@@ -15,7 +15,7 @@ import (
 // until ctx ends. It uses a clean session under a new client id, and needs no
 // Run. It fails if it cannot subscribe at first, and reconnects after that.
 func (c *Connection) Listen(ctx context.Context, filter string, qos byte, got func(*message.Message)) error {
-	return c.Watch(ctx, filter, qos, got, func(string) {})
+	return c.Watch(ctx, filter, qos, got, nil)
 }
 
 // Watch is Listen, and also tells link why the broker is not heard, or "" once it is again.
@@ -48,7 +48,8 @@ func (c *Connection) Watch(ctx context.Context, filter string, qos byte, got fun
 // listener stands where a journal would. Its session uses it from one goroutine
 // at a time.
 type listener struct {
-	got     func(*message.Message)
+	got func(*message.Message)
+	// link may be nil.
 	link    func(why string)
 	session []byte
 }
@@ -62,7 +63,12 @@ func (l *listener) Append(_ context.Context, b *message.Batch) error {
 	return err
 }
 
-func (l *listener) Session() []byte            { return l.session }
-func (l *listener) SetSource(s journal.Source) { l.link(s.Error) }
-func (l *listener) SessionBusy()               {}
-func (l *listener) Full() error                { return nil }
+func (l *listener) Session() []byte { return l.session }
+func (l *listener) SessionBusy()    {}
+func (l *listener) Full() error     { return nil }
+
+func (l *listener) SetSource(s journal.Source) {
+	if l.link != nil {
+		l.link(s.Error)
+	}
+}
