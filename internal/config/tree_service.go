@@ -116,7 +116,9 @@ func (c *Config) Callees(t *trigger.Config) map[string]stage.Service {
 	for _, name := range t.Services() {
 		if s, ok := c.Services.Get(name); ok && s.Kind() != nil {
 			traits := s.Traits()
-			callees[name] = stage.Service{Placeholders: s.Kind().Placeholders(), IgnoresNull: traits.IgnoresNull, Acts: traits.Acts}
+			callees[name] = stage.Service{
+				Placeholders: s.Kind().Placeholders(), IgnoresNull: traits.IgnoresNull, Acts: traits.Acts || traits.HasEvents(),
+			}
 		}
 	}
 	return callees

@@ -125,6 +125,85 @@ func TestAReplayDoesNotWriteByWayOfABuffer(t *testing.T) {
 	plc.await(t, 2)
 }
 
+// indirect has each message set a plain point, and the event of a point computed from that write.
+func (c *controller) indirect(broker string) string {
+	return fmt.Sprintf(`
+connections: {plant: {url: %q, client_id: edge}}
+servers: {plc: {modbus: {url: %q, timeout: 5s}}}
+points:
+  setpoint: {modbus: {server: plc, holding: 0}, every: 1h, writable: true}
+  asked: {max: 90}
+  doubled: {compute: points.asked.value * 2}
+triggers:
+  ask: {topic: set, qos: 2, decode: json, time: "value.at ?? now()", service: keep}
+  follow: {on: points.doubled.value.changed, decode: json, time: value.update_time, service: write}
+services:
+  keep: {point: {set: {asked: value.to}}}
+  write: {point: {set: {setpoint: value.value}}, max_age: 1m}`, broker, c.url)
+}
+
+func TestOnlyAFreshMessageWritesByWayOfAPoint(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"alone", "cluster"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			m, plc := testbed.StartMosquitto(t), startController(t)
+			src := plc.indirect(m.URL)
+			if mode == "cluster" {
+				src = fmt.Sprintf("node: a\ncluster: {nats: [%q], replicas: 1}", natstest.Start(t, 1).URLs[0]) + src
+			}
+			m.Pub("-t", "set", "-m", `{"to":1}`, "-r", "-q", "1")
+			s := startSite(t, src)
+			s.ready()
+			s.awaitLetters("a retained message")
+			m.Pub("-t", "set", "-m", fmt.Sprintf(`{"to":2,"at":%d}`, time.Now().Unix()-61), "-q", "2")
+			s.awaitLetters("a retained message", "max_age")
+			m.Pub("-t", "set", "-m", `{"to":91}`, "-q", "2")
+			s.awaitLetters("a retained message", "max_age", "at most 90")
+
+			s.reload(strings.Replace(src, "max: 90", "max: 99", 1))
+			_, err := s.Replay(s.Context(), log.Query{Trigger: "ask"}, "")
+			check(t, err)
+			s.awaitLetters("a retained message", "max_age", "a replay never writes")
+			m.Pub("-t", "set", "-m", `{"to":4}`, "-q", "2")
+			plc.await(t, 8)
+		})
+	}
+}
+
+// A set that waits at a start may have been made before a crash, and have written then.
+func TestASetThatARestartMayRepeatDoesNotWrite(t *testing.T) {
+	t.Parallel()
+	m, plc := testbed.StartMosquitto(t), startController(t)
+	src := plc.indirect(m.URL)
+	s := startSite(t, strings.Replace(src, "value.to}}", "value.to}}, rate: 1/h", 1))
+	s.ready()
+	m.Pub("-t", "set", "-m", `{"to":1}`, "-q", "2")
+	plc.await(t, 2)
+	m.Pub("-t", "set", "-m", `{"to":2}`, "-q", "2")
+	testbed.Eventually(t, "a waiting call", func() bool { return s.Status().Triggers["ask"].Services["keep"].Pending == 1 })
+	s.stop()
+	s.start(src)
+	s.awaitLetters("a restart may have repeated")
+	m.Pub("-t", "set", "-m", `{"to":3}`, "-q", "2")
+	plc.await(t, 2, 6)
+}
+
+func TestAReplyToARetainedMessageDoesNotWrite(t *testing.T) {
+	t.Parallel()
+	m, plc := testbed.StartMosquitto(t), startController(t)
+	src := strings.NewReplacer(
+		"keep: {point: {set: {asked: value.to}}}", "keep: {exec: {command: [cat]}}",
+		"points.doubled.value.changed", "services.keep.replied", "time: value.update_time", "map: {value: value.reply.to}",
+	).Replace(plc.indirect(m.URL))
+	m.Pub("-t", "set", "-m", `{"to":1}`, "-r", "-q", "1")
+	s := startSite(t, src)
+	s.ready()
+	s.awaitLetters("a retained message")
+	m.Pub("-t", "set", "-m", `{"to":2}`, "-q", "2")
+	plc.await(t, 2)
+}
+
 func TestAWriteWaitsForItsServerOnlyUntilMaxAge(t *testing.T) {
 	t.Parallel()
 	m, plc := testbed.StartMosquitto(t), startController(t)

@@ -65,8 +65,11 @@ type Call struct {
 	// Time is when the call's cause arrived or fell due, in Unix nanoseconds.
 	Time int64
 	// Age is how old the cause already was at Time, as when its message had waited
-	// in the broker. It matters only to a service that acts on equipment.
+	// in the broker. It matters only on the way to equipment.
 	Age time.Duration
+	// Inherited means that the call already waited when its delivery began, so that its
+	// service may have had it before a crash. It is not stored.
+	Inherited bool
 	// Key is what order holds within: a buffer's key, or else the topic.
 	Key string
 	// Value is the result of the trigger's last stage.
@@ -183,7 +186,7 @@ func (c *Call) Read(r *wire.Reader, base int64, before *Message) {
 	if flags&valueBit != 0 {
 		c.Value.Data = r.Bytes()
 	}
-	c.Placeholders, c.Resume, c.Age = c.Placeholders[:0], nil, 0
+	c.Placeholders, c.Resume, c.Age, c.Inherited = c.Placeholders[:0], nil, 0, false
 	if flags&placeholdersBit != 0 {
 		count := r.Count()
 		if count == 0 {

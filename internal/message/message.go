@@ -35,6 +35,8 @@ type Message struct {
 	// the disconnection, if it came before the resumed session's first lull. It is
 	// stored once for a journal record, and Sealed.Next sets it.
 	Queued time.Duration
+	// Caused is set for an event: the time of its first cause, in Unix nanoseconds.
+	Caused int64
 }
 
 const (
@@ -70,7 +72,7 @@ func (m *Message) appendHead(dst []byte) []byte {
 	if len(m.Props) > 0 {
 		flags |= propsBit
 	}
-	if m.Size > 0 {
+	if m.Size > 0 || m.Caused != 0 {
 		flags |= sizeBit
 	}
 	dst = append(dst, flags)
@@ -83,7 +85,11 @@ func (m *Message) appendTail(dst []byte) []byte {
 	if len(m.Props) > 0 {
 		dst = wire.AppendBytes(dst, m.Props)
 	}
-	if m.Size > 0 {
+	if m.Caused != 0 {
+		// The flags are all taken, so a size of 0 announces the time.
+		dst = wire.AppendInt(wire.AppendUint(dst, 0), m.Caused)
+	}
+	if m.Size > 0 || m.Caused != 0 {
 		dst = wire.AppendUint(dst, uint64(m.Size))
 	}
 	return dst
@@ -99,12 +105,16 @@ func (m *Message) Read(r *wire.Reader) {
 	m.Replayed = flags&replayedBit != 0
 	m.Topic = r.String()
 	m.Payload = r.Bytes()
-	m.Props, m.Size = nil, 0
+	m.Props, m.Size, m.Caused = nil, 0, 0
 	if flags&propsBit != 0 {
 		m.Props = r.Bytes()
 	}
 	if flags&sizeBit != 0 {
 		m.Size = int(r.Uint())
+		if m.Size == 0 {
+			m.Caused = r.Int()
+			m.Size = int(r.Uint())
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package plant
 import (
 	"sluice/internal/expression"
 	"sluice/internal/input/event"
+	"sluice/internal/message"
 	"sluice/internal/plant/pipeline"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/topic"
@@ -104,6 +105,25 @@ func (c *core) settle() {
 		do()
 	}
 	c.whenSettled = nil
+}
+
+// set is one step that sets points. All events that follow from it, those of computed points
+// too, inherit its cause.
+func (c *core) set(dst []*point.Reading, values []point.Assignment, origin point.Origin) (_ []*point.Reading, err error) {
+	var cause message.Cause
+	if len(values) > 0 {
+		cause = values[0].Cause
+	}
+	c.because(cause, func() { dst, err = c.points.Set(dst, values, origin) })
+	return dst, err
+}
+
+// because makes a change and settles it, with events that inherit cause.
+func (c *core) because(cause message.Cause, change func()) {
+	c.bus.Cause = cause
+	change()
+	c.settle()
+	c.bus.Cause = message.Cause{}
 }
 
 // version rises with each change that the other nodes of a cluster mirror.

@@ -19,6 +19,10 @@ type feed struct {
 
 // Add is called from a step, so the lock is held.
 func (f *feed) Add(m *message.Message) {
+	if m.Caused == 0 {
+		// The event may wait for a full journal, and must not look fresh afterwards.
+		m.Caused = f.plant.core.timers.Now().Wall
+	}
 	if f.journal.Points() == nil {
 		f.add(m)
 		return

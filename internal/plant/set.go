@@ -51,8 +51,7 @@ func (p *Plant) Change(ctx context.Context, steps func(set func([]point.Assignme
 		p.pending = r
 		defer func() { p.pending = nil }()
 		steps(func(values []point.Assignment) (err error) {
-			r.readings, err = p.core.points.Set(r.readings, values, point.FromOutside)
-			p.core.settle()
+			r.readings, err = p.core.set(r.readings, values, point.FromOutside)
 			return err
 		})
 	})

@@ -63,6 +63,12 @@ func (s *Simulation) Emit(name event.Name, body event.Body) {
 	s.finish()
 }
 
+// Reply fires the event of a response to a call.
+func (s *Simulation) Reply(name event.Name, reply *event.Reply) {
+	s.core.because(reply.Call.Cause(), func() { s.core.bus.Signal(name).Fire(reply) })
+	s.finish()
+}
+
 // Reader is for expressions.
 func (s *Simulation) Reader() *Reader { return &s.core.Reader }
 
@@ -78,7 +84,7 @@ func (s *Simulation) SetByService(values []point.Assignment) error {
 }
 
 func (s *Simulation) set(values []point.Assignment, origin point.Origin) error {
-	_, err := s.core.points.Set(nil, values, origin)
+	_, err := s.core.set(nil, values, origin)
 	s.finish()
 	return err
 }

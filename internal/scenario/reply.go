@@ -18,7 +18,7 @@ func (w *world) reply(r *testcase.Reply) error {
 	}
 	w.unanswered[r.Service] = waiting[1:]
 	name := event.Element{Kind: event.Services, Name: r.Service}.Event(event.Replied)
-	w.plant.Emit(name, &event.Reply{Call: &waiting[0].call, Response: r.Response()})
+	w.plant.Reply(name, &event.Reply{Call: &waiting[0].call, Response: r.Response()})
 	return nil
 }
 

@@ -61,3 +61,6 @@ type Publishing struct {
 	// does. own holds the filters of the trigger that makes the call.
 	Reaches func(filter string, own []string) (can, always bool)
 }
+
+// HasEvents reports whether a call can fire events, which inherit its cause.
+func (t Traits) HasEvents() bool { return len(t.Points) > 0 || t.Replies }

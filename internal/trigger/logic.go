@@ -131,7 +131,7 @@ func (l *Logic) followUp(m *message.Message) {
 	}
 	implied := l.decoder.Implied()
 	for i := range implied {
-		implied[i].Queued = m.Queued
+		implied[i].Queued, implied[i].Retained, implied[i].Replayed = m.Queued, m.Retained, m.Replayed
 		l.arrived.Begin(&implied[i], l.arrival, l.chain.Now.Wall)
 		l.decode(l.arrived)
 	}

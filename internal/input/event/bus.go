@@ -51,6 +51,8 @@ type Inbox interface {
 // Bus knows who listens to which event. It does no I/O, and belongs to whoever
 // holds the lock of the elements on it. The zero value has no listeners.
 type Bus struct {
+	// Cause is inherited by the events that fire while it is set.
+	Cause   message.Cause
 	signals map[Name]*Signal
 	// joined has the events whose signals have the listeners of their * too.
 	joined  map[Name]bool
@@ -119,6 +121,7 @@ func (s *Signal) Fire(body Body) {
 	}
 	m := &s.bus.message
 	*m = message.Message{Topic: s.topic, Payload: s.name.appendPayload(m.Payload[:0], body), QoS: 1}
+	m.Inherit(s.bus.Cause)
 	for _, to := range s.inboxes {
 		to.Add(m)
 	}

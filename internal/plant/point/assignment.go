@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 
+	"sluice/internal/message"
 	"sluice/internal/setting"
 	"sluice/internal/value"
 )
@@ -25,6 +26,8 @@ type Assignment struct {
 	Value value.Value
 	// Setter is the stream of the trigger that sets it, or empty.
 	Setter string
+	// Cause is inherited by the events of the set. All values of one step have the same.
+	Cause message.Cause
 }
 
 // Constraints say which values a point may be set to.

@@ -84,7 +84,8 @@ func (t *Table) AppendStep(dst []byte, values []Assignment) ([]byte, error) {
 		if _, err := t.target(a, false); err != nil {
 			return dst, err
 		}
-		if step = a.Value.Append(wire.AppendString(wire.AppendString(step, a.Name), a.Setter)); len(step)-len(dst) > MaxShared {
+		step = a.Value.Append(a.Cause.Append(wire.AppendString(wire.AppendString(step, a.Name), a.Setter)))
+		if len(step)-len(dst) > MaxShared {
 			return dst, fmt.Errorf("point %s: %w", a.Name, errTooLarge())
 		}
 	}
@@ -98,6 +99,7 @@ func ReadSteps(data []byte) (steps [][]Assignment, err error) {
 		values := make([]Assignment, r.Count())
 		for i := range values {
 			values[i].Name, values[i].Setter = r.String(), r.String()
+			values[i].Cause.Read(&r)
 			if values[i].Value, err = value.Read(&r); err != nil {
 				return nil, err
 			}

@@ -50,6 +50,8 @@ type Delivery struct {
 	changed, shedding chan struct{}
 	// committing keeps commits of progress in order.
 	committing sync.Mutex
+	// opened is the first outbox record that was made after Open.
+	opened uint64
 
 	mu sync.Mutex
 	// progress is the present one, and committed the one on disk.
@@ -86,6 +88,7 @@ type Status struct {
 // Open continues from the progress that was last committed.
 func Open(ctx context.Context, o Options) (*Delivery, error) {
 	d := &Delivery{Options: o, changed: make(chan struct{}, 1), shedding: make(chan struct{}, 1)}
+	d.opened = o.Outbox.Extent().Next
 	last, err := log.Last(ctx, o.Progress)
 	if err == nil && last.Seq > 0 {
 		err = d.committed.unmarshal(last.Data)
@@ -219,7 +222,11 @@ func (r *round) take(ctx context.Context, records []log.Record, floor uint64) er
 			if len(calls) > 0 && calls[0].ID.Run != record.Run {
 				break
 			}
+			first := len(calls)
 			calls, err = record.AppendCalls(calls, r.Stream, r.Service)
+			for i := first; i < len(calls) && stored.Seq < r.opened; i++ {
+				calls[i].Inherited = true
+			}
 		}
 		if err != nil {
 			return err

@@ -20,6 +20,7 @@ func (s *Service) Replied(ctx context.Context, call *message.Call, response []by
 	if kept, ok := ctx.Value(replyKey{}).(*message.Message); ok {
 		name := event.Element{Kind: event.Services, Name: s.name}.Event(event.Replied)
 		*kept = name.Message(&event.Reply{Call: call, Response: response})
+		kept.Inherit(call.Cause())
 	}
 }
 

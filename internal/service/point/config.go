@@ -158,6 +158,9 @@ func (c *Config) Assigner() *Assigner {
 // Assignments gives the values that a call sets. They are valid until the next call.
 func (a *Assigner) Assignments(call *message.Call) ([]point.Assignment, error) {
 	a.values, a.names = a.values[:0], a.names[:0]
+	// A set that is made again fires its events again, and those must not repeat a write.
+	cause := call.Cause()
+	cause.Replayed = cause.Replayed || call.Inherited
 	for i := range a.config.targets {
 		t := &a.config.targets[i]
 		datum, ok := call.Placeholder(t.value.Source())
@@ -178,7 +181,7 @@ func (a *Assigner) Assignments(call *message.Call) ([]point.Assignment, error) {
 			}
 			name = value.Bytes(a.names[start:]).Str()
 		}
-		a.values = append(a.values, point.Assignment{Name: name, Value: v, Setter: call.ID.Stream})
+		a.values = append(a.values, point.Assignment{Name: name, Value: v, Setter: call.ID.Stream, Cause: cause})
 	}
 	return a.values, nil
 }

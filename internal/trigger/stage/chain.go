@@ -24,7 +24,8 @@ type Service struct {
 	Placeholders []*expression.Program
 	// IgnoresNull means that a null value is no mistake.
 	IgnoresNull bool
-	// Acts means that the service acts on equipment, and so needs to know a call's age.
+	// Acts means that the service acts on equipment, or has events that may, and so needs
+	// to know a call's age.
 	Acts bool
 }
 

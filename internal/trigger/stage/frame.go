@@ -55,8 +55,19 @@ func (f *Frame) Begin(m *message.Message, arrival, now int64) {
 		f.origin, f.Result, f.Parent, f.Index = origin{}, expression.Result{}, value.Null(), 0
 	}
 	f.Message, f.Arrival, f.Time, f.Now, f.Caused = m, arrival, arrival, now, arrival-int64(m.Queued)
+	if m.Caused != 0 {
+		f.Caused = min(f.Caused, m.Caused)
+	}
 	f.Reshaped, f.at, f.replay, f.Source = false, nil, nil, message.Source{}
 	f.State, f.items = f.State[:0], f.items[:0]
+}
+
+// SetTime gives f its message's own time. That cannot make an event younger than its cause.
+func (f *Frame) SetTime(t int64) {
+	f.Time, f.Caused = t, min(t, f.Arrival)
+	if f.Message.Caused != 0 && !f.origin.result {
+		f.Caused = min(f.Caused, f.Message.Caused)
+	}
 }
 
 // release drops the frame's references, so that a large message can be freed.
