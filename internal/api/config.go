@@ -7,7 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/rogpeppe/go-internal/diff"
 
 	"sluice/internal/config"
 	"sluice/internal/scenario"
@@ -26,15 +25,32 @@ const byteOrderMark = "\ufeff"
 
 // ConfigFile is one file of the config, as it is on disk.
 type ConfigFile struct {
-	File   string   `json:"file"`
-	Files  []string `json:"files" doc:"All the files of the running config, the main one first."`
-	Text   string   `json:"text" doc:"Each literal secret is replaced by a marker of its own, <hidden-N>."`
-	Broken bool     `json:"broken" doc:"Its YAML cannot be read, so markers stand for all that may be a secret."`
+	File    string   `json:"file"`
+	Files   []string `json:"files" doc:"All the files of the running config, the main one first, and those that it now includes."`
+	Text    string   `json:"text" doc:"Each literal secret is replaced by a marker of its own, <hidden-N>."`
+	Broken  bool     `json:"broken" doc:"Its YAML cannot be read, so markers stand for all that may be a secret."`
+	Deleted bool     `json:"deleted,omitempty" doc:"It is no longer on disk. The text is what runs, and saving it makes the file again."`
 }
 
 // Draft is a new text for a config file.
 type Draft struct {
-	Text string `json:"text" doc:"A marker that is left in place keeps its secret."`
+	Text     string       `json:"text" doc:"A marker that is left in place keeps its secret."`
+	Others   []OtherDraft `json:"others,omitempty" doc:"Drafts of other files, which are checked and saved with this one."`
+	Reviewed string       `json:"reviewed,omitempty" doc:"The version of the review that was confirmed. A save needs it if a file with no draft differs from what runs."`
+}
+
+// OtherDraft is a new text for another file of the config.
+type OtherDraft struct {
+	File string `json:"file"`
+	Text string `json:"text"`
+	ETag string `json:"etag" doc:"That of the reading that was edited."`
+}
+
+// Change is the difference between a file as it runs and as it would run.
+type Change struct {
+	File   string `json:"file"`
+	Diff   string `json:"diff" doc:"A unified diff."`
+	OnDisk bool   `json:"on_disk,omitempty" doc:"Some of it is on disk already, and was not made by a draft."`
 }
 
 // Review is what a draft would do.
@@ -43,10 +59,13 @@ type Review struct {
 	Problems []setting.Problem `json:"problems" nullable:"false"`
 	Tests    []scenario.Result `json:"tests" nullable:"false"`
 	Diff     string            `json:"diff" doc:"A unified diff from the file on disk."`
+	Changes  []Change          `json:"changes,omitempty" doc:"All that would go live, if the config is valid."`
+	Version  string            `json:"version,omitempty" doc:"Stands for the content of all the files."`
 }
 
 type fileRequest struct {
-	File string `query:"file" doc:"One of the config's files. Default: the main one."`
+	Trigger string `query:"trigger" doc:"In place of file: the one that has this trigger."`
+	File    string `query:"file" doc:"One of the config's files. Default: the main one."`
 }
 
 type draftRequest struct {
@@ -64,46 +83,65 @@ type tagged[T any] struct {
 type onDisk struct {
 	masked
 	path, content, etag string
+	deleted             bool
 }
 
 func (s *Server) routeConfig(api huma.API) {
 	huma.Register(api, operation("get-config", http.MethodGet, "/config", "Read a config file, with its secrets hidden"),
 		func(_ context.Context, r *fileRequest) (*tagged[ConfigFile], error) {
+			if t, ok := s.engine.Config().Triggers.Get(r.Trigger); ok {
+				r.File = t.Pos().File
+			}
 			f, err := s.readConfig(r.File)
 			if err != nil {
 				return nil, err
 			}
-			return &tagged[ConfigFile]{f.etag, ConfigFile{f.path, s.engine.Config().Files, f.text, f.broken}}, nil
+			return &tagged[ConfigFile]{f.etag, ConfigFile{f.path, s.configFiles(), f.text, f.broken, f.deleted}}, nil
 		})
 	huma.Register(api, operation("check-saved-config", http.MethodGet, "/config/check", "Check the config as it is on disk, and run its tests"),
 		func(_ context.Context, r *fileRequest) (*body[Review], error) {
-			f, err := s.readConfig(r.File)
-			if err != nil {
+			if _, err := s.readConfig(r.File); err != nil {
 				return nil, err
 			}
-			review, _ := s.review(f, f.text)
+			review, _ := s.review(nil)
 			return respond(review, nil)
 		})
 	check := operation("check-config", http.MethodPost, "/config/check", "Check a draft, run its tests and show its difference")
 	save := operation("save-config", http.MethodPut, "/config", "Save a draft that passes its check and tests, and reload")
 	check.MaxBodyBytes, save.MaxBodyBytes = 2*setting.MaxFileSize, 2*setting.MaxFileSize
 	huma.Register(api, check, func(_ context.Context, r *draftRequest) (*body[Review], error) {
-		f, err := s.edited(r)
+		edits, err := s.edits(r.File, r.IfMatch, r.Body)
 		if err != nil {
 			return nil, err
 		}
-		review, _ := s.review(f, r.Body.Text)
+		review, _ := s.review(edits)
 		return respond(review, nil)
 	})
 	huma.Register(api, save, func(ctx context.Context, r *draftRequest) (*tagged[Review], error) {
 		return s.saveConfig(context.WithoutCancel(ctx), r)
 	})
+	compare := operation("diff-draft", http.MethodPost, "/config/diff", "Compare the running config with a draft, on recorded messages")
+	compare.MaxBodyBytes = check.MaxBodyBytes
+	huma.Register(api, compare, s.diffDraft)
+	s.routeCompose(api)
+}
+
+// configFiles lists the files that may be read and edited. One that does not run yet must be
+// named as YAML, since a wide glob may also match a file of secrets.
+func (s *Server) configFiles() []string {
+	files := slices.Clone(s.engine.Config().Files)
+	for _, file := range config.Included(files[0], s.host.ConfigOptions()) {
+		if !slices.Contains(files, file) && file != filepath.Clean(files[0]) && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(file)) {
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 func (s *Server) readConfig(name string) (*onDisk, error) {
 	files := s.engine.Config().Files
 	f := &onDisk{path: cmp.Or(name, files[0])}
-	if !slices.Contains(files, f.path) {
+	if !slices.Contains(files, f.path) && !slices.Contains(s.configFiles(), f.path) {
 		return nil, huma.Error404NotFound(fmt.Sprintf("%q is not a file of the running config", name))
 	}
 	content, inMemory := s.host.ConfigOptions().Drafts[f.path]
@@ -111,10 +149,13 @@ func (s *Server) readConfig(name string) (*onDisk, error) {
 	if !inMemory {
 		content, err = os.ReadFile(f.path)
 	}
-	if err != nil {
-		return nil, refusal(err)
+	f.etag, f.deleted = s.etag(content), errors.Is(err, fs.ErrNotExist)
+	if f.deleted {
+		content, f.etag = s.engine.Config().Sources[f.path], `"deleted"`
+	} else if err != nil {
+		return nil, huma.Error409Conflict(fmt.Sprintf("%v; Sluice must be allowed to read the file", err))
 	}
-	f.content, f.etag = string(content), s.etag(content)
+	f.content = string(content)
 	f.masked, err = s.markers.mask(f.path, plainLines(f.content))
 	if err != nil {
 		return nil, huma.Error409Conflict(fmt.Sprintf("%s cannot be shown: %v", f.path, err))
@@ -127,84 +168,6 @@ func (s *Server) etag(content []byte) string {
 	mac := hmac.New(sha256.New, []byte(s.token))
 	mac.Write(content)
 	return fmt.Sprintf(`"%x"`, mac.Sum(nil)[:16])
-}
-
-// edited reads the file that a draft was made from.
-func (s *Server) edited(r *draftRequest) (*onDisk, error) {
-	if !s.engine.Config().Console.Edit {
-		return nil, huma.Error403Forbidden("editing is off, since a config can start programs; set console.edit: true and restart to allow it")
-	}
-	if s.host.ConfigOptions().Drafts != nil {
-		return nil, huma.Error403Forbidden("the program around Sluice gave it this config from memory; change it in that program")
-	}
-	f, err := s.readConfig(r.File)
-	// A proxy that compresses makes an ETag weak.
-	if err == nil && strings.TrimPrefix(r.IfMatch, "W/") != f.etag {
-		return nil, huma.Error412PreconditionFailed("the file has changed since it was read; copy your edit, read the file again, and redo it there")
-	}
-	return f, err
-}
-
-// review also gives the content that the file would have.
-func (s *Server) review(f *onDisk, draft string) (r Review, content []byte) {
-	draft = plainLines(draft)
-	r = Review{Problems: []setting.Problem{}, Tests: []scenario.Result{}, Diff: string(diff.Diff("on disk", []byte(f.text), "draft", []byte(draft)))}
-	text, lines, err := f.restore(f.path, draft)
-	var cfg *config.Config
-	if err == nil {
-		content = f.inItsForm(text)
-		o := s.host.ConfigOptions()
-		drafts := map[string][]byte{}
-		maps.Copy(drafts, o.Drafts)
-		drafts[f.path], o.Drafts = content, drafts
-		cfg, err = config.Load(s.engine.Config().Files[0], o)
-	}
-	if problems, ok := errors.AsType[setting.Problems](err); ok {
-		r.Problems = append(r.Problems, problems...)
-	} else if err != nil {
-		r.Problems = append(r.Problems, setting.Problem{Pos: setting.Pos{File: f.path}, Message: err.Error()})
-	} else {
-		report := scenario.Run(cfg)
-		r.OK, r.Problems, r.Tests = report.Failed() == 0, append(r.Problems, cfg.Warnings...), append(r.Tests, report...)
-		s.variablesOf(cfg, cfg.Triggers.Names()...).inReport(report)
-	}
-	for i := range r.Problems {
-		r.Problems[i].Message = f.conceal(r.Problems[i].Message)
-		if pos := &r.Problems[i].Pos; pos.File == f.path && pos.Line < len(lines) {
-			pos.Line = lines[pos.Line]
-		}
-	}
-	return r, content
-}
-
-func (s *Server) saveConfig(ctx context.Context, r *draftRequest) (*tagged[Review], error) {
-	s.saving.Lock()
-	defer s.saving.Unlock()
-	f, err := s.edited(r)
-	if err != nil {
-		return nil, err
-	}
-	review, content := s.review(f, r.Body.Text)
-	if !review.OK {
-		return nil, huma.Error422UnprocessableEntity("the draft was not saved", review.details()...)
-	}
-	// The tests took time, in which an editor may have saved.
-	if _, err := s.edited(r); err != nil {
-		return nil, err
-	}
-	if err := f.write(content); err != nil {
-		return nil, huma.Error409Conflict(fmt.Sprintf("the draft was not saved: %v; Sluice must be allowed to replace the file in its folder", err))
-	}
-	// The review has run the draft's tests, and the old config must come back whatever its tests say.
-	if _, err := s.host.Reload(ctx, true); err != nil {
-		undone := f.write([]byte(f.content))
-		if undone == nil {
-			_, undone = s.host.Reload(ctx, true)
-		}
-		return nil, huma.Error409Conflict(fmt.Sprintf("the draft was not saved: %v", errors.Join(err, undone)))
-	}
-	s.logger.Info("the config was edited in the console", "file", f.path)
-	return &tagged[Review]{s.etag(content), review}, nil
 }
 
 func (r *Review) details() (details []error) {
@@ -221,6 +184,9 @@ func (r *Review) details() (details []error) {
 
 // write replaces the file that the path leads to, so that a link stays one.
 func (f *onDisk) write(content []byte) error {
+	if f.deleted {
+		return replaceFile(f.path, content, nil)
+	}
 	target, err := filepath.EvalSymlinks(f.path)
 	if err != nil {
 		return err

@@ -96,7 +96,7 @@ func TestABadDraftChangesNothing(t *testing.T) {
 		{markers[1] + "}", "&u " + markers[1] + ", method: *u}", 422, "method"},
 		{markers[0], "<hidden-1>", 422, "type the secret"},
 		{"mqtt://127.0.0.1:0", "mqtt://" + busy.Addr().String(), 409, busy.Addr().String()},
-		{"edit: true", "edit: false", 409, "restart"},
+		{"edit: true", "edit: false", 422, "restart"},
 	} {
 		if got := editor.expect(c.code, "PUT /api/v1/config", draft(text, c.old, c.new)); !strings.Contains(got, c.want) || strings.Contains(got, "Xyzzy") {
 			t.Errorf("%s gives %s", c.new, got)
@@ -177,4 +177,50 @@ func TestAMarkerKeepsItsSecretWhereverItIsPasted(t *testing.T) {
 	_, editor = r.read(other)
 	editor.expect(200, "PUT /api/v1/config?file="+other, draft(text+cut))
 	r.wantOnDisk(other, "services:\n"+theirs+mine)
+}
+
+func TestAllFilesAreReviewedAndSavedTogether(t *testing.T) {
+	dir := t.TempDir()
+	other, added := filepath.Join(dir, "a.yaml"), filepath.Join(dir, "b.yaml")
+	if err := os.WriteFile(other, []byte("triggers: {cold: {topic: b, service: hook}}\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := start(t, fmt.Sprintf("%sinclude: [%q]\n", editable, filepath.Join(dir, "*.yaml")))
+	text, editor := r.read("")
+	response := r.open("GET /api/v1/config?file="+other, "")
+	r.must(response.Body.Close())
+	rename := api.Draft{Text: strings.Replace(text, "hook:", "erp:", 1), Others: []api.OtherDraft{
+		{File: other, Text: "triggers: {cold: {topic: b, service: erp}}\n", ETag: response.Header.Get("ETag")},
+	}}
+
+	r.must(os.WriteFile(added, []byte("pionts: {one: {}}\n"), 0o600))
+	if typo, _ := r.read(added); !strings.Contains(typo, "pionts") {
+		t.Errorf("a new file reads %q", typo)
+	}
+	r.must(os.WriteFile(added, []byte("points: {one: {}}\n"), 0o600))
+	editor.expect(409, "PUT /api/v1/config", asJSON(rename))
+	review := answer[api.Review](editor, "POST /api/v1/config/check", asJSON(rename))
+	if len(review.Changes) != 3 || !review.Changes[2].OnDisk || strings.Contains(asJSON(review), "Xyzzy") {
+		t.Fatalf("got %s", asJSON(review))
+	}
+	rename.Reviewed = review.Version
+	editor.expect(200, "PUT /api/v1/config", asJSON(rename))
+	r.wantOnDisk(other, rename.Others[0].Text)
+
+	r.must(os.Remove(other))
+	text, editor = r.read(other)
+	editor.expect(200, "PUT /api/v1/config?file="+other, draft(text))
+	r.wantOnDisk(other, rename.Others[0].Text)
+}
+
+func TestAMarkerNeitherHidesAMistakeNorStaysInAComment(t *testing.T) {
+	const off = `  # spare: {http: {url: "http://127.0.0.1:1/", token: Xyzzy, method: PUT}}` + "\n"
+	r := start(t, strings.Replace(editable, "tests:", off+"tests:", 1))
+	text, editor := r.read("")
+	problems := answer[api.Review](editor, "POST /api/v1/config/check", draft(text, "password:", "login:")).Problems
+	if strings.Contains(text, "Xyzzy") || len(problems) < 2 || !strings.Contains(problems[0].Message, "login") {
+		t.Errorf("got %v for\n%s", problems, text)
+	}
+	editor.expect(200, "PUT /api/v1/config", draft(text, "# spare", "spare"))
+	r.wantOnDisk(r.path, strings.Replace(editable, "tests:", strings.Replace(off, "# ", "", 1)+"tests:", 1))
 }

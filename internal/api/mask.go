@@ -177,10 +177,41 @@ func secretSpans(file, text string) ([]span, error) {
 	}
 	for _, found := range comment.FindAllStringSubmatchIndex(text, -1) {
 		if words := text[found[2]:found[3]]; holdsSecret(words) || inURL(words) {
-			spans = append(spans, span{found[2], found[3]})
+			for _, s := range inComment(file, words) {
+				spans = append(spans, span{found[2] + s.start, found[2] + s.end})
+			}
 		}
 	}
 	return withMarkers(text, spans), nil
+}
+
+// inComment finds the secrets in a comment that has some. If the comment is a setting that is
+// switched off, only its secret values are hidden, so that it can be switched on again.
+func inComment(file, words string) []span {
+	const before, longest = "connections:\n a:\n  ", 1000
+	whole := []span{{0, len(words)}}
+	if len(words) > longest || strings.HasPrefix(words, "#") {
+		return whole
+	}
+	spans, err := secretSpans(file, before+words)
+	rest, done := "", 0
+	for i, s := range spans {
+		spans[i] = span{s.start - len(before), s.end - len(before)}
+		if spans[i].start < done {
+			return whole
+		}
+		rest, done = rest+words[done:spans[i].start]+"${X}", spans[i].end
+	}
+	rest += words[done:]
+	if err != nil || inURL(rest) || secretArgument.MatchString(rest) {
+		return whole
+	}
+	for part := range strings.SplitSeq(rest, "${X}") {
+		if holdsSecret(part) {
+			return whole
+		}
+	}
+	return spans
 }
 
 // withMarkers adds what only looks like a marker, and puts the spans in order

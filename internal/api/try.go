@@ -8,7 +8,10 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"sluice/internal/config"
 	"sluice/internal/scenario"
+	"sluice/internal/trigger"
+	"sluice/internal/trigger/recompute"
 )
 
 // Recent is a message that a trigger has had, and what became of it.
@@ -23,6 +26,7 @@ type Recent struct {
 // Trial is a message to try a trigger on.
 type Trial struct {
 	Message Message  `json:"message" doc:"An empty topic stands for one that the trigger listens to."`
+	ID      string   `json:"id,omitempty" doc:"That of a recorded message of this trigger. The trial then has the state, points and time which that one met."`
 	Pins    []string `json:"pins,omitempty" doc:"Steps of chains to fix, each as STEP=VALUE."`
 	State   []string `json:"state,omitempty" doc:"Variables of state stages, each as NAME=VALUE."`
 	Points  []string `json:"points,omitempty" doc:"Values of points, each as NAME=VALUE."`
@@ -52,8 +56,8 @@ func (s *Server) routeTry(api huma.API) {
 			return respond(recent, nil)
 		})
 	huma.Register(api, operation("try-trigger", http.MethodPost, "/triggers/{name}/try", "Show what a trigger makes of a message; no service is called"),
-		func(_ context.Context, r *tryRequest) (*body[*scenario.Evaluation], error) {
-			e, err := s.try(r.Name, r.Body)
+		func(ctx context.Context, r *tryRequest) (*body[*scenario.Evaluation], error) {
+			e, err := s.try(ctx, s.engine.Config(), r.Name, r.Body)
 			if err != nil {
 				return nil, huma.Error422UnprocessableEntity(err.Error())
 			}
@@ -61,7 +65,7 @@ func (s *Server) routeTry(api huma.API) {
 		})
 }
 
-func (s *Server) try(name string, t Trial) (*scenario.Evaluation, error) {
+func (s *Server) try(ctx context.Context, cfg *config.Config, name string, t Trial) (*scenario.Evaluation, error) {
 	given, err := scenario.ParseGiven(t.Pins, t.State, t.Points, t.Rows)
 	if err != nil {
 		return nil, err
@@ -72,9 +76,18 @@ func (s *Server) try(name string, t Trial) (*scenario.Evaluation, error) {
 	if err != nil {
 		return nil, err
 	}
-	now := time.Now().Truncate(time.Second)
-	cfg := s.engine.Config()
-	e, err := scenario.Eval(cfg, name, scenario.Input{Topic: topic, Payload: p.Payload, Props: p.Props, Given: given, Now: now})
+	in := scenario.Input{Topic: topic, Payload: p.Payload, Props: p.Props, Retained: p.Retain, Given: given, Now: time.Now().Truncate(time.Second)}
+	if t.ID != "" || p.QoS > 0 {
+		in.QoS = &p.QoS
+	}
+	var e *scenario.Evaluation
+	if t.ID == "" {
+		e, err = scenario.Eval(cfg, name, in)
+	} else {
+		e, err = scenario.EvalRecorded(cfg, name, in, func(adjust func(*trigger.LogicOptions)) (*recompute.Moment, error) {
+			return s.engine.MomentBefore(ctx, name, t.ID, adjust)
+		})
+	}
 	if err == nil {
 		s.variablesOf(cfg, name).inEvaluation(e)
 	}

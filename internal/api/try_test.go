@@ -23,6 +23,9 @@ triggers:
   full:  {topic: full, decode: json, buffer: {size: 2}, service: out}
   raw:   {topic: raw, service: out}
   text:  {topic: text, decode: string, map: {text: value, who: props.who}, service: out}
+  other: {topic: hot, service: out}
+  off:   {topic: hot, enabled: false, service: out}
+  once:  {topic: once, where: "!retained", dedupe: {by: payload, within: 1h}, service: out}
   hooks: {topic: hooks, service: hook}
 services:
   out: {log: {}}
@@ -144,6 +147,8 @@ func TestATrialIsCopiedAsATestThatPasses(t *testing.T) {
 		{"full", api.Trial{Message: api.Message{Payload: "1"}}, "expect_none"},
 		{"raw", api.Trial{Message: api.Message{Payload: "/wA=", Base64: true}}, "hex: 'ff00'"},
 		{"text", api.Trial{Message: api.Message{Payload: "it's ${HOME} # \"x\"\n\ttwo 😀", Props: map[string]string{"who": "me"}}}, `"who":"me"`},
+		{"off", api.Trial{}, "expect: {service: out"},
+		{"once", api.Trial{Message: api.Message{Retained: true}}, "expect_none"},
 		{"hooks", api.Trial{}, "service: hook"},
 	} {
 		request := fmt.Sprintf("POST /api/v1/triggers/%s/try", c.trigger)
@@ -161,4 +166,21 @@ func TestATrialIsCopiedAsATestThatPasses(t *testing.T) {
 	}
 	r.await("GET /metrics", `sluice_trigger_calls_total{trigger="hot"} 0`)
 	r.expect(422, "POST /api/v1/triggers/hot/try", `{"message": {"topic": ""}, "pins": ["nothing=1"]}`)
+}
+
+func TestARecordedMessageIsTriedWithTheStateThatItMet(t *testing.T) {
+	r := start(t, stages)
+	r.await("GET /readyz", "ok")
+	for _, payload := range []string{"a", "a", "b"} {
+		r.publish("once", payload)
+	}
+	r.await("GET /metrics", `sluice_trigger_calls_total{trigger="once"} 2`)
+	var calls []int
+	for _, m := range answer[api.HistoryPage](r, "GET /api/v1/history?trigger=once", "").Items {
+		calls = append(calls, answer[struct{ Calls int }](r, "POST /api/v1/triggers/once/try", asJSON(api.Trial{ID: m.ID, Message: m.Message})).Calls)
+	}
+	if !slices.Equal(calls, []int{1, 0, 1}) {
+		t.Errorf("the trials make %v calls", calls)
+	}
+	r.expect(422, "POST /api/v1/triggers/once/try", `{"id": "once:9", "message": {"topic": "once"}}`)
 }

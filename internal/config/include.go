@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -15,13 +16,13 @@ const (
 )
 
 // include merges the files that root includes into it. It returns all the
-// files, and whether each could be read.
-func include(path string, root *setting.Node, drafts map[string][]byte, k *setting.Checker) (files []string, whole bool) {
+// files, and whether each could be read. It adds their contents to sources.
+func include(path string, root *setting.Node, drafts, sources map[string][]byte, k *setting.Checker) (files []string, whole bool) {
 	files, whole = []string{path}, true
 	total := 0
 	sections := newSections(root)
 	for _, pattern := range patterns(root) {
-		found, err := expand(path, pattern.Text)
+		found, err := expand(path, pattern.Text, slices.Collect(maps.Keys(drafts))...)
 		switch {
 		case err != nil:
 			k.Errorf(pattern.Pos, "%q is not a glob; close its [, or write it as [[]", pattern.Written())
@@ -37,6 +38,7 @@ func include(path string, root *setting.Node, drafts map[string][]byte, k *setti
 			if draft, ok := drafts[file]; ok {
 				src, err = draft, nil
 			}
+			sources[file] = src
 			if total += len(src); len(files) > maxFiles || total > maxTotal {
 				k.Errorf(pattern.Pos, "a config may have %d files and %s in all; include fewer", maxFiles, setting.Size(maxTotal))
 				return nil, false
@@ -54,6 +56,16 @@ func include(path string, root *setting.Node, drafts map[string][]byte, k *setti
 	return files, whole
 }
 
+// Included lists the files that the config at path includes now, also if it has mistakes.
+func Included(path string, o Options) (files []string) {
+	src, _ := read(path) // a file that cannot be read includes nothing
+	for _, pattern := range patterns(setting.Parse(path, src, newChecker(path, o))) {
+		found, _ := expand(path, pattern.Text)
+		files = append(files, found...)
+	}
+	return files
+}
+
 // patterns lists the globs under include. Decoding reports any of wrong shape.
 func patterns(root *setting.Node) []*setting.Node {
 	n := root.Get("include")
@@ -67,7 +79,8 @@ func patterns(root *setting.Node) []*setting.Node {
 
 // expand lists the files that a pattern in the config at path names. As in a
 // shell, a wildcard passes over hidden files, which editors leave behind.
-func expand(path, pattern string) ([]string, error) {
+// unsaved names files that count also if they are not on disk.
+func expand(path, pattern string, unsaved ...string) ([]string, error) {
 	dir := filepath.Dir(path)
 	if filepath.IsAbs(pattern) {
 		dir = ""
@@ -77,6 +90,12 @@ func expand(path, pattern string) ([]string, error) {
 	}
 	dir = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]").Replace(dir)
 	found, err := filepath.Glob(filepath.Join(dir, pattern))
+	for _, file := range unsaved {
+		if matches, _ := filepath.Match(filepath.Join(dir, pattern), file); matches && !slices.Contains(found, file) {
+			found = append(found, file)
+			slices.Sort(found)
+		}
+	}
 	hidden := func(file string) bool { return strings.HasPrefix(filepath.Base(file), ".") }
 	return slices.DeleteFunc(found, func(file string) bool { return hidden(file) && !hidden(pattern) }), err
 }

@@ -49,7 +49,8 @@ func parse(path string, src []byte, o Options, k *setting.Checker) (*Config, err
 	if root == nil {
 		return nil, k.Err()
 	}
-	files, whole := include(path, root, o.Drafts, k)
+	sources := map[string][]byte{path: src}
+	files, whole := include(path, root, o.Drafts, sources, k)
 	if !whole {
 		return nil, k.Err() // references to what could not be read would all look wrong
 	}
@@ -62,7 +63,7 @@ func parse(path string, src []byte, o Options, k *setting.Checker) (*Config, err
 	if err := k.Err(); err != nil {
 		return nil, err
 	}
-	c.Files, c.Warnings = files, k.Warnings()
+	c.Files, c.Sources, c.Warnings = files, sources, k.Warnings()
 	return c, nil
 }
 

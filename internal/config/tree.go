@@ -51,7 +51,9 @@ type Config struct {
 
 	// Files are those that the config was read from, and Warnings what is
 	// allowed but probably not meant.
-	Files    []string
+	Files []string
+	// Sources has the content of each of Files, as it was read.
+	Sources  map[string][]byte
 	Warnings setting.Problems
 
 	events    []event.Name

@@ -115,6 +115,14 @@ func tablesNote(names []string) string {
 func (e *Engine) side(
 	ctx context.Context, a *assembly, cfg *config.Config, c *trigger.Config, stream string, read map[string]*table.Table, d *recompute.Diff,
 ) (recompute.Side, error) {
+	o, err := e.recordedOptions(ctx, a, cfg, c, stream, read, d)
+	return recompute.Side{NewLogic: func() *trigger.Logic { return trigger.NewLogic(c, o) }}, err
+}
+
+// recordedOptions gives the options with which a trigger of cfg runs recorded messages.
+func (e *Engine) recordedOptions(
+	ctx context.Context, a *assembly, cfg *config.Config, c *trigger.Config, stream string, read map[string]*table.Table, d *recompute.Diff,
+) (trigger.LogicOptions, error) {
 	o, set := cfg.LogicOptions(c), table.Set{}
 	o.Stream, o.SameID, o.Points, o.Tables = stream, true, e.plant.points(), set
 	names := cfg.TablesOf(c)
@@ -126,7 +134,7 @@ func (e *Engine) side(
 		} else if read[fingerprint] == nil {
 			rows, err := settings.Read(ctx)
 			if err != nil {
-				return recompute.Side{}, fmt.Errorf("table %s: %w", name, err)
+				return o, fmt.Errorf("table %s: %w", name, err)
 			}
 			read[fingerprint] = table.Of(rows)
 		}
@@ -135,7 +143,7 @@ func (e *Engine) side(
 	if len(names) > 0 {
 		d.Note(tablesNote(names))
 	}
-	return recompute.Side{NewLogic: func() *trigger.Logic { return trigger.NewLogic(c, o) }}, nil
+	return o, nil
 }
 
 // replayTo gives a trigger's config for a replay to a service, or says why that cannot be.

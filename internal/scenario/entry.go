@@ -2,22 +2,25 @@ package scenario
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"sluice/internal/expression"
 	"sluice/internal/message"
 	"sluice/internal/mqtt"
+	"sluice/internal/trigger"
 	"sluice/internal/value"
 )
 
 // entry writes an evaluation as an entry of `tests` that expects what happened.
-func entry(name string, services []string, m *message.Message, given Given, start time.Time, lines []Line) string {
+func (s *suite) entry(name string, c *trigger.Config, m *message.Message, given Given, start time.Time, lines []Line) string {
 	var b strings.Builder
 	step := func(format string, args ...any) { fmt.Fprintf(&b, "    - "+format+"\n", args...) }
-	fmt.Fprintf(&b, "- name: %s\n  start: %s\n  steps:\n", quote(name+" on "+m.Topic), start.UTC().Format(time.RFC3339Nano))
+	fmt.Fprintf(&b, "- name: %s\n  only: %s\n  start: %s\n  steps:\n", quote(name+" on "+m.Topic), name, start.UTC().Format(time.RFC3339Nano))
 	for _, pin := range fieldsOf(given.Pins) {
 		step("pin: {%s: %s}", pin.Name, pin.Value.AppendJSON(nil))
 	}
@@ -29,7 +32,11 @@ func entry(name string, services []string, m *message.Message, given Given, star
 			step(part.format, value.Object(fieldsOf(part.values)).AppendJSON(nil))
 		}
 	}
-	step("publish: {%s}", publication(m))
+	published := publication(m)
+	if slices.ContainsFunc(s.config.Programs(c), func(p *expression.Program) bool { return p.Uses("qos") }) {
+		published += fmt.Sprint(", qos: ", m.QoS)
+	}
+	step("publish: {%s}", published)
 	var passed time.Duration
 	expected := false
 	for _, l := range lines {
@@ -50,7 +57,7 @@ func entry(name string, services []string, m *message.Message, given Given, star
 		}
 	}
 	if !expected {
-		step("expect_none: [%s]", strings.Join(services, ", "))
+		step("expect_none: [%s]", strings.Join(c.Services(), ", "))
 	}
 	return strings.ReplaceAll(b.String(), "${", "$${")
 }
@@ -59,6 +66,9 @@ func publication(m *message.Message) string {
 	keys := []string{"topic: " + quote(m.Topic), "payload: " + quote(string(m.Payload))}
 	if !utf8.Valid(m.Payload) {
 		keys[1] = fmt.Sprintf("hex: '%x'", m.Payload)
+	}
+	if m.Retained {
+		keys = append(keys, "retained: true")
 	}
 	props := mqtt.Properties(m.Props)
 	var users []string

@@ -29,6 +29,9 @@ type Input struct {
 	Payload []byte
 	// Props holds MQTT 5 properties in wire form.
 	Props []byte
+	// QoS is nil for the highest.
+	QoS      *byte
+	Retained bool
 	Given
 	// These are for EvalExpression, and are written as in a config. Decode's default is json.
 	Decode, Charset, Compression string
@@ -72,12 +75,20 @@ func Eval(cfg *config.Config, name string, in Input) (*Evaluation, error) {
 	return e, err
 }
 
-func evaluate(s *suite, name string, c *trigger.Config, in Input, trying bool) (*Evaluation, error) {
+func (in *Input) message(c *trigger.Config) message.Message {
 	m := c.Input().Sample(in.Now)
-	m.Topic, m.Props, m.QoS = cmp.Or(in.Topic, m.Topic), in.Props, 2
+	m.Topic, m.Props, m.QoS, m.Retained = cmp.Or(in.Topic, m.Topic), in.Props, 2, in.Retained
+	if in.QoS != nil {
+		m.QoS = *in.QoS
+	}
 	if len(in.Payload) > 0 || m.Payload == nil {
 		m.Payload = in.Payload
 	}
+	return m
+}
+
+func evaluate(s *suite, name string, c *trigger.Config, in Input, trying bool) (*Evaluation, error) {
+	m := in.message(c)
 	if err := mqtt.ValidTopic(m.Topic); err != nil {
 		return nil, err
 	}
@@ -114,7 +125,7 @@ func evaluate(s *suite, name string, c *trigger.Config, in Input, trying bool) (
 	for _, letter := range w.letters[name] {
 		e.Dead = append(e.Dead, letter.cause)
 	}
-	e.Test = entry(name, c.Services(), &m, in.Given, start, e.Lines[:natural])
+	e.Test = s.entry(name, c, &m, in.Given, start, e.Lines[:natural])
 	return e, nil
 }
 

@@ -3,6 +3,7 @@ package scenario
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"sluice/internal/config"
@@ -23,7 +24,12 @@ func Run(cfg *config.Config) Report {
 	report := make(Report, len(cfg.Tests))
 	s := newSuite(cfg, func(_ string, t *trigger.Config) bool { return t.Enabled })
 	for i := range cfg.Tests {
-		report[i] = s.runTest(&cfg.Tests[i])
+		test, own := &cfg.Tests[i], s
+		if len(test.Only) > 0 {
+			own = newSuite(cfg, func(name string, _ *trigger.Config) bool { return slices.Contains(test.Only, name) })
+			own.files = s.files
+		}
+		report[i] = own.runTest(test)
 	}
 	return report
 }

@@ -19,9 +19,10 @@ import (
 // Config is one item of `tests`.
 type Config struct {
 	setting.Place
-	Name  string `yaml:"name" required:"true" doc:"What the test shows."`
-	Start string `yaml:"start" doc:"The virtual time at which the test starts, as in 2030-01-01T00:00:00Z."`
-	Steps []Step `yaml:"steps" required:"true" doc:"What happens and what is expected, in order."`
+	Name  string   `yaml:"name" required:"true" doc:"What the test shows."`
+	Start string   `yaml:"start" doc:"The virtual time at which the test starts, as in 2030-01-01T00:00:00Z."`
+	Only  []string `yaml:"only" doc:"Run only these triggers, also if they are not enabled. Default: all enabled triggers."`
+	Steps []Step   `yaml:"steps" required:"true" doc:"What happens and what is expected, in order."`
 
 	start time.Time
 }
@@ -116,6 +117,9 @@ func (c *Config) Check(k *setting.Checker) {
 		if c.start, err = value.ToTime(value.String(c.Start)); err != nil || c.start.Year() < 1900 || c.start.Year() > 2199 {
 			k.Errorf(c.At("start"), "start must be a time between the years 1900 and 2199, as in 2030-01-01T00:00:00Z")
 		}
+	}
+	for i, name := range c.Only {
+		k.Refer("trigger", name, c.AtItem("only", i))
 	}
 	expects := false
 	for i := range c.Steps {
