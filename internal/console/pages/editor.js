@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { input } from "./parts.js";
+import { suggestions } from "./suggestions.js";
 
 /** @typedef {{line: number, tone: string, text: string}} Mark */
 /** @typedef {ReturnType<typeof editor>} Editor */
@@ -26,7 +27,7 @@ function coloured(line) {
 export function editor(text, { readonly, label, changed }) {
   const area = input({ readonly, wrap: "off", "aria-label": label, oninput: edited, onkeydown: keepIndent }, "textarea");
   const shown = h("div.lines", { "aria-hidden": "true" });
-  const element = h("div.editor", h("div", shown, area));
+  const element = h("div.editor", h("div", shown, area, !readonly && suggestions(area)));
   /** The lines that the copy has. @type {string[]} */
   let drawn = [];
 
@@ -68,10 +69,20 @@ export function editor(text, { readonly, label, changed }) {
   return {
     element,
     text: () => area.value,
-    /** @param {string} next */
+    /** Changes the text in one step that can be undone, and shows where. @param {string} next */
     replace(next) {
-      area.value = next;
-      edited();
+      const old = area.value;
+      const common = Math.min(old.length, next.length);
+      let [from, sameAtEnd] = [0, 0];
+      while (from < common && old[from] === next[from]) from++;
+      while (from + sameAtEnd < common && old.at(-1 - sameAtEnd) === next.at(-1 - sameAtEnd)) sameAtEnd++;
+      // Whole lines are replaced, so that no character is cut in two.
+      from = old.slice(0, from).lastIndexOf("\n") + 1;
+      while (sameAtEnd > 0 && old.at(-sameAtEnd) !== "\n") sameAtEnd--;
+      area.focus({ preventScroll: true });
+      area.setSelectionRange(from, old.length - sameAtEnd);
+      document.execCommand("insertText", false, next.slice(from, next.length - sameAtEnd));
+      this.goTo(old.slice(0, from).split("\n").length, 1);
     },
     /** @param {Mark[]} marks */
     mark(marks) {

@@ -1,0 +1,216 @@
+// Making or changing a trigger by forms, with the result for real messages at each change.
+
+import { Refusal, url } from "./api.js";
+import { fill, h } from "./dom.js";
+import { draftOf, read, sender } from "./drafts.js";
+import { editingIsOff, editWith } from "./edit.js";
+import { sentence } from "./format.js";
+import { status } from "./live.js";
+import { button, card, field, heading, input, notice, select } from "./parts.js";
+import { reviewAndSave } from "./review.js";
+import { samples } from "./samples.js";
+import { adder, cleaned, isMapping, keys, setting } from "./schema-form.js";
+import { at, isFree, keysOf, vocabulary } from "./schema.js";
+
+/** @typedef {import("./format.js").Message} Message */
+/** @typedef {import("./schema-form.js").Setting} Setting */
+/** @typedef {import("./schema.js").Vocabulary} Vocabulary */
+/** @typedef {{kind: string, value: Setting}} Stage */
+
+/** The message that the explorer has handed over. @type {Message|undefined} */
+let handed;
+
+/** @param {string} connection @param {Message} message */
+export function makeTrigger(connection, message) {
+  handed = message;
+  location.hash = url`#/edit/trigger?connection=${connection}&topic=${message.topic}`;
+}
+
+/** @param {Message} [m] */
+function likelyFormat(m) {
+  if (m?.base64) return "bytes";
+  if (!m || /^\s*[{[]/.test(m.payload)) return "json";
+  return m.payload.trim() && Number.isFinite(Number(m.payload)) ? "number" : "string";
+}
+
+/** @param {string} wish @param {object} taken */
+function freeName(wish, taken) {
+  const name = wish.replace(/\W+/g, "_").replace(/^[^a-z]+|_+$/gi, "").slice(0, 48) || "new_trigger";
+  let free = name;
+  for (let n = 2; Object.hasOwn(taken, free); n++) free = `${name}_${n}`;
+  return free;
+}
+
+/** Lists a trigger's stages, whichever way they are written. @param {Setting} trigger @param {string[]} kinds @returns {Stage[]} */
+function stagesOf(trigger, kinds) {
+  const written = [trigger.stages ?? kinds.filter((kind) => kind in trigger).map((kind) => ({ [kind]: trigger[kind] }))].flat();
+  return written.flatMap((item) => Object.entries(item).map(([kind, value]) => ({ kind, value })));
+}
+
+/** Writes the stages as keys if those would run in this order, and else as a list. @param {Setting} trigger @param {Stage[]} stages @param {string[]} kinds */
+function withStages(trigger, stages, kinds) {
+  const set = stages.filter((s) => s.value !== undefined);
+  const asKeys = !trigger.stages && set.every((s, i) => i === 0 || kinds.indexOf(set[i - 1].kind) < kinds.indexOf(s.kind));
+  const written = asKeys ? Object.fromEntries(set.map((s) => [s.kind, s.value])) : { stages: set.map((s) => ({ [s.kind]: s.value })) };
+  const { service, ...rest } = { ...trigger, ...Object.fromEntries(kinds.filter((kind) => kind in trigger).map((kind) => [kind, undefined])), ...written };
+  return cleaned({ ...rest, service });
+}
+
+/** @param {Stage[]} stages is changed in place @param {Vocabulary} known @param {() => void} changed */
+function stageForms(stages, known, changed) {
+  const [element, schemas] = [h("div.body.stack"), keysOf(at(known.schema, "triggers", "any") ?? {})];
+  /** Puts a stage where it would run as a key. @param {string} kind @param {Setting} value */
+  const add = (kind, value) => {
+    const stage = { kind, value };
+    stages.splice(stages.findLastIndex((s) => known.stages.indexOf(s.kind) <= known.stages.indexOf(kind)) + 1, 0, stage);
+    return stage;
+  };
+  /** @param {string} label @param {string} text @param {() => unknown} work */
+  const tool = (label, text, work) => Object.assign(button(text, () => {
+    work();
+    draw();
+    changed();
+  }, "small.plain"), { ariaLabel: label });
+  function draw() {
+    fill(element, stages.map((s, i) => h("fieldset.stage-form", { "aria-label": s.kind },
+      h("div.handed", h("strong", s.kind), h("div",
+        i > 0 && tool(`Move ${s.kind} up`, "↑", () => stages.splice(i - 1, 2, s, stages[i - 1])), tool(`Remove ${s.kind}`, "×", () => stages.splice(i, 1)))),
+      setting(s.kind, schemas[s.kind], s.value, (next) => {
+        s.value = next;
+        changed();
+      }), h("small", schemas[s.kind].description))),
+    adder("Add a stage…", known.stages, schemas, (kind) => {
+      const stage = add(kind, isFree(schemas[kind]) ? undefined : {});
+      draw();
+      element.children[stages.indexOf(stage)].querySelector("input, select")?.focus();
+      changed();
+    }, "stage"));
+  }
+  const fields = () => stages.findLast((s) => s.kind === "map" && (isMapping(s.value) || s.value === undefined));
+  draw();
+  return {
+    element,
+    /** @param {string} expression */
+    keeps: (expression) => Object.values(fields()?.value ?? {}).includes(expression),
+    /** Adds a field to the result, or takes it out. @param {string} name @param {string} expression */
+    toggle(name, expression) {
+      const stage = fields() ?? add("map", {});
+      const before = Object.entries(stage.value ?? {});
+      const after = before.filter(([, v]) => v !== expression);
+      if (after.length === before.length) after.push([freeName(name, stage.value ?? {}), expression]);
+      stage.value = Object.fromEntries(after);
+      if (after.length === 0) stages.splice(stages.indexOf(stage), 1);
+      draw();
+      changed();
+    },
+  };
+}
+
+/** @param {Setting} trigger @param {string} wish a name for a new service @param {object} existing @param {Vocabulary} known @param {() => void} changed */
+function serviceForm(trigger, wish, existing, known, changed) {
+  const schema = at(known.schema, "services", "any") ?? {};
+  const details = h("div.stack");
+  /** The service to make, if any. @type {{name: string, settings: Setting}|undefined} */
+  let made;
+  const chosen = new Set([trigger.service ?? []].flat());
+  const update = () => {
+    const names = [...chosen, ...(made ? [made.name] : [])];
+    trigger.service = names.length > 1 ? names : names[0];
+    changed();
+  };
+  const pick = (/** @type {string} */ kind) => {
+    const next = kind ? { name: made?.name ?? freeName(`${wish}_out`, existing), settings: { [kind]: {} } } : undefined;
+    made = next;
+    fill(details, next && [
+      field("Its name", input({ name: "service", value: next.name, oninput: (/** @type {any} */ e) => Object.assign(next, { name: e.target.value.trim() }) && update() })),
+      setting(kind, keysOf(schema)[kind], next.settings[kind], (value) => Object.assign(next.settings, { [kind]: value }) && update()),
+      h("details", h("summary.muted", "Settings that all services have"), keys(schema, next.settings, update, known.services)),
+    ]);
+    update();
+  };
+  const box = (/** @type {string} */ name) => h("label.check.wrap", h("input", { type: "checkbox", checked: chosen.has(name), onchange() {
+    if (!chosen.delete(name)) chosen.add(name);
+    update();
+  } }), name);
+  const first = trigger.service || trigger.send || trigger.stages ? "" : "log";
+  const kinds = known.services.map((kind) => [kind, `${kind}: ${keysOf(schema)[kind].description}`]);
+  if (first) pick(first);
+  return {
+    element: h("div.body.stack", h("div.choices", [...new Set([...chosen, ...Object.keys(existing)])].map(box)),
+      field("A new service", select({ name: "kind", onchange: (/** @type {any} */ e) => pick(e.target.value) }, [["", "none"], ...kinds], first)), details),
+    made: () => (made ? { [made.name]: cleaned(made.settings) } : {}),
+  };
+}
+
+/** @param {import("./app.js").Visit} visit */
+export async function buildPage({ main, signal, session, query }) {
+  const [message, editing] = [handed, query.get("name") ?? ""];
+  handed = undefined;
+  const title = editing ? `Edit ${editing}` : "Make a trigger";
+  if (!session.edit) return fill(main, heading(title), editingIsOff());
+  const [known, running, first] = await Promise.all([vocabulary(), status(), read("", editing)]);
+  const { file } = first;
+  const connections = Object.keys(running.connections);
+  const schema = at(known.schema, "triggers", "any") ?? {};
+  /** @type {Setting} */
+  const trigger = editing ? (await sender(file, draftOf(first))("POST", "/config/compose", { name: editing })).trigger : {
+    connection: connections.length > 1 ? query.get("connection") ?? connections[0] : undefined,
+    topic: query.get("topic") ?? undefined, decode: likelyFormat(message),
+  };
+  if (!isMapping(trigger)) throw new Refusal(404, `${file} has no trigger named ${editing}`);
+  const stages = stagesOf(trigger, known.stages);
+  const name = input({ name: "name", value: editing || freeName(query.get("topic") ?? "", running.triggers), oninput: changed });
+  const withTest = h("input", { type: "checkbox", checked: !editing });
+  const problems = h("div.stack", { "aria-live": "polite" });
+  let [timer, turn] = [0, 0];
+  signal.addEventListener("abort", () => clearTimeout(timer));
+
+  function changed() {
+    clearTimeout(timer);
+    timer = setTimeout(preview, 300);
+  }
+
+  /** Has Sluice write the forms into the file's text, and try the messages. @param {boolean} test */
+  async function compose(test) {
+    const [draft, made] = [draftOf(await read(file)), services.made()];
+    const twice = Object.keys(made).find((service) => Object.hasOwn(running.services, service));
+    if (twice || "" in made) throw new Refusal(422, twice ? `there is a service named ${twice} already; tick it, or choose another name` : "the new service needs a name");
+    const written = { name: name.value.trim(), trigger: withStages(trigger, stages, known.stages), services: made, messages: messages.list(), test };
+    if (!written.name) throw new Refusal(422, "the trigger needs a name");
+    const composed = await sender(file, draft)("POST", "/config/compose", written);
+    if (!editing && composed.trigger) throw new Refusal(422, `there is a trigger named ${written.name} already; choose another name`);
+    return { ...composed, tried: written.messages, draft: { ...draft, text: composed.text } };
+  }
+
+  async function preview() {
+    const mine = ++turn;
+    messages.follow(editing, trigger.connection ?? connections[0], trigger.topic);
+    try {
+      const composed = await compose(false);
+      if (mine !== turn) return;
+      fill(problems, composed.problems.slice(0, 10).map((/** @type {import("./review.js").Problem} */ p) => notice(p.warning ? "warn" : "bad",
+        p.pos.file === file && [h("code", composed.text.split("\n")[p.pos.line - 1]?.trim()), "\n"], sentence(p.message))));
+      messages.show(composed.tried, composed.results);
+    } catch (e) {
+      if (!(e instanceof Refusal)) throw e;
+      if (mine !== turn) return;
+      fill(problems, notice("bad", sentence(e.message)));
+      messages.show([]);
+    }
+  }
+
+  const forms = stageForms(stages, known, changed);
+  const services = serviceForm(trigger, name.value, running.services, known, changed);
+  const messages = samples(message, forms, changed, signal);
+  const save = async () => reviewAndSave(file, (await compose(withTest.checked)).draft, () => (location.hash = `#/overview/${name.value.trim()}`));
+  fill(main,
+    heading(title, h("label.check", withTest, "Write a test"),
+      button("Open in the editor", async () => editWith(file, (await compose(withTest.checked)).text)), button("Review and save", save, "primary")),
+    h("div.split.even.builder",
+      h("div.stack",
+        card("Input", h("div.body.stack", !editing && field("Name", name), keys(schema, trigger, changed, [...known.stages, "stages", "service"]))),
+        card("Stages", forms.element), card("Services", services.element)),
+      h("div.stack.preview", problems, messages.element)));
+  clearTimeout(timer);
+  await preview();
+}
