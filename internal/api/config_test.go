@@ -218,7 +218,7 @@ func TestAMarkerNeitherHidesAMistakeNorStaysInAComment(t *testing.T) {
 	r := start(t, strings.Replace(editable, "tests:", off+"tests:", 1))
 	text, editor := r.read("")
 	problems := answer[api.Review](editor, "POST /api/v1/config/check", draft(text, "password:", "login:")).Problems
-	if strings.Contains(text, "Xyzzy") || len(problems) < 2 || !strings.Contains(problems[0].Message, "login") {
+	if strings.Contains(text, "Xyzzy") || len(problems) < 2 || !strings.Contains(problems[len(problems)-2].Message, "login") {
 		t.Errorf("got %v for\n%s", problems, text)
 	}
 	editor.expect(200, "PUT /api/v1/config", draft(text, "# spare", "spare"))

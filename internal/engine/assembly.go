@@ -42,8 +42,10 @@ type assembly struct {
 func (e *Engine) Reload(ctx context.Context, cfg *config.Config) error {
 	e.changing.Lock()
 	defer e.changing.Unlock()
-	err := fixed(e.Config(), cfg)
-	if err == nil {
+	var err error
+	if p := e.NeedsRestart(cfg); p != nil {
+		err = fmt.Errorf("%s: %s", p.Pos, p.Message)
+	} else {
 		err = e.nodes.prepare(ctx, cfg)
 	}
 	if err == nil {
@@ -55,27 +57,6 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) error {
 
 // Refuse shows in the status why a new config was not taken. nil clears that.
 func (e *Engine) Refuse(cause error) { e.refused.Store(&cause) }
-
-// fixed refuses a change to what only a restart can change.
-func fixed(old, cfg *config.Config) error {
-	var key string
-	switch {
-	case old.DataDir != cfg.DataDir:
-		return fmt.Errorf("%s: data_dir cannot change while Sluice runs; stop it, move %s to the new place, and restart it",
-			cfg.At("data_dir"), old.DataDir)
-	case old.Node != cfg.Node:
-		key = "node"
-	case old.Place.Node().Get("cluster").Fingerprint() != cfg.Place.Node().Get("cluster").Fingerprint():
-		key = "cluster"
-	case old.Console.Fingerprint() != cfg.Console.Fingerprint():
-		key = "console"
-	case old.Limits.Message != cfg.Limits.Message && old.Broker != nil:
-		return fmt.Errorf("%s: with the embedded broker, limits.message cannot change while Sluice runs; restart it", cfg.Limits.At("message"))
-	default:
-		return nil
-	}
-	return fmt.Errorf("%s: %s cannot change while Sluice runs; restart it", cfg.At(key), key)
-}
 
 // apply does all that can fail, and then swaps. The caller holds changing.
 func (e *Engine) apply(ctx context.Context, cfg *config.Config) error {

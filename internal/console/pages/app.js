@@ -1,6 +1,7 @@
 // The frame around the pages: the menu, and which page an address shows.
 
 import { Refusal, sleep } from "./api.js";
+import { buildPage } from "./build.js";
 import { banner, poll } from "./current.js";
 import { deadPage } from "./dead.js";
 import { devicePage } from "./device.js";
@@ -9,6 +10,7 @@ import { fill, h, patch } from "./dom.js";
 import { editPage } from "./edit.js";
 import { explorerPage } from "./explorer.js";
 import { brief, sentence } from "./format.js";
+import { historyPage } from "./history.js";
 import { deadLetters, follow, watch } from "./live.js";
 import { overviewPage } from "./overview.js";
 import { button, empty, toast } from "./parts.js";
@@ -34,7 +36,8 @@ import { tryPage } from "./try.js";
 const sections = [
   { path: "overview", title: "Overview", page: overviewPage, named: triggerPage },
   { path: "try", title: "Try it", page: tryPage },
-  { path: "edit", title: "Edit", page: editPage },
+  { path: "edit", title: "Edit", page: editPage, named: buildPage },
+  { path: "history", title: "History", page: historyPage },
   { path: "dead", title: "Dead letters", page: deadPage },
   { path: "explorer", title: "Explorer", page: explorerPage },
   { path: "points", title: "Points and topics", page: pointsPage },

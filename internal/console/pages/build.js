@@ -146,7 +146,7 @@ function serviceForm(trigger, wish, existing, known, changed) {
 export async function buildPage({ main, signal, session, query }) {
   const [message, editing] = [handed, query.get("name") ?? ""];
   handed = undefined;
-  const title = editing ? `Edit ${editing}` : "Make a trigger";
+  const title = editing ? `Change ${editing}` : "Make a trigger";
   if (!session.edit) return fill(main, heading(title), editingIsOff());
   const [known, running, first] = await Promise.all([vocabulary(), status(), read("", editing)]);
   const { file } = first;

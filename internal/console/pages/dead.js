@@ -69,7 +69,7 @@ export async function deadPage({ main, signal, query, keep }) {
       "value" in l && [h("h3", "The call's value"), h("pre", shorten(json(l.value), 16384))], destination([l.trigger]),
     ], {
       submit: "Replay", wide: true, work: ({ to }) => replay({ id, to }),
-      more: [button("Purge", purgeIt), !l.message.size && button("Try it", () => tryWith(l.trigger, l.message))],
+      more: [button("Purge", purgeIt), !l.message.size && button("Try it", () => tryWith(l.trigger, l.message, l.history))],
     });
   }
 

@@ -1,6 +1,7 @@
 // The explorer: a live tree of a connection's topics, and publishing.
 
 import { base, call, url } from "./api.js";
+import { makeTrigger } from "./build.js";
 import { fill, h, patch } from "./dom.js";
 import { ago, count, plural, sentence } from "./format.js";
 import { status } from "./live.js";
@@ -35,7 +36,8 @@ export async function explorerPage({ main, signal }) {
   const finder = search("Find a topic by name", find, explored.text);
   const [tree, notes, total, age] = [h("div"), h("div.stack"), h("small"), h("small")];
   const lastMessage = h("div.body.stack");
-  const detail = card(["Last message", age], lastMessage);
+  const detail = card(["Last message", age], lastMessage,
+    button("Make a trigger", () => shown && makeTrigger(explored.connection, shown), "small.primary"));
   detail.classList.add("last-message");
   const stopper = button("Stop", () => {
     explored.listening = false;

@@ -8,7 +8,7 @@ import { poll } from "./current.js";
 /**
  * @typedef {Health & {mode: "enabled"|"disabled"|"suspended"|"orphaned", input: string, connection: string, address?: string, topics: string[], nodes: string[], subscribed: boolean, granted_qos: number, received: number,
  *   backlog: number, filtered: number, buffered: number, discarded: number, dead: number, calls: number, disk_bytes: number,
- *   sessions_lost: number, notice?: string, missing?: {name: string, count: number}[], services: Record<string, Delivery>}} Trigger
+ *   sessions_lost: number, stages?: import("./stages.js").Stage[], notice?: string, missing?: {name: string, count: number}[], services: Record<string, Delivery>}} Trigger
  */
 /** @typedef {Health & {url: string, sessions: number, notice?: string, passed_over: number, broker?: {connections: number, dropped: number}}} Connection */
 /** @typedef {Health & {kind: string, notice?: string, delivered: number, pending: number}} Service */

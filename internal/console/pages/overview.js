@@ -26,9 +26,9 @@ export function overviewPage({ main, signal, session }) {
   const diagram = flow(signal);
   const start = h("section.card", empty("There are no triggers yet",
     h("p", "A trigger takes messages from a topic, and calls a service with them. Put one in the config, then run ", h("code", "sluice reload"), "."),
-    yaml(example), session.edit && h("a.button.primary", { href: "#/edit?add" }, "Add a trigger")));
+    yaml(example), session.edit && h("a.button.primary", { href: "#/edit/trigger" }, "Make a trigger")));
   start.hidden = diagram.element.hidden = true;
-  fill(main, heading(["Overview", verdict], session.edit && h("a.button", { href: "#/edit?add" }, "Add a trigger")), top, start, members, diagram.element);
+  fill(main, heading(["Overview", verdict], session.edit && h("a.button", { href: "#/edit/trigger" }, "Make a trigger")), top, start, members, diagram.element);
   watch(signal, (status) => {
     const problems = problemsOf(status);
     const any = Object.keys(status.triggers).length > 0;

@@ -1,43 +1,48 @@
-// One trigger: its counts, rates, services, open buffers and recent messages.
+// One trigger: its counts, rates, stages, services, open buffers, state and latest messages.
 
-import { call, get, url } from "./api.js";
+import { call, get, Refusal, url } from "./api.js";
 import { chart } from "./chart.js";
 import { fill, h, patch } from "./dom.js";
-import { bytes, clock, count, json, payload, plural, sentence, span } from "./format.js";
+import { bytes, clock, count, json, plural, sentence, span } from "./format.js";
+import { messageTable } from "./history.js";
 import { historyLength, lacking, ratesOf, refresh, rejecting, toneOf, watch } from "./live.js";
 import { badge, button, card, confirmed, dialog, empty, facts, figures, heading, notice, table } from "./parts.js";
 import { lossesOf, reason } from "./problems.js";
-import { tryWith } from "./try.js";
+import { stageCard, stateCard } from "./stages.js";
 
 /** @typedef {import("./live.js").Status} Status */
 /** @typedef {import("./live.js").Trigger} Trigger */
-/** @typedef {{time: string, message: import("./format.js").Message, outcome: string, stage: string, error?: string}} Recent */
 
 const buffersShown = 20;
+const messagesShown = 10;
 // A call that has waited this many seconds is not just passing through.
 const longWait = 2;
 
 /** @param {import("./app.js").Visit} visit */
-export async function triggerPage({ main, signal, name, keep }) {
-  const [top, source, services, buffers, recent] = [h("div.stack"), h("div.body"), h("div.stack"), h("div.stack"), h("div")];
-  const rates = chart();
-  const path = url`/triggers/${name}`;
+export async function triggerPage({ main, signal, session, name, keep }) {
+  const [top, source, stages, services, buffers, latest] = [h("div.stack"), h("div.body"), h("div.stack"), h("div.stack"), h("div.stack"), h("div")];
+  const [rates, state] = [chart(), stateCard(name)];
+  state.element.hidden = true;
   let paused = false;
   await keep(async () => {
-    const [open, messages] = await Promise.all([get(`${path}/buffers?limit=${buffersShown}`), get(`${path}/recent`)]);
+    const [open, messages] = await Promise.all([
+      get(url`/triggers/${name}/buffers?limit=${buffersShown}`), latestMessages(name), state.element.hidden || state.load()]);
     patch(buffers, open.length > 0 && card(open.length < buffersShown ? "Open buffers" : "The oldest open buffers", bufferTable(open)));
     // Rows hold still under the pointer or the keyboard, so that one can be picked.
-    if (!paused && !recent.querySelector("tbody:hover, tbody :focus-visible")) patch(recent, recentTable(name, messages));
+    if (!paused && !latest.querySelector("tbody:hover, tbody :focus-visible")) patch(latest, messages);
   });
   const pause = button("Pause", (b) => {
     paused = !paused;
     b.textContent = paused ? "Go on" : "Pause";
   }, "small");
-  fill(main, top, h("div.split", card("Messages a second", h("div.body", rates.element)), card("Source", source)), services, buffers,
-    card(["Recent messages", h("small", "a sample")], recent, pause));
+  fill(main, top, h("div.split", card("Messages a second", h("div.body", rates.element)), card("Source", source)), stages, services, buffers,
+    state.element, card("History", latest, h("a", { href: `#/history?trigger=${name}` }, "Search and replay"), pause));
   watch(signal, (status) => {
     if (!Object.hasOwn(status.triggers, name)) return;
-    patch(top, summary(name, status));
+    const running = status.triggers[name].stages ?? [];
+    state.element.hidden = !running.some((s) => s.kind === "state");
+    patch(top, summary(name, status, session.edit));
+    patch(stages, stageCard(running));
     patch(source, sourceFacts(status.triggers[name], !!status.cluster));
     patch(services, serviceCard(status.triggers[name], status));
     showRates(rates, name);
@@ -79,8 +84,8 @@ function controls(name, t) {
   return [tryIt, direct(t.mode === "enabled" ? "suspend" : "resume"), button("Disable", disable)];
 }
 
-/** @param {string} name @param {Status} status */
-function summary(name, status) {
+/** @param {string} name @param {Status} status @param {boolean} editable */
+function summary(name, status, editable) {
   const t = status.triggers[name];
   /** What is wrong with each of its services, unless the trigger's own notice says it. */
   const troubles = Object.entries(t.services).flatMap(([service, d]) => {
@@ -91,7 +96,8 @@ function summary(name, status) {
   const missing = lacking(t);
   const state = t.mode !== "enabled" ? badge(toneOf(t), t.mode) : t.state ? badge("good", "enabled") : badge("bad", "down");
   return [
-    heading([h("a.muted", { href: "#/" }, "Overview /"), name, state], controls(name, t)),
+    heading([h("a.muted", { href: "#/" }, "Overview /"), name, state],
+      editable && t.mode !== "orphaned" && h("a.button", { href: `#/edit/trigger?name=${name}` }, "Change"), controls(name, t)),
     h("div.stack", t.error && notice(toneOf(t), sentence(t.error)), t.notice && notice("warn", sentence(t.notice)),
       troubles, missing && notice("warn", sentence(missing)), losses.map((p) => notice("warn", reason(p)))),
     figures([
@@ -141,22 +147,13 @@ function bufferTable(open) {
   })));
 }
 
-/** @param {string} name @param {Recent[]} messages */
-function recentTable(name, messages) {
-  if (messages.length === 0) return empty("No message yet", "Those that this trigger handles from now on show here.");
-  return table(["Time.optional", "Message.half", "What became of it.half", ".number"], messages.map((r) => ({
-    key: "",
-    cells: [
-      h("span.muted", clock(r.time)), h("div.pair", h("code.line.muted", r.message.topic), h("code.line", payload(r.message))), h("div.pair", outcome(r)),
-      !r.message.size && button("Try", () => tryWith(name, r.message), "small"),
-    ],
-  })));
-}
-
-/** @param {Recent} r */
-function outcome(r) {
-  if (r.outcome === "dead") return [badge("bad", "dead letter"), h("span.line", { title: r.error }, r.error)];
-  // A call that was made may still wait, so it is not green.
-  if (r.outcome === "called") return badge("idle", "call made");
-  return badge("idle", r.outcome === "filtered" ? `held back by ${r.stage}` : r.outcome);
+/** @param {string} name */
+async function latestMessages(name) {
+  try {
+    const { items } = await get(url`/history?trigger=${name}&newest=true&limit=${messagesShown}`);
+    return items.length > 0 ? messageTable(items) : empty("No message yet", "Those that this trigger gets from now on show here.");
+  } catch (e) {
+    if (!(e instanceof Refusal) || e.status !== 409) throw e;
+    return empty("No message is kept", sentence(e.message));
+  }
 }
