@@ -25,19 +25,18 @@ func Before(ctx context.Context, s *history.Stream, number uint64, newLogic func
 	if err != nil {
 		return nil, err
 	}
-	// A message's time is that of its record, plus a nanosecond for each message before it there.
-	from := entry.Time - int64(time.Millisecond)
-	r, logics, err := Start(ctx, s, history.Span{From: from, Until: math.MaxInt64}, newLogic)
+	r, logics, err := Start(ctx, s, history.Span{From: entry.Time, Until: math.MaxInt64}, newLogic)
 	if err != nil {
 		return nil, err
 	}
 	logic, m := logics[0], new(message.Message)
-	var missed uint64
+	var omitted Omitted
 	for seq := r.Journal; seq < r.End; {
-		records, err := r.Read(ctx, s, seq, 256<<10, &missed)
+		records, gaps, err := r.Read(ctx, s, seq, 256<<10)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
+		omitted.Gaps = omitted.Gaps || gaps
 		for _, record := range records {
 			batch, _ := message.Open(record.Data) // Read has opened it
 			first, skip := record.Total+1, uint64(0)
@@ -56,7 +55,7 @@ func Before(ctx context.Context, s *history.Stream, number uint64, newLogic func
 				logic.Observe(&batch, i)
 				switch {
 				case first+i == number:
-					return &Moment{logic, time.Unix(0, entry.Time), append(r.Notes, Gaps(missed)...)}, nil
+					return &Moment{logic, time.Unix(0, entry.Time), append(r.Notes, omitted.Notes()...)}, nil
 				case first+i > number:
 					return nil, history.ErrNotKept
 				}
