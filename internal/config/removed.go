@@ -10,11 +10,11 @@ import (
 )
 
 // Stages gives what the store keeps of a trigger so that it can finish its work after
-// it has left the config. That has neither its source nor any variable's value.
-func (d Definition) Stages(rename Renamer) string {
-	n := without(renamed(d.node, rename), append(setting.KindNames[trigger.Inputs](), "was", "enabled", "partitions", "history")...)
-	if n.Get("decode") == nil && (d.node.Get("on") != nil || d.node.Get("schedule") != nil) {
-		n.Fields = append(n.Fields, field("decode", &setting.Node{Kind: setting.Scalar, Text: "json"}))
+// it has left the config. That has neither its input nor any variable's value.
+func Stages(t *trigger.Config, rename Renamer) string {
+	n := without(renamed(t.Node(), rename), append(setting.KindNames[trigger.Inputs](), "was", "enabled", "partitions", "history")...)
+	if n.Get("decode") == nil { // The default came from the input, which is not kept.
+		n.Fields = append(n.Fields, field("decode", &setting.Node{Kind: setting.Scalar, Text: t.Decode.Name()}))
 	}
 	return n.Stored()
 }
@@ -90,7 +90,7 @@ func (c *Config) withTriggers(stages map[string]string, rename Renamer) (*Config
 	return extended, failures
 }
 
-// NoStages gives a trigger that has no source and no stages. It calls a service that no
+// NoStages gives a trigger that has no input and no stages. It calls a service that no
 // config can have, since a trigger with none would drop the results of stored buffers.
 func NoStages() *trigger.Config {
 	k, t := setting.NewChecker(""), new(trigger.Config)

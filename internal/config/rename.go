@@ -62,7 +62,7 @@ func (d Definition) Digest(rename Renamer) string {
 func renamed(element *setting.Node, rename Renamer) *setting.Node {
 	return element.Rewrite(func(keys []string, text string) string {
 		switch path := strings.Join(keys, "."); {
-		case path == "service" || path == "stages.send.to":
+		case path == "service" || path == "send.to" || path == "stages.send.to":
 			return rename(Services, text)
 		case path == "connection" || len(keys) == 2 && keys[1] == "connection" && keys[0] != "map":
 			return rename(Connections, text)

@@ -181,7 +181,7 @@ func (c *Config) hops(from *trigger.Config) (hops []hop) {
 func (c *Config) eventHops(name string, traits service.Traits) (hops []hop) {
 	for i := range c.Triggers {
 		to := &c.Triggers[i].Value
-		for _, text := range to.On {
+		for _, text := range to.Input().Traits().Events {
 			heard, _ := event.Parse(text)
 			replied := traits.Replies && heard.Covers(event.Element{Kind: event.Services, Name: name}.Event(event.Replied))
 			sets := heard.Element.Kind == event.Points && slices.ContainsFunc(traits.Points, func(point string) bool {

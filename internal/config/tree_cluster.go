@@ -36,7 +36,7 @@ func (c *Config) checkCluster(k *setting.Checker) {
 		if name := c.Triggers[i].Name; c.hasNodesID(name, t) {
 			k.Errorf(t.Pos(), "trigger %s would share its client id with a session of node %s, which would take its messages; rename one, or give the trigger a client_id", name, c.Node)
 		}
-		if len(t.On) > 0 && t.RunOn != "" && c.Clustered(t) {
+		if len(t.Input().Traits().Events) > 0 && t.RunOn != "" && c.Clustered(t) {
 			if eventNode != "" && eventNode != t.RunOn {
 				k.Errorf(t.At("run_on"), "events happen on one node, and another trigger wants them on %s; name the same node", eventNode)
 			}

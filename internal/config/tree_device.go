@@ -23,7 +23,8 @@ func isDeviceEvent(text string) bool {
 }
 
 func onDevicesOnly(t *trigger.Config) bool {
-	return len(t.On) > 0 && !slices.ContainsFunc(t.On, func(text string) bool { return !isDeviceEvent(text) })
+	events := t.Input().Traits().Events
+	return len(events) > 0 && !slices.ContainsFunc(events, func(text string) bool { return !isDeviceEvent(text) })
 }
 
 // checkLocalDevices refuses a trigger that would miss its devices whenever the
@@ -32,7 +33,7 @@ func (c *Config) checkLocalDevices(k *setting.Checker, t *trigger.Config) {
 	if c.Broker == nil || !c.Clustered(t) {
 		return
 	}
-	if at := slices.IndexFunc(t.On, isDeviceEvent); at >= 0 {
+	if at := slices.IndexFunc(t.Input().Traits().Events, isDeviceEvent); at >= 0 {
 		k.Errorf(t.AtItem("on", at), "in a cluster a device's events stay on its node, and the others move; give the devices' events a trigger of their own")
 	}
 	for _, name := range t.Services() {

@@ -10,7 +10,7 @@ import (
 
 // checkEvents checks the `on` of a trigger.
 func (c *Config) checkEvents(k *setting.Checker, t *trigger.Config) {
-	for i, text := range t.On {
+	for i, text := range t.Input().Traits().Events {
 		pos := t.AtItem("on", i)
 		name, ok := event.Check(k, text, pos)
 		if !ok {

@@ -21,7 +21,7 @@ import (
 func (a *assembly) batchesFor(all []message.Message) map[*journal.Journal]*message.Batch {
 	batches := map[*journal.Journal]*message.Batch{}
 	for _, s := range a.streams {
-		if r := &s.trigger.record; r.Input == event.Input && !r.Removed && s.HasSession() {
+		if r := &s.trigger.record; r.Events && !r.Removed && s.HasSession() {
 			batch := new(message.Batch)
 			for i := range all {
 				if event.Hears(r.Filters, all[i].Topic) {

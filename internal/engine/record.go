@@ -75,7 +75,7 @@ func loadRecords(ctx context.Context, from log.Backend) (map[string]record, erro
 		if r.Input == "" && r.Connection != "" { // A store of format 1 names no input.
 			r.Input = mqtt.Name
 		} else if r.Input == "" && len(r.Filters) > 0 {
-			r.Input = event.Input
+			r.Input, r.Events = event.Input, true
 		}
 		records[strings.TrimPrefix(name, recordPrefix)] = r
 	}

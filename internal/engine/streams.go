@@ -14,8 +14,6 @@ import (
 
 	"sluice/internal/config"
 	"sluice/internal/input"
-	"sluice/internal/input/event"
-	"sluice/internal/input/mqtt"
 	"sluice/internal/mqtt/connection"
 	"sluice/internal/placement"
 	"sluice/internal/service/delivery"
@@ -227,15 +225,21 @@ func (e *Engine) subscribe(old, next *assembly) {
 		}
 	}
 	tell := func(except map[string]bool) {
-		by := map[origin][]journal.Subscription{}
+		var onEvents []journal.Subscription
+		byConnection := map[string][]journal.Subscription{}
 		for _, name := range slices.Sorted(maps.Keys(next.streams)) {
-			if s := next.streams[name]; s.HasSession() && len(s.trigger.record.Filters) > 0 && !except[name] {
-				by[s.origin()] = append(by[s.origin()], s.subscription(next))
+			s := next.streams[name]
+			switch route := &s.trigger.record.Route; {
+			case !s.HasSession() || len(route.Filters) == 0 || except[name]:
+			case route.Events:
+				onEvents = append(onEvents, s.subscription(next))
+			case route.Connection != "":
+				byConnection[route.Connection] = append(byConnection[route.Connection], s.subscription(next))
 			}
 		}
-		e.plant.configure(next, by[origin{input: event.Input}])
+		e.plant.configure(next, onEvents)
 		for name, p := range next.endpoints {
-			p.Subscribe(by[origin{mqtt.Name, name}])
+			p.Subscribe(byConnection[name])
 		}
 	}
 	if len(moved) > 0 {

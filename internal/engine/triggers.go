@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"sluice/internal/config"
-	"sluice/internal/input/event"
 	"sluice/internal/placement"
 	"sluice/internal/trigger"
 )
@@ -57,7 +56,7 @@ func (e *Engine) buildTriggers(a *assembly, local map[string]record) {
 	for i, d := range a.config.Definitions(config.Triggers) {
 		c := &a.config.Triggers[i].Value
 		add(a.identities.id(config.Triggers, d.Name), a.config.Clustered(c)).config = c
-		stages[d.Name] = d.Stages(a.identities.id)
+		stages[d.Name] = config.Stages(&a.config.Triggers[i].Value, a.identities.id)
 	}
 	for name, t := range a.triggers {
 		own, hasLocal := local[t.id]
@@ -110,7 +109,7 @@ func (t *triggerElement) plan(cfg *config.Config) {
 	r.Route = c.Input().Route()
 	t.moveSession(cfg)
 	if t.clustered {
-		now := placement.Layout{Partitions: c.Partitions, Shared: c.Input().Traits().Shared && c.RunOn == "", Events: r.Input == event.Input}
+		now := placement.Layout{Partitions: c.Partitions, Shared: c.Input().Traits().Shared && c.RunOn == "", Events: r.Events}
 		r.Layouts = placement.Merge(r.Layouts, now)
 	}
 }

@@ -1,6 +1,6 @@
 // Package input owns the seam through which messages reach a trigger: what each
 // kind of input provides, and the Feed that commits messages before they are
-// acknowledged. Each kind is a package below this one, and a line in trigger.Inputs.
+// acknowledged. Each kind is a package below this one, and a line in trigger.InputKinds.
 package input
 
 import (
@@ -38,6 +38,8 @@ type Traits struct {
 	Shared bool
 	// Posted means that messages are handed to the engine one by one, on any node.
 	Posted bool
+	// Events names the events of Sluice's own elements that the input listens to.
+	Events []string
 }
 
 // Route is where a trigger's messages come from. It is stored, so that a session
@@ -51,6 +53,8 @@ type Route struct {
 	QoS      byte     `json:"qos"`
 	Retained string   `json:"retained,omitempty"`
 	ClientID string   `json:"client_id,omitempty"`
+	// Events means that the filters are the names of events.
+	Events bool `json:"events,omitempty"`
 }
 
 // Timer is a Kind that makes its own messages as time passes.

@@ -67,7 +67,7 @@ func (s *suite) route(i int, t *trigger.Config) {
 		s.onTimers = append(s.onTimers, i)
 		return
 	}
-	if len(t.On) > 0 {
+	if t.Input().Route().Events {
 		s.onEvents = append(s.onEvents, i)
 		return
 	}

@@ -22,10 +22,12 @@ type Events struct {
 func (*Events) Check(*setting.Checker, setting.Place, bool) {}
 
 // Traits implements input.Kind.
-func (*Events) Traits() input.Traits { return input.Traits{Format: "json"} }
+func (e *Events) Traits() input.Traits { return input.Traits{Format: "json", Events: e.On} }
 
 // Route implements input.Kind.
-func (e *Events) Route() input.Route { return input.Route{Input: Input, Filters: e.On, QoS: 1} }
+func (e *Events) Route() input.Route {
+	return input.Route{Input: Input, Filters: e.On, QoS: 1, Events: true}
+}
 
 // Takes implements input.Kind.
 func (e *Events) Takes(connection string, m *message.Message) bool {
