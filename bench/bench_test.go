@@ -95,7 +95,7 @@ func TestOnlyRightOutputCounts(t *testing.T) {
 }
 
 func TestVerify(t *testing.T) {
-	want := []row{{1, 7, 21.5}, {2, 8, 22}, {3, 0, 5}, {3, 0, 6}}
+	want := []row{{1, 7, 21.5, 0}, {2, 8, 22, 0}, {3, 0, 5, 0}, {3, 0, 6, 0}}
 	const a, b, c, d = `{"device":"d1","seq":7,"temp":21.5}`, `{"temp":22,"seq":8e0,"device":"d2"}`, `{"device":"d3","avg":5}`, `{"device":"d3","avg":6}`
 	for _, tc := range []struct {
 		name  string
@@ -111,6 +111,7 @@ func TestVerify(t *testing.T) {
 		{"field missing", []string{`{"device":"d1","seq":7}`, b, c, d}, false},
 		{"number as text", []string{`{"device":"d1","seq":7,"temp":"21.5"}`, b, c, d}, false},
 		{"not reshaped", []string{`{"device":"d1","seq":7,"temp":21.5,"hum":45.1}`, b, c, d}, false},
+		{"wrong fourth field", []string{`{"device":"d1","seq":7,"temp":21.5,"extra":"m3"}`, b, c, d}, false},
 		{"two on one line", []string{a + b, c, d}, false},
 	} {
 		got, err := parseRows([]byte(strings.Join(tc.lines, "\n")), resultFields)

@@ -16,10 +16,11 @@ import (
 type row struct {
 	device, seq int
 	temp        float64
+	extra       int // a fourth field, whose meaning is the workload's
 }
 
 func (r row) String() string {
-	return fmt.Sprintf("{device d%d, seq %d, temp %v}", r.device, r.seq, r.temp)
+	return fmt.Sprintf("{device d%d, seq %d, temp %v, extra %d}", r.device, r.seq, r.temp, r.extra)
 }
 
 // An expectation gives the results that the first total messages must cause.
@@ -114,6 +115,17 @@ func parseRows(text []byte, mostFields int) ([]row, error) {
 }
 
 func parseRow(v *fastjson.Value, mostFields int) (r row, err error) {
+	if extra := v.Get("extra"); extra != nil {
+		mostFields++
+		if name := extra.GetStringBytes(); len(name) > 0 { // a letter and a number
+			r.extra, err = strconv.Atoi(string(name[1:]))
+		} else {
+			r.extra, err = extra.Int()
+		}
+		if err != nil {
+			return r, err
+		}
+	}
 	if fields := v.GetObject(); fields == nil || fields.Len() > mostFields {
 		return r, fmt.Errorf("not an object of at most %d fields", mostFields)
 	}
@@ -154,7 +166,7 @@ func verify(got, want []row) error {
 		}
 	}
 	for i := range min(len(got), len(want)) {
-		if g, w := got[i], want[i]; order(g, w) != 0 || !(math.Abs(g.temp-w.temp) < 1e-6) {
+		if g, w := got[i], want[i]; order(g, w) != 0 || g.extra != w.extra || !(math.Abs(g.temp-w.temp) < 1e-6) {
 			return fmt.Errorf("wrong output: got %v where %v belongs", g, w)
 		}
 	}

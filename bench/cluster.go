@@ -29,7 +29,7 @@ func clusterWork() []workload {
 	slow := func(nodes int) func(*workload) {
 		return func(w *workload) {
 			w.Kind, w.nodes, w.alone, w.Slow, w.lead = "http", nodes, true, true, 1024
-			w.Stages = append(w.Stages, "partitions: 3")
+			w.Stages, w.paced = append(w.Stages, "partitions: 3"), true
 		}
 	}
 	return []workload{

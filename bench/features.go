@@ -58,7 +58,6 @@ func features() []workload {
 			w.payload = func(int) string { return "[" + seqMark + "]" }
 			w.Stages, w.expect = []string{decodeJSON, "where: value[0] % 2 == 0", `map: {seq: "value[0]"}`}, each(evenSeq)
 		}),
-		sized("4KiB", 1000, padded(4<<10)),
 		sized("1MiB", 10, padded(1<<20)),
 		sized("deep", 1000, telemetry(`"tree":`+strings.Repeat(`{"branch":`, depth)+"1"+strings.Repeat("}", depth)+",")),
 		sized("wide", 1000, telemetry(fields.String())),
@@ -76,11 +75,11 @@ func features() []workload {
 			w.expect = changes
 		}),
 		feature("forward-all", func(w *workload) { w.windows(1000, "all", "mean(value)") }),
-		feature("qos0", func(w *workload) { w.qos = 0 }),
+		feature("qos0", func(w *workload) { w.qos, w.paced = 0, true }),
 		feature("qos2", func(w *workload) { w.qos = 2 }),
 		feature("tls", func(w *workload) { w.scheme = "mqtts" }),
 		feature("websocket", func(w *workload) { w.scheme = "ws" }),
 		feature("triggers-10", func(w *workload) { w.devices, w.triggers = 10, 10 }),
-		feature("triggers", func(w *workload) { w.triggers = w.devices }),
+		route("triggers", "features", func(w *workload) { w.triggers, w.alone = w.devices, true }, timesOwn(0.25, "route")),
 	}
 }

@@ -19,6 +19,7 @@ type feeder struct {
 	feed    *feed
 	inbox   *inbox       // what the program publishes
 	filters atomic.Int64 // subscribed so far
+	first   int          // the message that a new connection starts at; a multiple of the devices
 	fail    func(error)
 }
 
@@ -68,7 +69,7 @@ func (f *feeder) serve(ctx context.Context, conn net.Conn) {
 			if !sending { // eKuiper subscribes twice
 				sending = true
 				// A write fails only on a dead connection, which receive sees too.
-				sender.Go(func() { _ = l.send(ctx, device, stride, window) })
+				sender.Go(func() { _ = l.send(ctx, f.first+device, stride, window) })
 				f.filters.Add(1)
 			}
 			return nil, nil

@@ -10,7 +10,7 @@ import (
 )
 
 // A feed is a stream on its way to a program. Senders send every message below
-// the limit, which the run raises as the output keeps up.
+// the limit, which the run raises as the program keeps up.
 type feed struct {
 	stream
 	window int // unacknowledged messages on each connection
@@ -66,10 +66,11 @@ const writeSize = 64 << 10
 func (l *link) send(ctx context.Context, first, stride, window int) error {
 	f := l.feed
 	frames := make([]frame, 0, f.devices/stride)
-	for device := first; device < f.devices; device += stride {
+	for device := first % f.devices; device < f.devices; device += stride {
 		frames = append(frames, f.frame(device, l.v5))
 	}
 	var buf []byte
+	composed := composer{stream: f.stream, v5: l.v5}
 	for n, sent := first, 0; ; {
 		limit, raised := f.allowed()
 		free := window - (sent - int(l.acked.Load()))
@@ -77,7 +78,12 @@ func (l *link) send(ctx context.Context, first, stride, window int) error {
 			free = window
 		}
 		for buf = buf[:0]; n < limit && free > 0 && len(buf) < writeSize; n += stride {
-			buf = f.stamp(buf, &frames[sent%len(frames)], n, uint16(sent%65535+1))
+			id := uint16(sent%65535 + 1)
+			if f.compose != nil {
+				buf = composed.append(buf, n, id)
+			} else {
+				buf = f.stamp(buf, &frames[sent%len(frames)], n, id)
+			}
 			sent++
 			free--
 		}

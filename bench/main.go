@@ -25,6 +25,8 @@ type options struct {
 	seed     uint64
 	backlog  int // MiB
 	scale    int
+	recorded int // messages
+	pace     bool
 	dir      string
 	profile  string
 	postgres postgres
@@ -47,6 +49,8 @@ func bench(ctx context.Context) (err error) {
 	flag.DurationVar(&o.patience, "patience", 20*time.Second, "fail a run that makes no progress for this long")
 	flag.Uint64Var(&o.seed, "seed", 1, "of the first run's stream; each further run takes the next")
 	flag.IntVar(&o.backlog, "backlog", 2048, "`MiB` of messages in the drain workload")
+	flag.IntVar(&o.recorded, "recorded", 10_000_000, "`messages` in the history workloads")
+	flag.BoolVar(&o.pace, "pace", false, "keep the feed only a little ahead of Sluice's output, as it is for other programs")
 	flag.IntVar(&o.scale, "scale", 1, "multiplies the size of the tasks")
 	flag.StringVar(&o.dir, "dir", "/var/tmp", "a `folder` on the disk to measure")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of Sluice's last run to this `file`")
@@ -60,6 +64,8 @@ func bench(ctx context.Context) (err error) {
 		case mosquitto:
 			installed, _ := exec.LookPath(mosquitto)
 			flag.StringVar(&p.path, p.name, installed, "`path` of the program")
+		case former:
+			flag.StringVar(&p.path, p.name, "", "`path` of another build of Sluice, to compare with")
 		case bare:
 		default:
 			flag.StringVar(&p.path, p.name, "", "`path` of the peer")

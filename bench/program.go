@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"net"
@@ -14,6 +15,7 @@ import (
 // The programs that are not peers.
 const (
 	sluice    = "sluice"
+	former    = "former" // another build of Sluice
 	baseline  = "baseline"
 	bare      = "bare" // a loop that only writes rows to a database
 	mosquitto = "mosquitto"
@@ -46,6 +48,10 @@ func programs() []program {
 			}
 			return []string{"run"}
 		}},
+		{
+			name: former, kinds: []string{"route", "window", "bridge", "http", "postgres", "sqlite", "broker"},
+			args: fixed("run"), configs: map[string]string{"sluice.yaml": "sluice.yaml"},
+		},
 		{name: baseline, kinds: []string{"route", "window", "bridge", "http"}, args: func(_ *run, j job) []string {
 			return []string{j.Kind, j.Broker, j.Target}
 		}},
@@ -76,8 +82,13 @@ func programs() []program {
 }
 
 func (p program) does(w workload) bool {
+	if w.only != nil && p.name != sluice {
+		return slices.Contains(w.only, p.name)
+	}
 	return p.name == sluice || !w.alone && slices.Contains(p.kinds, w.Kind)
 }
+
+func (p program) isSluice() bool { return p.name == sluice || p.name == former }
 
 // A job is what the config templates see.
 type job struct {
@@ -85,11 +96,16 @@ type job struct {
 	Broker string // host:port of the feeder, or for a broker to listen on
 	Target string // the output: a path, host:port or database URL
 	Spare  int    // a free port
+	Hook   int    // the port on which to take webhooks
+	Path   string // of the program
 
 	Node   string   // its name in a cluster
 	NATS   []string // the URLs of that cluster's servers
 	folder string   // within the run's, for a node after the first
 }
+
+// Topic is the filter that takes all messages.
+func (j job) Topic() string { return cmp.Or(j.Filter, "plant/+/telemetry") }
 
 func (j job) Scheme() string { return j.scheme }
 func (j job) QoS() byte      { return j.qos }
@@ -111,6 +127,12 @@ func (p program) start(r *run, j job) (*process, error) {
 	j.Spare, err = freePort()
 	if err != nil {
 		return nil, err
+	}
+	j.Path = p.path
+	if j.files != nil {
+		if err := j.files(r); err != nil {
+			return nil, err
+		}
 	}
 	dir := filepath.Join(r.dir, j.folder)
 	for _, folder := range append([]string{"."}, p.folders...) {

@@ -57,6 +57,7 @@ func (r *result) median() sample {
 		median:     over(r.samples, 50, func(s sample) time.Duration { return s.median }),
 		p99:        over(r.samples, 50, func(s sample) time.Duration { return s.p99 }),
 		sync:       over(r.samples, 50, func(s sample) time.Duration { return s.sync }),
+		took:       over(r.samples, 50, func(s sample) time.Duration { return s.took }),
 		subscribed: over(r.samples, 50, func(s sample) time.Duration { return s.subscribed }),
 	}
 }

@@ -32,6 +32,7 @@ type sample struct {
 
 	median, p99, sync time.Duration // of latency
 	subscribed        time.Duration // after a restart
+	took              time.Duration // by a command
 }
 
 func measure(ctx context.Context, o *options, w workload, p program, seed uint64) (sample, error) {
@@ -141,6 +142,9 @@ func (r *run) consumer() (*consumer, error) {
 // start starts the consumer's program, and waits until it has subscribed.
 func (r *run) start(c *consumer) (err error) {
 	c.feeder.filters.Store(0)
+	if r.Variant == "webhook" {
+		return r.startWebhook(c)
+	}
 	if r.nodes > 0 {
 		c.process, err = r.startCluster(c.job)
 		return err
@@ -188,11 +192,7 @@ func (r *run) timed(p *process, send func(count func() (int, error)) (int, error
 	if err != nil {
 		return sample{}, err
 	}
-	results := 0
-	for range r.expect(r.feed.stream, total) {
-		results++
-	}
-	if err := r.awaitCount("results", results, least); err != nil {
+	if err := r.awaitCount("results", r.resultsOf(total), least); err != nil {
 		return sample{}, err
 	}
 	elapsed := time.Since(start)
@@ -204,13 +204,26 @@ func (r *run) timed(p *process, send func(count func() (int, error)) (int, error
 	if err := r.check(total, outputs...); err != nil {
 		return sample{}, err
 	}
-	messages := float64(total * len(outputs))
+	return after.since(before, total*len(outputs), elapsed), nil
+}
+
+// since is the sample for a number of messages that were handled after before.
+func (u usage) since(before usage, messages int, elapsed time.Duration) sample {
+	n := float64(messages)
 	return sample{
-		rate:    messages / elapsed.Seconds(),
-		cpu:     (after.cpu - before.cpu) * 1e6 / messages,
-		memory:  after.peak / (1 << 20),
-		written: (after.written - before.written) / messages,
-	}, nil
+		rate:    n / elapsed.Seconds(),
+		cpu:     (u.cpu - before.cpu) * 1e6 / n,
+		memory:  u.peak / (1 << 20),
+		written: (u.written - before.written) / n,
+	}
+}
+
+// resultsOf counts the results of the first total messages.
+func (r *run) resultsOf(total int) (n int) {
+	for range r.expect(r.feed.stream, total) {
+		n++
+	}
+	return n
 }
 
 func (r *run) check(total int, outputs ...output) error {
@@ -220,6 +233,9 @@ func (r *run) check(total int, outputs ...output) error {
 		if err != nil {
 			return err
 		}
+		if r.settle != nil {
+			got = r.settle(got, total)
+		}
 		if err := verify(got, want); err != nil {
 			return err
 		}
@@ -227,9 +243,14 @@ func (r *run) check(total int, outputs ...output) error {
 	return nil
 }
 
-// flood lets messages go as fast as the program takes them. It keeps them only a
-// little ahead of the output: a program that acknowledges faster than it
-// delivers would otherwise build a backlog that takes minutes to drain.
+// isPaced reports whether the feed stays only a little ahead of the output. Otherwise it
+// goes as fast as the program acknowledges, as a broker's does. Programs other than
+// Sluice are paced because they would keep their backlog in memory, or drop it.
+func (r *run) isPaced() bool {
+	return r.paced || r.options.pace || !r.program.isSluice()
+}
+
+// flood lets messages go for the run's duration, as fast as the program takes them.
 func (r *run) flood(count func() (int, error)) (total int, err error) {
 	end := time.Now().Add(r.duration)
 	err = r.await("results", func() (int, bool, error) {
@@ -237,8 +258,8 @@ func (r *run) flood(count func() (int, error)) (total int, err error) {
 		if total > 0 && time.Now().After(end) {
 			return 0, true, err
 		}
-		done := results * r.perResult
-		if r.round > 1 { // windows give nothing until a round ends
+		done := int(float64(results) * r.perResult)
+		if r.round > 1 || !r.isPaced() { // windows give nothing until a round ends
 			done = int(r.feed.acked.Load())
 		}
 		total = (done + max(r.lead, done/8) + r.round - 1) / r.round * r.round

@@ -14,11 +14,11 @@ func serviceFeatures() []workload {
 	service := func(name, config string, vary func(*workload)) workload {
 		return feature(name, func(w *workload) { w.Service = config; vary(w) })
 	}
-	slow := func(w *workload) { w.lead = 256 }
+	slow := func(w *workload) { w.lead, w.paced = 256, true }
 	return []workload{
-		service("csv", "file: {path: out.jsonl, format: csv}", func(w *workload) { w.asJSON = csvAsJSON }),
+		service("csv-file", "file: {path: out.jsonl, format: csv}", func(w *workload) { w.asJSON = csvAsJSON }),
 		service("exec", `exec: {command: [awk, '{print >> "out.jsonl"}']}`, slow),
-		service("exec-persistent", "exec: {command: [tee, -a, out.jsonl], persistent: true}", func(w *workload) { w.lead = 4096 }),
+		service("exec-persistent", "exec: {command: [tee, -a, out.jsonl], persistent: true}", func(w *workload) { w.lead, w.paced = 4096, true }),
 		service("go", "go: {}", func(w *workload) { w.embedded = true }),
 		feature("kafka", func(w *workload) { w.Kind = "kafka" }),
 	}

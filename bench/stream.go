@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strconv"
 )
 
 // Marks in a payload that stamp overwrites with each message's own values.
@@ -21,6 +22,10 @@ type shape struct {
 	qos     byte
 	payload func(device int) string
 	binary  bool // the marks stand for a uint64 and a float64, not for digits
+	// compose, if set, appends the payload of message n, for streams that marks cannot express.
+	compose func(dst []byte, s stream, n int) []byte
+	// topic, if set, appends the topic of a composed message.
+	topic func(dst []byte, s stream, n int) []byte
 }
 
 // telemetry is the usual payload, with extra fields before the last one.
@@ -104,6 +109,40 @@ func (s stream) stamp(dst []byte, f *frame, n int, id uint16) []byte {
 		putDigits(p[f.temp+3:f.temp+5], uint32(temp%100))
 	}
 	return dst
+}
+
+// A composer builds the PUBLISH packets of a stream that has compose.
+type composer struct {
+	stream
+	v5   bool
+	body []byte // a scratch buffer
+}
+
+func (c *composer) append(dst []byte, n int, id uint16) []byte {
+	body := append(c.body[:0], 0, 0)
+	if c.topic != nil {
+		body = c.topic(body, c.stream, n)
+	} else {
+		body = append(appendInt(body, "plant/d", n%c.devices), "/telemetry"...)
+	}
+	binary.BigEndian.PutUint16(body, uint16(len(body)-2))
+	body = binary.BigEndian.AppendUint16(body, id)
+	if c.v5 {
+		body = append(body, 0) // no properties
+	}
+	c.body = c.compose(body, c.stream, n)
+	return appendPacket(dst, publish|c.qos<<1, c.body)
+}
+
+// appendInt appends a text and a number, at a fraction of the cost of fmt.
+func appendInt(dst []byte, before string, n int) []byte {
+	return strconv.AppendInt(append(dst, before...), int64(n), 10)
+}
+
+// appendTemp appends a text and the temperature of message n.
+func (s stream) appendTemp(dst []byte, before string, n int) []byte {
+	t := s.hundredths(n)
+	return append(appendInt(dst, before, t/100), '.', '0'+byte(t/10%10), '0'+byte(t%10))
 }
 
 func putDigits(dst []byte, n uint32) {

@@ -26,20 +26,29 @@ type workload struct {
 
 	// Kind picks the output and each program's config: route, window, bridge,
 	// http, kafka, postgres, sqlite or broker.
-	Kind   string
-	Stages []string // of Sluice's trigger, as lines of YAML
-	Batch  bool     // of HTTP calls
-	Slow   bool     // each HTTP call takes a while, and a node makes one at a time
-	Points bool     // set points, whose topics publish, in place of a bridge
+	Kind string
+	// Variant names the input or the work, where that is not route's, for the other programs' configs.
+	Variant  string
+	only     []string         // if set, the only peers that have a config for the variant
+	Filter   string           // of the subscription, if not the usual one
+	Settings []string         // top-level lines of Sluice's config
+	files    func(*run) error // writes what the configs refer to
+	Stages   []string         // of Sluice's trigger, as lines of YAML
+	Batch    bool             // of HTTP calls
+	Slow     bool             // each HTTP call takes a while, and a node makes one at a time
+	Points   bool             // set points, whose topics publish, in place of a bridge
 	// Service replaces the one of Kind. It writes to the same file, which asJSON
 	// reads if it has another format.
 	Service string
 	asJSON  func(line []byte) []byte
 
-	expect    expectation
-	perResult int // messages for each result, on average
-	round     int // a run sends a multiple of this
-	lead      int // how far the feed may at least be ahead of the output
+	expect expectation
+	// settle, if set, reduces the output to the results that are final.
+	settle    func(got []row, total int) []row
+	paced     bool    // the output is so slow that the backlog of a flood would take minutes
+	perResult float64 // messages for each result, on average
+	round     int     // a run sends a multiple of this
+	lead      int     // how far the feed may at least be ahead of the output
 }
 
 const (
@@ -73,20 +82,22 @@ func brokerWork(name string, publishers, subscribers int, persistent bool, t tar
 	return route(name, "broker", func(w *workload) {
 		w.Kind, w.method = "broker", fan(publishers, subscribers, persistent)
 		w.expect, w.perResult, w.lead = each(all), 1, w.lead/subscribers
+		w.paced = true // a publisher's acknowledgement says nothing of the subscribers
 	}, t)
 }
 
 func workloads() []workload {
 	return append([]workload{
 		route("route-console", "", func(w *workload) { w.method, w.alone = withConsole, true }, timesOwn(0.95, "route")),
-		route("route", "", func(*workload) {}, timesPeer(10), times(3, baseline), within(48)),
+		route("route", "", func(*workload) {}, timesPeer(30), times(7, baseline), within(48), timesOwn(0.9, "route-no-history")),
+		route("route-no-history", "", func(w *workload) { w.Settings, w.alone = []string{"history: false"}, true }),
 		route("route-narrow", "", func(w *workload) { w.window = 20 }, timesPeer(1)),
-		route("route-wide", "", func(w *workload) { w.window = 8192; w.lead *= 2 }, timesPeer(20), times(6, baseline)),
+		route("route-wide", "", func(w *workload) { w.window = 8192; w.lead *= 2 }, timesPeer(20), times(8, baseline), timesOwn(1, "route")),
 		route("latency", "", func(w *workload) { w.method, w.alone = latency, true }, underSyncs(10)),
 		route("window", "", func(w *workload) { w.windows(1000, "average", "value") }, timesPeer(10), times(3, baseline)),
 		route("window-keys", "", func(w *workload) { w.windows(100_000, "average", "value"); w.alone = true }, timesOwn(0.5, "window")),
 		route("bridge", "", func(w *workload) { w.Kind = "bridge" }, timesPeer(8), times(2, baseline)),
-		route("http", "", func(w *workload) { w.Kind, w.lead = "http", 4096 }, timesPeer(2)),
+		route("http", "", func(w *workload) { w.Kind, w.lead, w.paced = "http", 4096, true }, timesPeer(2)),
 		route("http-batch", "", func(w *workload) { w.Kind, w.Batch, w.alone = "http", true, true }, timesOwn(0.5, "route")),
 		route("postgres", "sql", func(w *workload) { w.Kind = "postgres" }, times(0.5, bare)),
 		route("sqlite", "sql", func(w *workload) { w.Kind = "sqlite" }, times(0.5, bare)),
@@ -99,8 +110,8 @@ func workloads() []workload {
 		brokerWork("broker-1to100", 1, 100, false, times(4, mosquitto)),
 		brokerWork("broker-4to1-persistent", 4, 1, true, times(2, mosquitto)),
 		brokerWork("broker-1to100-persistent", 1, 100, true, times(2, mosquitto)),
-		route("broker-idle", "broker", func(w *workload) { w.Kind, w.method, w.once = "broker", idle(10_000), true }, within(200)),
-	}, slices.Concat(clusterWork(), features(), serviceFeatures(), slowDisk(), tasks())...)
+		route("broker-idle", "broker", func(w *workload) { w.Kind, w.method, w.once = "broker", idle(10_000), true }, within(80)),
+	}, slices.Concat(jobs(), formats(), historyWork(), gateway(), clusterWork(), features(), serviceFeatures(), slowDisk(), tasks())...)
 }
 
 // slowDisk is route on a disk that syncs as slowly as an SD card.
@@ -117,13 +128,13 @@ func slowDisk() []workload {
 }
 
 // pick returns the workloads and groups that are named, or with no names all
-// but the features, tasks and slow disk.
+// but the features, tasks, slow disk, history and gateway.
 func pick(names []string) ([]workload, error) {
 	var picked []workload
 	var known []string
 	for _, w := range workloads() {
 		known = append(known, w.name, w.group)
-		if len(names) == 0 && !slices.Contains([]string{"features", "tasks", "sd"}, w.group) || slices.Contains(names, w.name) || slices.Contains(names, w.group) {
+		if len(names) == 0 && !slices.Contains([]string{"features", "tasks", "sd", "history", "gateway"}, w.group) || slices.Contains(names, w.name) || slices.Contains(names, w.group) {
 			picked = append(picked, w)
 		}
 	}
