@@ -10,6 +10,12 @@ func gateway() []workload {
 	work := func(name string, vary func(*workload), targets ...target) workload {
 		return route(name, "gateway", func(w *workload) { w.alone, w.once = true, true; vary(w) }, targets...)
 	}
+	oneBySecond := func(total int) func(*workload) {
+		return func(w *workload) {
+			w.method, w.Stages, w.expect = trickle(total, time.Second), []string{decodeJSON, reshape}, each(all)
+			w.only = []string{former}
+		}
+	}
 	// Each message has a key of its own, and the usual results show that all were handled.
 	keys := func(name string, stages ...string) workload {
 		return work(name, func(w *workload) {
@@ -22,10 +28,8 @@ func gateway() []workload {
 	buffer := keys("keys-buffer", "stages:", "  - send: {to: out, when: value.temp > 20, "+reshape+"}",
 		"  - buffer: {size: 2, by: value.seq, of: value.temp, forward: average}")
 	return []workload{
-		work("trickle", func(w *workload) {
-			w.method, w.Stages, w.expect = trickle(10, time.Second), []string{decodeJSON, reshape}, each(all)
-		}, writesAtMost(13_000)),
-		work("rest", func(w *workload) { w.method = trickle(1, time.Second) }, within(40)),
+		work("trickle", oneBySecond(10), writesAtMost(13_000)),
+		work("rest", oneBySecond(1), within(40)),
 		keys("keys-dedupe", "stages:", "  - dedupe: {by: value.seq, within: 1h}", "  - "+whereHot, "  - "+reshape),
 		keys("keys-state", "stages:", "  - state: {by: value.seq, set: {temp: value.temp}}", "  - "+whereHot, "  - "+reshape),
 		watch,
@@ -59,9 +63,11 @@ func writesAtMost(bytes float64) target {
 	}
 }
 
-// manyKeys gives the peak memory for a million keys, over a run and a restart.
+// manyKeys gives the peak memory for -keys keys, over a run and a restart.
 func manyKeys(r *run) (sample, error) {
-	total := 1_000_000 * r.scale
+	// The results of the last messages show that the restart has loaded the keys.
+	const more = 1000
+	total := max(1, r.keys/r.devices-1) * r.devices
 	c, err := r.consumer()
 	if err != nil {
 		return sample{}, err
@@ -73,8 +79,6 @@ func manyKeys(r *run) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	// The results of a few more messages show that the restart has loaded the keys.
-	const more = 1000
 	c.feeder.first = total
 	if err := r.start(c); err != nil {
 		return sample{}, fmt.Errorf("at the restart: %w", err)

@@ -26,6 +26,7 @@ type options struct {
 	backlog  int // MiB
 	scale    int
 	recorded int // messages
+	keys     int
 	pace     bool
 	dir      string
 	profile  string
@@ -50,6 +51,7 @@ func bench(ctx context.Context) (err error) {
 	flag.Uint64Var(&o.seed, "seed", 1, "of the first run's stream; each further run takes the next")
 	flag.IntVar(&o.backlog, "backlog", 2048, "`MiB` of messages in the drain workload")
 	flag.IntVar(&o.recorded, "recorded", 10_000_000, "`messages` in the history workloads")
+	flag.IntVar(&o.keys, "keys", 1_000_000, "in the keys workloads")
 	flag.BoolVar(&o.pace, "pace", false, "keep the feed only a little ahead of Sluice's output, as it is for other programs")
 	flag.IntVar(&o.scale, "scale", 1, "multiplies the size of the tasks")
 	flag.StringVar(&o.dir, "dir", "/var/tmp", "a `folder` on the disk to measure")

@@ -37,9 +37,10 @@ func (w *workload) sparkplug() {
 	w.perResult, w.lead = 1.0/metricsEach, 8192
 	w.Stages = []string{
 		"decode: sparkplug",
-		`where: value.kind == "NDATA"`,
-		"each: value.metrics",
-		"map: {device: parent.node, seq: value.time.UnixMilli(), temp: value.value, extra: value.name}",
+		"stages:",
+		`  - where: value.kind == "NDATA"`,
+		"  - each: value.metrics",
+		"  - map: {device: parent.node, seq: value.time.UnixMilli(), temp: value.value, extra: value.name}",
 	}
 	w.topic = func(dst []byte, s stream, n int) []byte {
 		if n < s.devices {

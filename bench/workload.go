@@ -29,7 +29,7 @@ type workload struct {
 	Kind string
 	// Variant names the input or the work, where that is not route's, for the other programs' configs.
 	Variant  string
-	only     []string         // if set, the only peers that have a config for the variant
+	only     []string         // if set, the only other programs that do it
 	Filter   string           // of the subscription, if not the usual one
 	Settings []string         // top-level lines of Sluice's config
 	files    func(*run) error // writes what the configs refer to
