@@ -74,6 +74,7 @@ func findATopicAmongThousands(b browser) {
 	b.write("search", "register")
 	b.press("hex 00 2a")
 	b.find(".payload", "2 bytes")
+	loseABroker(b)
 }
 
 // fitLongNames looks for anything that is off a phone's screen, or that hides the end of a name.
@@ -117,4 +118,24 @@ func noise(size int) string {
 	data := make([]byte, size*3/4)
 	_, _ = rand.Read(data) // it never fails
 	return base64.StdEncoding.EncodeToString(data)
+}
+
+func loseABroker(b browser) {
+	m := testbed.StartMosquitto(b.T)
+	b.signIn(fmt.Sprintf(`console: {listen: "127.0.0.1:0"}
+connections: {plant: {url: %q}}
+triggers: {hot: {topic: hot, service: out}}
+services: {out: {log: {}}}
+`, m.URL))
+	m.Pub("-t", "oven", "-m", "warm", "-r")
+	b.press("Explorer")
+	b.press("Listen")
+	b.find(".tree", "warm")
+	m.Stop()
+	b.find(".notice", "Nothing is heard now")
+	m.Start()
+	m.RestartEmpty()
+	b.press("Overview")
+	b.find(".problems", "has lost its session")
+	b.lacks("All is well")
 }
