@@ -36,7 +36,7 @@ func (c *Config) HearsReplies(service string) bool {
 	return s.Traits().Replies && slices.Contains(c.events, event.Element{Kind: event.Services, Name: service}.Event(event.Replied))
 }
 
-// HearsDeaths reports whether a trigger listens to the dead letters of any.
-func (c *Config) HearsDeaths() bool {
+// HearsDeadLetters reports whether a trigger listens to the dead letters of any trigger.
+func (c *Config) HearsDeadLetters() bool {
 	return slices.ContainsFunc(c.events, func(name event.Name) bool { return name.What == event.Dead })
 }

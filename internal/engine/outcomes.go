@@ -58,18 +58,18 @@ func (e *Engine) announce(ctx context.Context, all []message.Message, l log.Log,
 	return err
 }
 
-// deaths follows the dead letters, to fire an event for each. The last record of its
+// deadEvents follows the dead letters, to fire an event for each. The last record of its
 // log holds next.
-type deaths struct {
+type deadEvents struct {
 	mu  sync.Mutex
 	log log.Log
 	// next is the lowest id that is yet to be announced, or 0 while nobody listens.
 	next uint64
 }
 
-// followDeaths starts or ends following, as cfg needs. Only letters made after the start fire events.
-func (e *Engine) followDeaths(ctx context.Context, cfg *config.Config) error {
-	d := &e.plant.deaths
+// followDeadLetters starts or ends following, as cfg needs. Only letters made after the start fire events.
+func (e *Engine) followDeadLetters(ctx context.Context, cfg *config.Config) error {
+	d := &e.plant.deadEvents
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.log == nil {
@@ -84,7 +84,7 @@ func (e *Engine) followDeaths(ctx context.Context, cfg *config.Config) error {
 		r := wire.NewReader(last.Data)
 		d.log, d.next = l, r.Uint()
 	}
-	listens := cfg.HearsDeaths()
+	listens := cfg.HearsDeadLetters()
 	if listens == (d.next > 0) {
 		return nil
 	}
@@ -103,25 +103,25 @@ func (e *Engine) followDeaths(ctx context.Context, cfg *config.Config) error {
 	return err
 }
 
-// announceDeaths fires the events of the dead letters made since the last time. It
+// announceDeadLetters fires the events of the dead letters made since the last time. It
 // leaves them for later while a listener's backlog is full.
-func (e *Engine) announceDeaths(ctx context.Context) error {
-	a, d := e.current.Load(), &e.plant.deaths
+func (e *Engine) announceDeadLetters(ctx context.Context) error {
+	a, d := e.current.Load(), &e.plant.deadEvents
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for d.next > 0 && a.config.HearsDeaths() {
+	for d.next > 0 && a.config.HearsDeadLetters() {
 		letters, err := e.store.Letters(ctx, log.Query{After: d.next - 1, Limit: 1000})
 		if err != nil || len(letters) == 0 {
 			return err
 		}
 		var all []message.Message
 		for _, l := range letters {
-			if !event.AnnouncesDeath(l.Topic) {
+			if !event.AnnouncesDeadLetter(l.Topic) {
 				continue
 			}
 			trigger := event.Element{Kind: event.Triggers, Name: a.identities.name(config.Triggers, l.Trigger)}
-			death := event.Death{ID: l.ID, Service: a.identities.name(config.Services, l.Service), Error: l.Error}
-			all = append(all, trigger.Event(event.Dead).Message(&death))
+			letter := event.DeadLetter{ID: l.ID, Service: a.identities.name(config.Services, l.Service), Error: l.Error}
+			all = append(all, trigger.Event(event.Dead).Message(&letter))
 		}
 		for j := range a.batchesFor(all) {
 			if j.Full() != nil {

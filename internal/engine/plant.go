@@ -42,10 +42,10 @@ type plantSide struct {
 	plant  anyPlant
 	// local fires the events of this node's devices for the triggers in its own
 	// store. On a lone node it is plant, and in a cluster it has no elements.
-	local  *plant.Plant
-	reader expression.Points
-	config *config.Config
-	deaths deaths
+	local      *plant.Plant
+	reader     expression.Points
+	config     *config.Config
+	deadEvents deadEvents
 	// changed holds a signal that the config has changed.
 	changed chan struct{}
 

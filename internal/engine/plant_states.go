@@ -18,7 +18,7 @@ func (s *plantSide) watchStates(ctx context.Context) error {
 	var works map[event.Element]bool
 	for {
 		var poll <-chan time.Time
-		if len(works) > 0 || s.engine.Config().HearsDeaths() {
+		if len(works) > 0 || s.engine.Config().HearsDeadLetters() {
 			poll = time.After(statePoll)
 		}
 		select {
@@ -29,7 +29,7 @@ func (s *plantSide) watchStates(ctx context.Context) error {
 		case <-poll:
 		}
 		// A store that fails shows in the status, and the next poll tries again.
-		_ = s.engine.announceDeaths(ctx)
+		_ = s.engine.announceDeadLetters(ctx)
 		for element, was := range works {
 			if now := s.engine.state(element); now.State != was {
 				works[element] = now.State

@@ -59,7 +59,7 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 		}
 		next.services[name] = s
 	}
-	return e.followDeaths(ctx, next.config)
+	return e.followDeadLetters(ctx, next.config)
 }
 
 func (e *Engine) environment(id, name string, c *config.Service, t target) service.Environment {

@@ -92,8 +92,8 @@ func (e *Engine) streamStatuses() map[string]map[string]streamStatus {
 	return byTrigger
 }
 
-// awaited reports whether a trigger should be subscribed, here or in the cluster.
-func (t *triggerElement) awaited() bool {
+// shouldListen reports whether a trigger should be subscribed, here or in the cluster.
+func (t *triggerElement) shouldListen() bool {
 	return (t.mode == Enabled || t.mode == Suspended) && (t.elsewhere == "" || t.clustered)
 }
 
@@ -138,7 +138,7 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 				stall = stream.Stall
 			}
 			if p.Feeds {
-				s.Subscribed = s.Subscribed || stream.Source.Listening && t.awaited()
+				s.Subscribed = s.Subscribed || stream.Source.Listening && t.shouldListen()
 				s.GrantedQoS, inputNotice = stream.Source.GrantedQoS, cmp.Or(inputNotice, stream.Source.Notice)
 			}
 		}
@@ -164,11 +164,11 @@ func (e *Engine) triggerStatus(a *assembly, t *triggerElement, streams map[strin
 	}
 	s.SessionsLeft = a.sessionsLeft(t)
 
-	s.off = t.mode == Disabled || t.mode != Orphaned && !t.awaited()
+	s.off = t.mode == Disabled || t.mode != Orphaned && !t.shouldListen()
 	s.Health = health.Of(t.whyNotRunning(a.config.Node))
 	if !s.off {
 		why := failure
-		if t.awaited() {
+		if t.shouldListen() {
 			why = cmp.Or(failure, e.unsubscribed(t, streams))
 		}
 		s.Health = health.Of(why).Blocks().Or(stall).Or(s.Health)
@@ -189,7 +189,7 @@ func (t *triggerElement) whyNotRunning(node string) string {
 		return "it has enabled: false in the config"
 	case t.mode == Disabled:
 		return "it is disabled; start it with sluice trigger enable " + t.name
-	case !t.awaited():
+	case !t.shouldListen():
 		return fmt.Sprintf("it runs only on node %s, and this is %s", t.elsewhere, node)
 	case t.mode == Suspended:
 		return "it is suspended, and keeps its messages; go on with sluice trigger resume " + t.name

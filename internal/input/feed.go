@@ -43,8 +43,8 @@ type Feed struct {
 	mu     sync.Mutex
 	batch  *message.Batch
 	commit *Commit // of batch; nil while that is empty
-	// writing is the commit that Run last took up, and lent the one that is
-	// another's to make. Run writes nothing until that has ended.
+	// writing is the commit that Run last started. lent is the commit that the caller of
+	// Seal makes in its own transaction; Run writes nothing until lent has ended.
 	writing, lent *Commit
 	// latest has the events beyond maxWaiting by their names, which the config
 	// bounds. added orders them.
@@ -52,7 +52,7 @@ type Feed struct {
 	added, dropped uint64
 	// losing means that events have been dropped since the last commit.
 	losing bool
-	// admitted means that batch has a message from Post, which has asked for room.
+	// admitted means that batch has a message from Post, which has checked that the journal has space.
 	admitted bool
 	ended    error
 	// points is what the events that are added next will see, or nil for what the journal finds.
@@ -157,7 +157,7 @@ func (f *Feed) Lend(m *message.Message) {
 }
 
 // Seal gives the events that were lent, behind those that came before them. It
-// does not ask for room.
+// does not check that the journal has space.
 func (f *Feed) Seal() journal.Sealed {
 	f.mu.Lock()
 	earlier := f.writing
@@ -221,7 +221,7 @@ func (f *Feed) admitLatest() {
 	clear(f.latest)
 }
 
-// Dropped counts the events that were lost to a journal without room.
+// Dropped counts the events that were lost to a full journal.
 func (f *Feed) Dropped() uint64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -288,7 +288,7 @@ func (f *Feed) Run(ctx context.Context) {
 }
 
 // write journals what waits, and gives an empty batch for the next time. Events
-// stay in the feed until there is room, so that Seal can take them meanwhile.
+// stay in the feed until the journal has space, so that Seal can take them meanwhile.
 func (f *Feed) write(ctx context.Context, spare *message.Batch) *message.Batch {
 	f.mu.Lock()
 	defer f.mu.Unlock()

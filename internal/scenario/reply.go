@@ -22,12 +22,12 @@ func (w *world) reply(r *testcase.Reply) error {
 	return nil
 }
 
-// announceDeath fires the event of a dead letter, whose message was on topic.
-func (t *running) announceDeath(topic string, death event.Death) {
+// announceDeadLetter fires the event of a dead letter, whose message was on topic.
+func (t *running) announceDeadLetter(topic string, letter event.DeadLetter) {
 	w := t.world
 	w.lastLetter++
-	if death.ID = w.lastLetter; w.plant != nil && event.AnnouncesDeath(topic) {
+	if letter.ID = w.lastLetter; w.plant != nil && event.AnnouncesDeadLetter(topic) {
 		name := event.Element{Kind: event.Triggers, Name: t.name}.Event(event.Dead)
-		w.chores = append(w.chores, func() { w.plant.Emit(name, &death) })
+		w.followUps = append(w.followUps, func() { w.plant.Emit(name, &letter) })
 	}
 }

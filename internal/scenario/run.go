@@ -77,7 +77,7 @@ func (s *suite) runFrom(start time.Time, test *testcase.Config) Result {
 	for _, i := range s.onEvents {
 		w.plant.Listen(cfg.Triggers[i].Value.On, func(m *message.Message) {
 			points := w.capturePoints(i)
-			w.chores = append(w.chores, func() { w.trigger(i).handle(*m, points) })
+			w.followUps = append(w.followUps, func() { w.trigger(i).handle(*m, points) })
 		})
 	}
 	w.plant.Connect()

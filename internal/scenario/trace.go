@@ -19,7 +19,7 @@ import (
 // Trace is what the stages made of a message, in order.
 type Trace struct {
 	Lines []Line `json:"steps"`
-	// More counts the lines for which there was no room.
+	// More counts the lines that were left out because the trace was full.
 	More int `json:"more,omitempty"`
 }
 
@@ -37,7 +37,7 @@ func (t *running) record(s trigger.Step) { t.add(Line{Step: s}) }
 
 func (t *running) add(l Line) {
 	w := t.world
-	if len(w.trace.Lines) >= w.room {
+	if len(w.trace.Lines) >= w.maxLines {
 		w.trace.More++
 		return
 	}

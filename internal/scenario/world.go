@@ -44,10 +44,10 @@ type world struct {
 	trying bool
 	pins   map[string]value.Value
 	rows   map[string]*table.Rows
-	// chores is what calls and events have caused. It waits until the trigger or
+	// followUps is what calls and events have caused. It waits until the trigger or
 	// the plant that caused it has returned, as it would in a journal.
-	chores []func()
-	work   int
+	followUps []func()
+	work      int
 
 	// What has happened and was not yet expected, by the name of the service,
 	// topic or trigger.
@@ -61,9 +61,9 @@ type world struct {
 	step, steps int
 
 	trace Trace
-	// traced is the time at which the trace began, and room what it may hold.
-	traced int64
-	room   int
+	// traced is the time at which the trace began, and maxLines the most that it may hold.
+	traced   int64
+	maxLines int
 }
 
 // delivery is a call as a service would take it.
@@ -112,9 +112,9 @@ type timer struct {
 	due     time.Time
 }
 
-func newWorld(s *suite, start time.Time, room int) *world {
+func newWorld(s *suite, start time.Time, maxLines int) *world {
 	return &world{
-		suite: s, rows: map[string]*table.Rows{}, now: start.UnixNano(), traced: start.UnixNano(), room: room, pins: map[string]value.Value{},
+		suite: s, rows: map[string]*table.Rows{}, now: start.UnixNano(), traced: start.UnixNano(), maxLines: maxLines, pins: map[string]value.Value{},
 		calls: map[string][]*delivery{}, publications: map[string][][]byte{}, letters: map[string][]letter{},
 		unanswered: map[string][]*delivery{},
 	}
@@ -197,7 +197,7 @@ func (t *running) Call(c *message.Call, services []string) {
 			w.loopBack(service.Traits().Publishes.Connection, d.Publication)
 		}
 		if len(d.Points) > 0 && w.plant != nil {
-			w.chores = append(w.chores, func() {
+			w.followUps = append(w.followUps, func() {
 				if err := w.plant.SetByService(d.Points); err != nil {
 					t.reject(name, &d.call, err)
 				}
@@ -209,13 +209,13 @@ func (t *running) Call(c *message.Call, services []string) {
 func (t *running) reject(service string, c *message.Call, err error) {
 	t.record(trigger.Step{Stage: "service", Name: service, Error: err.Error()})
 	t.keepLetter(fmt.Errorf("service %s: %w", service, err))
-	t.announceDeath(c.Message.Topic, event.Death{Service: service, Error: err.Error()})
+	t.announceDeadLetter(c.Message.Topic, event.DeadLetter{Service: service, Error: err.Error()})
 }
 
 // Dead takes a message at which the trigger itself failed.
 func (t *running) Dead(c *message.Call, err error) {
 	t.keepLetter(err)
-	t.announceDeath(c.Message.Topic, event.Death{Error: err.Error()})
+	t.announceDeadLetter(c.Message.Topic, event.DeadLetter{Error: err.Error()})
 }
 
 func (t *running) keepLetter(err error) {
@@ -223,18 +223,18 @@ func (t *running) keepLetter(err error) {
 	t.world.letters[t.name] = append(t.world.letters[t.name], letter{err.Error(), t.world.step})
 }
 
-// settle does the chores, and those that they cause. Timers then see the points as they are.
+// settle runs the follow-ups, and those that they cause. Timers then see the points as they are.
 func (w *world) settle() error {
 	for ; w.work <= maxWork; w.work++ {
-		if len(w.chores) == 0 {
+		if len(w.followUps) == 0 {
 			for _, t := range w.awake {
 				t.logic.ObservePoints(t.view.Capture(w.points))
 			}
 			return nil
 		}
-		chore := w.chores[0]
-		w.chores = w.chores[1:]
-		chore()
+		followUp := w.followUps[0]
+		w.followUps = w.followUps[1:]
+		followUp()
 	}
 	return errTooMuch
 }
@@ -255,7 +255,7 @@ func (w *world) advance(d time.Duration) error {
 		for _, t := range w.timers {
 			if due := t.due; !due.IsZero() && due.UnixNano() <= w.now {
 				t.due = t.Next(due)
-				w.chores = append(w.chores, func() {
+				w.followUps = append(w.followUps, func() {
 					r := w.trigger(t.trigger)
 					r.handle(r.config.Input().Sample(due), w.capturePoints(t.trigger))
 				})

@@ -31,22 +31,22 @@ func (r *Reply) AppendFields(dst []byte) []byte {
 	return AppendField(AppendField(dst, "call", call), "reply", reply)
 }
 
-// Death is the body of triggers.NAME.dead.
-type Death struct {
+// DeadLetter is the body of triggers.NAME.dead.
+type DeadLetter struct {
 	// ID is that of the dead letter, and Service is empty if the trigger itself failed.
 	ID             uint64
 	Service, Error string
 }
 
 // AppendFields implements Body.
-func (d *Death) AppendFields(dst []byte) []byte {
+func (d *DeadLetter) AppendFields(dst []byte) []byte {
 	dst = AppendField(dst, "id", value.Int(int64(d.ID)))
 	return AppendField(AppendField(dst, "service", Optional(d.Service)), "error", value.String(d.Error))
 }
 
-// AnnouncesDeath reports whether the dead letter of a message on topic fires an event.
+// AnnouncesDeadLetter reports whether the dead letter of a message on topic fires an event.
 // That of a `dead` event does not, or a broken pager would be paged about without end.
-func AnnouncesDeath(topic string) bool {
+func AnnouncesDeadLetter(topic string) bool {
 	name, err := Parse(topic)
 	return err != nil || name.What != Dead
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/netutil"
 	"golang.org/x/time/rate"
 
+	"sluice/internal/input"
 	"sluice/internal/memory"
 	"sluice/internal/message"
 )
@@ -45,11 +46,17 @@ type Routes struct {
 	limit int64
 }
 
-// NewRoutes takes the triggers' webhooks by the triggers' names. limit is limits.message.
-func NewRoutes(l *Listener, webhooks map[string]*Config, limit int64) (r *Routes, err error) {
+// NewRoutes finds the webhooks among the inputs, which go by their triggers' names. It gives
+// nil if there is none. limit is limits.message.
+func NewRoutes(l *Listener, inputs map[string]input.Kind, limit int64) (r *Routes, err error) {
 	r = &Routes{hooks: map[string]*hook{}, limit: limit}
-	for trigger, c := range webhooks {
-		r.hooks[c.Path] = &hook{trigger: trigger, config: c}
+	for trigger, kind := range inputs {
+		if c, ok := kind.(*Config); ok {
+			r.hooks[c.Path] = &hook{trigger: trigger, config: c}
+		}
+	}
+	if len(r.hooks) == 0 {
+		return nil, nil
 	}
 	if l.TLS != nil {
 		r.tls, err = l.TLS.Server()

@@ -138,11 +138,11 @@ func (r *Runner) trim() {
 	r.outbox.Trim(outbox)
 }
 
-// shedLetters is how many dead letters a full backlog drops in one step.
-const shedLetters = 500
+// lettersPerDrop is how many dead letters a full backlog drops in one step.
+const lettersPerDrop = 500
 
-// shed brings a backlog that drops the oldest back under its limit.
-func (e *evaluation) shed(ctx context.Context) error {
+// dropOldest brings a backlog that drops the oldest back under its limit.
+func (e *evaluation) dropOldest(ctx context.Context) error {
 	for e.plan.Backlog.DropOldest {
 		if err := e.flush(); err != nil {
 			return err
@@ -152,7 +152,7 @@ func (e *evaluation) shed(ctx context.Context) error {
 		if u.total() <= max(allowed, 0) {
 			return nil
 		}
-		if e.owed {
+		if e.uncommitted {
 			// What is evaluated still counts as backlog until its record commits.
 			if err := e.commitAhead(ctx); err != nil {
 				return err
@@ -191,7 +191,7 @@ func cut(l log.Extent, excess int64) uint64 {
 }
 
 func (e *evaluation) dropLetters(ctx context.Context, excess int64) error {
-	letters, err := e.Backend.Letters(ctx, log.Query{Trigger: e.Trigger, Limit: shedLetters})
+	letters, err := e.Backend.Letters(ctx, log.Query{Trigger: e.Trigger, Limit: lettersPerDrop})
 	if err != nil {
 		return err
 	}

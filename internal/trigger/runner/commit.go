@@ -15,10 +15,10 @@ const wholeEvery = 4
 // quietEvery spaces out the records that have no calls and no dead letters.
 const quietEvery = 250 * time.Millisecond
 
-// patience is how long the record may still wait. One that only filtered or
+// commitDelay is how long the record may still wait. One that only filtered or
 // buffered holds nobody up, and after a crash the journal makes it again, so
 // committing each would only wear out flash.
-func (e *evaluation) patience() time.Duration {
+func (e *evaluation) commitDelay() time.Duration {
 	if e.urgent || e.calls.Len() > 0 || len(e.letters) > 0 || e.unsealed >= readBytes || e.journal.Full() != nil {
 		return 0
 	}
@@ -107,7 +107,7 @@ func (e *evaluation) seal() (commit func(context.Context) error) {
 		e.since += len(entry.Data)
 	}
 	e.letters, e.letterBytes, e.release = nil, 0, nil
-	e.sealedAt, e.unsealed, e.owed, e.urgent = time.Now(), 0, false, false
+	e.sealedAt, e.unsealed, e.uncommitted, e.urgent = time.Now(), 0, false, false
 
 	mark := e.next
 	return func(ctx context.Context) error {

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"sluice/internal/memory"
 	"sluice/internal/message"
-	"sluice/internal/mqtt"
-	"sluice/internal/service/delivery"
 	"sluice/internal/storage/history"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/outbox"
@@ -26,10 +23,10 @@ const (
 	// An outbox record ends at about the size of the journal's, within these bounds,
 	// even in the middle of one.
 	leastRecord, mostRecord = 192 << 10, 512 << 10
-	// longestNap bounds the wait for a deadline, since the system clock may be set.
-	longestNap = 5 * time.Second
-	// shortNap is the wait for a commit in flight, or for space in the outbox.
-	shortNap = 20 * time.Millisecond
+	// longestWait bounds the wait for a deadline, since the system clock may be set.
+	longestWait = 5 * time.Second
+	// shortWait is the wait for a commit in flight, or for space in the outbox.
+	shortWait = 20 * time.Millisecond
 )
 
 // evaluation is one run of a trigger's logic, and the record that it is making.
@@ -81,69 +78,15 @@ type evaluation struct {
 	sealed     uint64
 	committing chan error
 	// sealedAt is when that was, and unsealed how many bytes of the journal have
-	// been read since. owed means that something has changed since.
-	sealedAt time.Time
-	unsealed int
-	owed     bool
-}
-
-// Call adds a call to the record.
-func (e *evaluation) Call(c *message.Call, services []string) {
-	if e.plan.Failure != nil {
-		e.Dead(c, e.plan.Failure)
-		return
-	}
-	if again := e.plan.again; again != nil {
-		at := slices.Index(services, again.service)
-		if at < 0 || !again.in.Wants(e.logic, c) {
-			return
-		}
-		e.numbered++
-		own := *c
-		own.Message.Props = mqtt.Properties(nil).AddExcept(c.Message.Props, mqtt.ResponseTopic) // nobody waits for an answer any more
-		c, services, own.ID.N = &own, services[at:at+1], e.numbered
-	}
-	if e.recording {
-		e.events.Call(e.logic.Source())
-	}
-	if e.replaying != nil || e.plan.again != nil {
-		// Or max_age would give the call up again at once.
-		c.Time = time.Now().UnixNano()
-	}
-	own := len(c.Message.Payload) > 0 && len(c.Message.Payload) == len(e.message.Payload) &&
-		&c.Message.Payload[0] == &e.message.Payload[0]
-	if !slices.Equal(services, e.lastNames) {
-		e.lastNames, e.lastIDs = services, e.plan.ids(services...)
-	}
-	e.calls.Add(c, outbox.Address{Services: e.lastIDs, Replayed: e.recalled}, own && e.called)
-	e.called, e.recalled = own, false
-}
-
-// Dead adds a dead letter to the record.
-func (e *evaluation) Dead(c *message.Call, cause error) {
-	if again := e.plan.again; again != nil {
-		if again.in.Wants(e.logic, c) {
-			e.next.Failed++
-		}
-		return
-	}
-	if e.recording {
-		e.events.Dead(cause.Error())
-	}
-	letter := delivery.Letter(e.Trigger, "", c, cause)
-	if e.replaying != nil {
-		letter.Service = e.replaying.Service
-	}
-	e.letters = append(e.letters, letter)
-	e.letterBytes += len(letter.Call) + len(letter.Error)
-	e.notices.Do(func() {
-		e.Logger.Warn("a message is a dead letter; sluice dead list shows them all", "topic", c.Message.Topic, "error", cause)
-	})
+	// been read since. uncommitted means that something has changed since.
+	sealedAt    time.Time
+	unsealed    int
+	uncommitted bool
 }
 
 func (e *evaluation) loop(ctx context.Context) (err error) {
 	defer func() {
-		if err == nil && e.owed {
+		if err == nil && e.uncommitted {
 			err = e.commitAhead(ctx)
 		}
 		err = errors.Join(err, e.flush())
@@ -156,22 +99,22 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 	}
 	e.start()
 	e.fail(nil)
-	nap := time.NewTimer(0)
-	defer nap.Stop()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
 	for ctx.Err() == nil {
 		seen := e.journal.Log().Extent().Next
 		wait, err := e.step(ctx)
 		if err == nil && e.reservedBytes == 0 {
-			err = e.shed(ctx)
+			err = e.dropOldest(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		nap.Stop()
-		if e.owed && (wait < 0 || wait > e.patience()) {
-			nap.Reset(e.patience())
+		timer.Stop()
+		if e.uncommitted && (wait < 0 || wait > e.commitDelay()) {
+			timer.Reset(e.commitDelay())
 		} else if wait >= 0 {
-			nap.Reset(wait)
+			timer.Reset(wait)
 		}
 		var grown <-chan struct{}
 		switch behind := e.next.Journal < seen; {
@@ -189,7 +132,7 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 			if err != nil {
 				return err
 			}
-		case <-nap.C:
+		case <-timer.C:
 		case <-ctx.Done():
 		case job := <-e.replays:
 			e.releaseMemory()
@@ -224,18 +167,18 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	if e.logic == nil {
 		return -1, nil
 	}
-	if !e.owed && e.outboxFull() {
+	if !e.uncommitted && e.outboxFull() {
 		e.releaseMemory()
-		return shortNap, nil
+		return shortWait, nil
 	}
 	from := e.next.Journal
 	err := e.read(ctx)
 	for err == nil && e.filling() {
 		err = e.read(ctx)
 	}
-	if err == nil && e.owed && (e.patience() == 0 || e.wanted > 0) {
+	if err == nil && e.uncommitted && (e.commitDelay() == 0 || e.wanted > 0) {
 		err = e.commitAhead(ctx)
-	} else if err == nil && e.next.Journal > from && !e.owed && e.committing == nil {
+	} else if err == nil && e.next.Journal > from && !e.uncommitted && e.committing == nil {
 		// Records with no messages, such as QoS 2 releases, need no commit.
 		e.journal.Log().Trim(e.next.Journal)
 	}
@@ -255,12 +198,12 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Log().Extent().Next:
 		return -1, nil
 	case !quiet:
-		return shortNap, nil
+		return shortWait, nil
 	case !e.journal.Source().Listening:
 		// A deadline on the Listening clock does not come nearer now.
-		wait = max(wait, shortNap)
+		wait = max(wait, shortWait)
 	}
-	return min(max(wait, 0), longestNap), nil
+	return min(max(wait, 0), longestWait), nil
 }
 
 // read evaluates the next of the journal, and lets time pass if that is all.
@@ -276,7 +219,7 @@ func (e *evaluation) read(ctx context.Context) error {
 	if err == nil {
 		e.tick()
 	}
-	e.owed = e.owed || e.calls.Len() > 0 || len(e.letters) > 0 || e.logic.Dirty() || e.next.Taken > before ||
+	e.uncommitted = e.uncommitted || e.calls.Len() > 0 || len(e.letters) > 0 || e.logic.Dirty() || e.next.Taken > before ||
 		e.Partition != nil && e.unsealed >= idleBytes || e.plan.again != nil && e.next.Journal > from
 	return err
 }

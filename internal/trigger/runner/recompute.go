@@ -237,7 +237,7 @@ func (r *Runner) recomputeAll(ctx context.Context, plan *Plan, job *recomputatio
 	ended := make(chan error, 1)
 	go func() { ended <- child.Run(working, own) }()
 	finished := false
-	for !finished && len(ended) == 0 && err == nil && sleep.For(ctx, shortNap) {
+	for !finished && len(ended) == 0 && err == nil && sleep.For(ctx, shortWait) {
 		if !job.Gaps && recorded.gaps.Load() {
 			job.Gaps = true // Stored now, since a restart goes on behind the gap.
 			err = r.setRecomputation(ctx, job)
