@@ -46,5 +46,8 @@ services: {out: {log: {}}}
 	}
 	r.expect(404, "GET /api/v1/triggers/none/state", "")
 	r.expect(204, "POST /api/v1/triggers/parts/suspend", "")
-	r.await("GET /api/v1/triggers/parts/state", "resume it")
+	r.await("GET /api/v1/triggers", `"mode":"suspended"`)
+	if keys, _ := all("parts"); len(keys) != 9 {
+		t.Errorf("the suspended trigger's keys are %v", keys)
+	}
 }
