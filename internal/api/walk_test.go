@@ -51,6 +51,9 @@ func TestTheConsoleInABrowser(t *testing.T) {
 	}{
 		{"a walk through the pages", walkThroughThePages},
 		{"mending what is broken", mendWhatIsBroken},
+		{"making a trigger", makeATriggerFromAMessage},
+		{"history", changeATriggerAndReadItsHistory},
+		{"completion and a conflict", completeAKeyAndMeetAConflict},
 		{"a purge takes what it has counted", purgeWhatWasCounted},
 		{"a replay says what came of it", replayAndReadTheReport},
 		{"losses and controls", seeLossesAndControlATrigger},
