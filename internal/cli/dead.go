@@ -126,7 +126,8 @@ func (a *app) deadShow() *cobra.Command {
 			}
 			letters, rows := make([]api.WholeLetter, len(listed)), [][]string{}
 			for i := range listed {
-				if letters[i], err = c.letter(cmd.Context(), listed[i].ID); err != nil {
+				letters[i], err = c.letter(cmd.Context(), listed[i].ID)
+				if err != nil {
 					return err
 				}
 				if i > 0 {

@@ -45,7 +45,8 @@ func (a *app) subCommand() *cobra.Command {
 					return
 				}
 				unwritten = printMessage(cmd.OutOrStdout(), m, asJSON)
-				if got++; got == want || unwritten != nil {
+				got++
+				if got == want || unwritten != nil {
 					cancel()
 				}
 			})

@@ -39,7 +39,8 @@ func include(path string, root *setting.Node, drafts, sources map[string][]byte,
 				src, err = draft, nil
 			}
 			sources[file] = src
-			if total += len(src); len(files) > maxFiles || total > maxTotal {
+			total += len(src)
+			if len(files) > maxFiles || total > maxTotal {
 				k.Errorf(pattern.Pos, "a config may have %d files and %s in all; include fewer", maxFiles, setting.Size(maxTotal))
 				return nil, false
 			}

@@ -44,7 +44,8 @@ func structSchema(t reflect.Type) *schema {
 		if key.Default != "" && key.Default[0] != '[' {
 			property.Default = literal(key.Default)
 		}
-		if s.Properties[key.Name] = property; key.Required {
+		s.Properties[key.Name] = property
+		if key.Required {
 			s.Required = append(s.Required, key.Name)
 		}
 	}
@@ -97,7 +98,8 @@ func scalarSchema(t reflect.Type, key setting.Key) *schema {
 	case len(key.Choices) > 0:
 		for _, choice := range key.Choices {
 			quoted := json.RawMessage(strconv.Quote(choice))
-			if s.Enum = append(s.Enum, quoted); string(literal(choice)) != string(quoted) {
+			s.Enum = append(s.Enum, quoted)
+			if string(literal(choice)) != string(quoted) {
 				s.Enum = append(s.Enum, literal(choice))
 			}
 		}

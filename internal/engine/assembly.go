@@ -145,7 +145,8 @@ func (e *Engine) start(a *assembly) {
 		if p.task != nil {
 			continue
 		}
-		if p.task = e.tasks.start(p.Run); p.broker != nil {
+		p.task = e.tasks.start(p.Run)
+		if p.broker != nil {
 			e.plant.connect(name, p, true)
 		}
 	}

@@ -27,7 +27,8 @@ func (e *Engine) planOutlets(ctx context.Context, s *stream, a *assembly) error 
 	if s.Lease == "" {
 		edition, suffix = e.store.Edition(), suffix+"-"+a.config.Node
 	}
-	if s.outlets = map[string]*connection.Connection{}; s.ledgers == nil {
+	s.outlets = map[string]*connection.Connection{}
+	if s.ledgers == nil {
 		s.ledgers = map[string]log.Log{}
 	}
 	for _, service := range slices.Sorted(maps.Keys(s.services)) {

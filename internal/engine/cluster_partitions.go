@@ -27,7 +27,8 @@ func (c *clusterSide) lead(ctx context.Context, s *stream) {
 		if timed && journal.Log().Extent().Next == seen && journal.Tick(ctx) != nil {
 			return
 		}
-		if seen = journal.Log().Extent().Next; s.runner.Position().Next < seen {
+		seen = journal.Log().Extent().Next
+		if s.runner.Position().Next < seen {
 			if slowest, err := c.slowest(ctx, s.Readers); err == nil {
 				s.runner.Passed(slowest)
 			}

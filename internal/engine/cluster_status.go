@@ -68,7 +68,8 @@ func (c *clusterSide) withOthers(all []streamStatus) []streamStatus {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name, s := range c.counted {
-		if s.Node, s.Runner.Failure = "", ""; c.member.Holder(s.Work) == "" {
+		s.Node, s.Runner.Failure = "", ""
+		if c.member.Holder(s.Work) == "" {
 			delete(c.counted, name)
 		} else {
 			c.counted[name] = s

@@ -107,7 +107,8 @@ func (e *Engine) History(ctx context.Context, trigger string, q history.Query, a
 	q.Limit = max(min(limit, 4*limit/max(len(streams), 1)), 2)
 	for i, s := range streams {
 		share := time.Until(deadline) / time.Duration(len(streams)-i)
-		if parts[i], err = s.Search(ctx, q, after[s.Name], time.Now().Add(share)); err != nil {
+		parts[i], err = s.Search(ctx, q, after[s.Name], time.Now().Add(share))
+		if err != nil {
 			return page, fmt.Errorf("trigger %s: %w", s.trigger.name, err)
 		}
 		page.Damaged += parts[i].Damaged

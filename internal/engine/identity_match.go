@@ -140,7 +140,8 @@ func (m *matching) result() map[string]identity {
 	for _, element := range m.present {
 		id := m.chosen[element.Name]
 		before := m.known[id]
-		if element.Earlier = before.Earlier; before.Digest != "" && before.Name != element.Name {
+		element.Earlier = before.Earlier
+		if before.Digest != "" && before.Name != element.Name {
 			others := slices.DeleteFunc(slices.Clone(before.Earlier), func(s spelling) bool { return s == before.spelling })
 			element.Earlier = append([]spelling{before.spelling}, others[:min(len(others), earlierLimit-1)]...)
 		}

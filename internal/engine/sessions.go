@@ -38,7 +38,8 @@ func (t *triggerElement) moveSession(cfg *config.Config) {
 	r := &t.record
 	var now session
 	if c, outside := cfg.Connections.Get(r.Connection); outside && !c.SingleSession {
-		if now = (session{r.Connection, r.ClientID, c.CleanSession}); r.ClientID == "" && c.ClientID != "" {
+		now = (session{r.Connection, r.ClientID, c.CleanSession})
+		if r.ClientID == "" && c.ClientID != "" {
 			now.ClientID = c.ClientID + "_" + t.id
 		}
 	}
@@ -48,7 +49,8 @@ func (t *triggerElement) moveSession(cfg *config.Config) {
 	left := slices.DeleteFunc(append([]session{r.Session}, r.Left...), func(s session) bool {
 		return s.Connection == "" || s.Clean || s.Connection == now.Connection && s.ClientID == now.ClientID
 	})
-	if r.Session, r.Left = now, nil; len(left) > 0 {
+	r.Session, r.Left = now, nil
+	if len(left) > 0 {
 		r.Left = left[:min(len(left), leftLimit)]
 	}
 }

@@ -212,7 +212,8 @@ func (s *TriggerStatus) add(stream *streamStatus, names *identities) {
 	s.Calls += r.Calls
 	s.Disk += r.Disk
 	s.SessionsLost += stream.Source.SessionsLost
-	if s.Notice = cmp.Or(s.Notice, r.Notice); s.Missing == nil {
+	s.Notice = cmp.Or(s.Notice, r.Notice)
+	if s.Missing == nil {
 		s.Missing = r.Missing
 	}
 	for id, more := range r.Services {

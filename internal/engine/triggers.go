@@ -86,7 +86,8 @@ func (e *Engine) buildTriggers(a *assembly, local map[string]record) {
 // plan works out the mode, and brings the record up to date with the config.
 func (t *triggerElement) plan(cfg *config.Config) {
 	c, r := t.config, &t.record
-	if t.mode = Orphaned; c == nil {
+	t.mode = Orphaned
+	if c == nil {
 		return
 	}
 	if r.Off != !c.Enabled || c.Lack() != "" {

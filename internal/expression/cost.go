@@ -68,7 +68,8 @@ func (s *Scope) weighAt(v value.Value, depth int) bool {
 		}
 	}
 	for _, f := range v.Fields() {
-		if s.steps += len(f.Name) / bytesPerStep; !s.weighAt(f.Value, depth+1) {
+		s.steps += len(f.Name) / bytesPerStep
+		if !s.weighAt(f.Value, depth+1) {
 			return false
 		}
 	}

@@ -87,7 +87,8 @@ func (c *compiler) reading(names []*ast.StringNode, find func(Points) Reading) (
 	}
 	var known []string
 	for _, a := range attributes {
-		if known = append(known, a.name); a.name == names[0].Value {
+		known = append(known, a.name)
+		if a.name == names[0].Value {
 			return giving(a.kind, func(s *Scope) value.Value { return a.read(read(s)) }), names[1:]
 		}
 	}

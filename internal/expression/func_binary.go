@@ -47,7 +47,8 @@ type layout struct {
 func parseLayout(name string) (layout, error) {
 	var l layout
 	rest := strings.ToLower(name)
-	if rest, l.little = strings.CutSuffix(rest, "le"); !l.little {
+	rest, l.little = strings.CutSuffix(rest, "le")
+	if !l.little {
 		rest = strings.TrimSuffix(rest, "be")
 	}
 	family := strings.TrimRight(rest, "0123456789")

@@ -99,7 +99,8 @@ func uniq(s *Scope, args []value.Value) (value.Value, error) {
 	)
 	seen := map[string]bool{}
 	for _, item := range args[0].Items() {
-		if key = item.AppendKey(key[:0]); !seen[string(key)] {
+		key = item.AppendKey(key[:0])
+		if !seen[string(key)] {
 			seen[string(key)], items = true, append(items, item)
 		}
 	}
@@ -163,7 +164,8 @@ func fromPairs(s *Scope, args []value.Value) (_ value.Value, err error) {
 		if len(pair) != 2 {
 			return value.Null(), fmt.Errorf("fromPairs() needs lists of a name and a value, and item %d is not one", i)
 		}
-		if fields[i].Name, err = s.fieldName(pair[0]); err != nil || s.err != nil {
+		fields[i].Name, err = s.fieldName(pair[0])
+		if err != nil || s.err != nil {
 			return value.Null(), err
 		}
 		fields[i].Value = pair[1]

@@ -61,7 +61,8 @@ func (c *compiler) member(n *ast.MemberNode) term {
 		base, names = c.stateVariable(root, names)
 	case name == "parent":
 		before := len(c.parentPaths)
-		if base = c.compile(root); len(c.parentPaths) > before {
+		base = c.compile(root)
+		if len(c.parentPaths) > before {
 			for _, name := range names {
 				c.parentPaths[before] = append(c.parentPaths[before], name.Value)
 			}

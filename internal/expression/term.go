@@ -99,7 +99,8 @@ func (t term) labelled(label string) term {
 			if s.err != nil {
 				return dst
 			}
-			if dst = write(dst, s); s.err != nil {
+			dst = write(dst, s)
+			if s.err != nil {
 				blame(s)
 			}
 			return dst

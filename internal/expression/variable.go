@@ -131,7 +131,8 @@ func level(i int64) term {
 		s.spend(len(s.message().Topic) / bytesPerStep)
 		skip := i
 		for level := range strings.SplitSeq(s.message().Topic, "/") {
-			if skip--; skip < 0 {
+			skip--
+			if skip < 0 {
 				return value.String(level)
 			}
 		}

@@ -110,11 +110,13 @@ func (c *compiler) chain(items []*setting.Node) (term, string) {
 	return term{sample: last.sample, eval: func(s *Scope) (v value.Value) {
 		for _, step := range steps {
 			var pinned bool
-			if v, pinned = s.Pins[step.name]; !pinned {
+			v, pinned = s.Pins[step.name]
+			if !pinned {
 				v = step.eval(s)
 			}
 			if s.Trace != nil {
-				if v = s.result(v); s.err == nil {
+				v = s.result(v)
+				if s.err == nil {
 					s.Trace(step.name, v, pinned)
 				}
 			}

@@ -171,7 +171,8 @@ func (f *Feed) Seal() journal.Sealed {
 		done(committed)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.lent = nil; committed {
+		f.lent = nil
+		if committed {
 			f.finish(commit, nil)
 		} else {
 			f.finish(commit, errStopping)
@@ -308,7 +309,8 @@ func (f *Feed) write(ctx context.Context, spare *message.Batch) *message.Batch {
 		return spare
 	}
 	batch, commit := f.take(spare)
-	if f.writing = commit; err == nil {
+	f.writing = commit
+	if err == nil {
 		err = unlocked(func() error { return f.journal.Write(ctx, batch) })
 	}
 	if err != nil && ctx.Err() != nil {

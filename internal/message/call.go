@@ -135,7 +135,8 @@ func (c *Call) Append(dst []byte, base int64, again bool) []byte {
 	if c.Unchanged {
 		flags |= unchangedBit
 	}
-	if dst = wire.AppendInt(append(dst, 0), c.Time-base); again {
+	dst = wire.AppendInt(append(dst, 0), c.Time-base)
+	if again {
 		flags |= againBit
 	} else {
 		dst = c.Message.Append(dst)

@@ -66,10 +66,12 @@ func (c *Connect) Decode(f Frame) error {
 		}
 	}
 	// In 3.1 the packet's length wins over these two flags.
-	if c.HasUsername = flags&usernameFlag != 0 && (v != V31 || len(in.rest) > 0); c.HasUsername {
+	c.HasUsername = flags&usernameFlag != 0 && (v != V31 || len(in.rest) > 0)
+	if c.HasUsername {
 		c.Username = string(in.text())
 	}
-	if c.HasPassword = flags&passwordFlag != 0 && (v != V31 || len(in.rest) > 0); c.HasPassword {
+	c.HasPassword = flags&passwordFlag != 0 && (v != V31 || len(in.rest) > 0)
+	if c.HasPassword {
 		c.Password = string(in.binary())
 	}
 	switch {

@@ -42,7 +42,8 @@ func (s *IDSet) Remove(id uint16) bool {
 		return false
 	}
 	s.words[id/64] &^= 1 << (id % 64)
-	if s.size--; s.size == 0 {
+	s.size--
+	if s.size == 0 {
 		s.words = s.words[:0]
 	}
 	return true

@@ -48,7 +48,8 @@ func (p *Publish) Decode(f Frame, v Version) error {
 		p.Props, p.Payload = nil, body[at+1:]
 	default:
 		in := fields{rest: body[at:]}
-		if p.Props = in.properties(v, PUBLISH); in.err != nil {
+		p.Props = in.properties(v, PUBLISH)
+		if in.err != nil {
 			return in.err
 		}
 		p.Payload = in.rest
@@ -68,7 +69,8 @@ func (p *Publish) Decode(f Frame, v Version) error {
 // not have. A frame in which they cannot be found is returned as it is.
 func WithoutBadProperties(f Frame) Frame {
 	in := fields{rest: f.Body}
-	if in.binary(); f.Flags&qosFlags != 0 {
+	in.binary()
+	if f.Flags&qosFlags != 0 {
 		in.uint16()
 	}
 	names := slices.Clip(f.Body[:len(f.Body)-len(in.rest)])

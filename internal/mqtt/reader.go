@@ -160,7 +160,8 @@ func (r *Reader) large(f Frame, head, length int) (Frame, error) {
 		f.Body = r.take(head, length)
 		return f, nil
 	}
-	if f.Size = payload; !fits {
+	f.Size = payload
+	if !fits {
 		f.Size += props
 	}
 	if !r.Cut {
@@ -185,7 +186,8 @@ func (r *Reader) measure(f Frame, head, length int) (names, props int, err error
 	if err := r.need(head + min(2, length)); err != nil {
 		return 0, 0, err
 	}
-	if names = 2; length >= 2 {
+	names = 2
+	if length >= 2 {
 		names += int(binary.BigEndian.Uint16(r.buf[r.start+head:]))
 	}
 	if f.Flags&qosFlags != 0 {

@@ -24,7 +24,8 @@ func (t *Tree[V]) Len() int { return t.size }
 func (t *Tree[V]) Get(key string) (value V, ok bool) {
 	n := &t.root
 	for level := range strings.SplitSeq(key, "/") {
-		if n = n.children[level]; n == nil {
+		n = n.children[level]
+		if n == nil {
 			return value, false
 		}
 	}

@@ -267,7 +267,8 @@ func (m *Member) receiveBeat(msg *nats.Msg) {
 		m.lapsed = m.lapsed || b.heard.Sub(m.echoed) > lapseAfter
 		m.echoed, known = b.heard, b
 	case b.Node == m.self.Node:
-		if known = b; b.Started.Before(m.self.Started) {
+		known = b
+		if b.Started.Before(m.self.Started) {
 			m.clash = b.heard
 		}
 	case known.Instance == b.Instance || b.Started.Before(known.Started) || known.Gone || b.heard.Sub(known.heard) > deafAfter:

@@ -90,7 +90,8 @@ func spread(before table, offers map[string][]Work, dead func(node string) bool)
 	type key struct{ node, group string }
 	load := map[key]int{}
 	count := func(node string, o *candidates, n int) {
-		if load[key{node, ""}] += n; o.Group != "" {
+		load[key{node, ""}] += n
+		if o.Group != "" {
 			load[key{node, o.Group}] += n
 		}
 	}
@@ -133,7 +134,8 @@ func spread(before table, offers map[string][]Work, dead func(node string) bool)
 		} else if slices.Contains(o.nodes, l.Holder) && compare(o, best, l.Holder) == 0 {
 			best = l.Holder
 		}
-		if count(best, o, 1); !held {
+		count(best, o, 1)
+		if !held {
 			l.Holder = best
 		} else if best != l.Holder {
 			l.To = best

@@ -155,7 +155,8 @@ func (p *Plant) writeValue(ctx context.Context, c *point.Command, a point.Assign
 	var w *point.Write
 	err := source.NotSent(errors.New("the points are not running"))
 	p.step(func() {
-		if r = p.run; r == nil || r.polling.Err() != nil {
+		r = p.run
+		if r == nil || r.polling.Err() != nil {
 			return
 		}
 		w, err = p.core.points.StartWrite(a)

@@ -24,7 +24,8 @@ func (w *world) expect(e *testcase.Expect) error {
 	if len(letters) == 0 {
 		return fmt.Errorf("expected a dead letter of %s, but there was none", e.Dead)
 	}
-	if w.letters[e.Dead] = letters[1:]; !strings.Contains(letters[0].cause, e.Error) {
+	w.letters[e.Dead] = letters[1:]
+	if !strings.Contains(letters[0].cause, e.Error) {
 		return fmt.Errorf("the dead letter of %s has another error\n  want %q in it\n  got  %s", e.Dead, e.Error, phrase.Printable(letters[0].cause))
 	}
 	return nil
@@ -83,7 +84,8 @@ func (w *world) expectPublication(e *testcase.Expect) error {
 	}
 	var report string
 	for i, payload := range published {
-		if report = comparePayload(e.Payload, payload); e.Value != nil {
+		report = comparePayload(e.Payload, payload)
+		if e.Value != nil {
 			report += compareJSON("value", e.Value, payload)
 		}
 		if report == "" {

@@ -26,7 +26,8 @@ func (w *world) reply(r *testcase.Reply) error {
 func (t *running) announceDeadLetter(topic string, letter event.DeadLetter) {
 	w := t.world
 	w.lastLetter++
-	if letter.ID = w.lastLetter; w.plant != nil && event.AnnouncesDeadLetter(topic) {
+	letter.ID = w.lastLetter
+	if w.plant != nil && event.AnnouncesDeadLetter(topic) {
 		name := event.Element{Kind: event.Triggers, Name: t.name}.Event(event.Dead)
 		w.followUps = append(w.followUps, func() { w.plant.Emit(name, &letter) })
 	}

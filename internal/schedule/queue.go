@@ -119,7 +119,8 @@ func (q *Queue) Next() (wait time.Duration, set bool) {
 
 // Sleep is Next for a real clock, which may be set in the meantime.
 func (q *Queue) Sleep() (wait time.Duration, set bool) {
-	if wait, set = q.Next(); len(q.wall) > 0 {
+	wait, set = q.Next()
+	if len(q.wall) > 0 {
 		wait = min(wait, ClockCheckEvery)
 	}
 	return wait, set

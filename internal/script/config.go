@@ -96,7 +96,8 @@ func (c *Config) load(source []byte) error {
 	if len(c.functions) == 0 {
 		return fmt.Errorf("%s has no top-level function; write one, as in function decodeUplink(input) {…}", name)
 	}
-	if c.olderStyle = findOlderStyle(c.functions); c.olderStyle != nil {
+	c.olderStyle = findOlderStyle(c.functions)
+	if c.olderStyle != nil {
 		c.functions = append(c.functions, decodeUplink)
 	}
 	c.frozen = &frozenRuntimes{program: compileForReuse(tree), lexical: lexical}

@@ -35,7 +35,8 @@ func (o *olderStyle) decodeUplink(c *Config, args []value.Value, s Surroundings)
 	}
 	spread := make([]value.Value, len(o.parameters))
 	for i, name := range o.parameters {
-		if spread[i], _ = args[0].Get(name); name == "variables" && spread[i].IsNull() {
+		spread[i], _ = args[0].Get(name)
+		if name == "variables" && spread[i].IsNull() {
 			spread[i] = value.Object(nil)
 		}
 	}

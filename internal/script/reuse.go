@@ -62,7 +62,8 @@ func (f *frozenRuntimes) build() *runtime {
 
 // giveBack takes a runtime after a call that ended with err.
 func (f *frozenRuntimes) giveBack(r *runtime, err error) {
-	if r.failures++; err == nil {
+	r.failures++
+	if err == nil {
 		r.failures = 0
 	}
 	if r.failures < maxFailures && r.converted < 1<<20 {

@@ -57,7 +57,8 @@ func (a *audit) require(ok bool) { a.refused = a.refused || !ok }
 func (a *audit) literalBindings(bindings []*ast.Binding) (names []unistring.String) {
 	for _, b := range bindings {
 		id, named := b.Target.(*ast.Identifier)
-		if a.require(named && isLiteral(b.Initializer)); named {
+		a.require(named && isLiteral(b.Initializer))
+		if named {
 			names = append(names, id.Name)
 		}
 	}

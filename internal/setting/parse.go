@@ -35,7 +35,8 @@ func Parse(name string, src []byte, k *Checker) *Node {
 		return nil
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(bytes.TrimPrefix(src, []byte("\ufeff"))))
-	if k.marks += marks(text); k.marks > maxMarks {
+	k.marks += marks(text)
+	if k.marks > maxMarks {
 		k.Errorf(Pos{File: name}, "the config has more than %d of the punctuation marks that start a value; split it among several Sluices", maxMarks)
 		return nil
 	}

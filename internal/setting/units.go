@@ -54,7 +54,8 @@ func ParseDuration(text string) (time.Duration, error) {
 		if err != nil || total >= math.MaxInt64 {
 			return 0, errors.New("write a time under 290 years")
 		}
-		if rest = rest[len(part[0]):]; rest == "" {
+		rest = rest[len(part[0]):]
+		if rest == "" {
 			return time.Duration(total), nil
 		}
 	}

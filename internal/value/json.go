@@ -56,7 +56,8 @@ func (s *scanner) parse(data []byte) (Value, error) {
 	if i == failed {
 		return Value{}, s.err
 	}
-	if i = skipSpace(data, i); i < len(data) {
+	i = skipSpace(data, i)
+	if i < len(data) {
 		found, _ := utf8.DecodeRune(data[i:])
 		return Value{}, fmt.Errorf("the JSON has %q at byte %d, where %w should be", found, i+1, ErrMoreJSON)
 	}
@@ -70,7 +71,8 @@ func (s *scanner) parseLines(data []byte) (Value, error) {
 	for start := skipSpace(data, 0); start < len(data); {
 		v, end := s.value(start, 1)
 		next := skipSpace(data, max(end, 0))
-		if s.count++; end != failed && s.count > s.maxItems {
+		s.count++
+		if end != failed && s.count > s.maxItems {
 			_, end = s.tooMany()
 		}
 		if end != failed && v.kind < KindString && next < len(data) && !bytes.ContainsAny(data[end:next], "\r\n") {
@@ -137,7 +139,8 @@ func (s *scanner) tooMany() (Value, int) {
 
 func (s *scanner) object(i, depth int) (Value, int) {
 	data, first := s.data, len(s.openFields)
-	if i = skipSpace(data, i); at(data, i) == '}' {
+	i = skipSpace(data, i)
+	if at(data, i) == '}' {
 		return Object(nil), i + 1
 	}
 	for {
@@ -158,7 +161,8 @@ func (s *scanner) object(i, depth int) (Value, int) {
 			name = v.Str()
 		}
 		if at(data, i) != ':' {
-			if i = skipSpace(data, i); at(data, i) != ':' {
+			i = skipSpace(data, i)
+			if at(data, i) != ':' {
 				return s.expected(i, "a colon")
 			}
 		}
@@ -172,7 +176,8 @@ func (s *scanner) object(i, depth int) (Value, int) {
 		if i == failed {
 			return Value{}, failed
 		}
-		if s.count++; s.count > s.maxItems {
+		s.count++
+		if s.count > s.maxItems {
 			return s.tooMany()
 		}
 		// A Field built first and then copied stalls the processor's store buffer.
@@ -196,15 +201,18 @@ func (s *scanner) object(i, depth int) (Value, int) {
 
 func (s *scanner) list(i, depth int) (Value, int) {
 	data, first := s.data, len(s.openItems)
-	if i = skipSpace(data, i); at(data, i) == ']' {
+	i = skipSpace(data, i)
+	if at(data, i) == ']' {
 		return List(nil), i + 1
 	}
 	for {
 		var v Value
-		if v, i = s.value(i, depth); i == failed {
+		v, i = s.value(i, depth)
+		if i == failed {
 			return Value{}, failed
 		}
-		if s.count++; s.count > s.maxItems {
+		s.count++
+		if s.count > s.maxItems {
 			return s.tooMany()
 		}
 		s.openItems = append(s.openItems, v)
@@ -272,7 +280,8 @@ func (s *scanner) unescape(i int) (Value, int) {
 		case r == '"':
 			return String(view(s.text[first:])), end + 1
 		case r == '\\':
-			if r, size = escape(data[end:]); size == 0 {
+			r, size = escape(data[end:])
+			if size == 0 {
 				return s.expected(end+1, "a valid escape")
 			}
 		case r < ' ' || size == 0:
@@ -295,7 +304,8 @@ func escape(data []byte) (r rune, size int) {
 	}
 	if utf16.IsSurrogate(r) {
 		low, _ := codeUnit(data[6:])
-		if r = utf16.DecodeRune(r, low); r != utf8.RuneError {
+		r = utf16.DecodeRune(r, low)
+		if r != utf8.RuneError {
 			return r, 12
 		}
 	}
@@ -361,7 +371,8 @@ func (s *scanner) number(start int) (Value, int) {
 	}
 	if at(data, i) == '.' {
 		point := i + 1
-		if n, i = digits(data, point, n); i == point {
+		n, i = digits(data, point, n)
+		if i == point {
 			return s.expected(i, "a digit")
 		}
 		fraction = i - point
@@ -387,7 +398,8 @@ func (s *scanner) longNumber(start, i int) (Value, int) {
 		if c := at(s.data, first); c == '+' || c == '-' {
 			first++
 		}
-		if _, i = digits(s.data, first, 0); i == first {
+		_, i = digits(s.data, first, 0)
+		if i == first {
 			return s.expected(i, "a digit")
 		}
 	}

@@ -89,7 +89,8 @@ func FromAny(x any) (Value, error) {
 func fromSlice[T any](from []T) (_ Value, err error) {
 	items := make([]Value, len(from))
 	for i := range from {
-		if items[i], err = FromAny(from[i]); err != nil {
+		items[i], err = FromAny(from[i])
+		if err != nil {
 			return Value{}, err
 		}
 	}

@@ -94,7 +94,8 @@ func read(r *wire.Reader, depth int) (v Value, err error) {
 func readList(r *wire.Reader, depth int) (_ Value, err error) {
 	items := make([]Value, r.Count())
 	for i := range items {
-		if items[i], err = read(r, depth); err != nil {
+		items[i], err = read(r, depth)
+		if err != nil {
 			return Value{}, err
 		}
 	}
@@ -105,7 +106,8 @@ func readObject(r *wire.Reader, depth int) (_ Value, err error) {
 	fields := make([]Field, r.Count())
 	for i := range fields {
 		fields[i].Name = r.String()
-		if fields[i].Value, err = read(r, depth); err != nil {
+		fields[i].Value, err = read(r, depth)
+		if err != nil {
 			return Value{}, err
 		}
 	}

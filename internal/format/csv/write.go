@@ -73,7 +73,8 @@ func (d *Dialect) AppendRow(dst []byte, cells []value.Value, guard bool) []byte 
 // isFormula reports whether a spreadsheet might run text, past any apostrophes. A
 // signed number is safe, with either decimal mark.
 func isFormula(text string) bool {
-	if text = strings.TrimLeft(text, " '"); text == "" {
+	text = strings.TrimLeft(text, " '")
+	if text == "" {
 		return false
 	}
 	switch text[0] {

@@ -35,7 +35,8 @@ type form struct {
 // which is how boards send a position.
 func (f *form) Decode(in *codec.Input) (value.Value, error) {
 	text, err := codec.Text(in.Payload)
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return value.Null(), err
 	}
 	fields := f.fields.For(len(text))

@@ -43,7 +43,8 @@ func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
 		return value.Null(), err
 	}
 	text, err := codec.Text(payload)
-	if text = strings.TrimRight(text, space); text == "" {
+	text = strings.TrimRight(text, space)
+	if text == "" {
 		return value.Null(), err
 	}
 	if !strings.HasPrefix(strings.TrimLeft(text, space), "<") {

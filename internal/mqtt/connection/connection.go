@@ -145,7 +145,8 @@ func (c *Connection) SetPublishing(publishes bool, will *message.Publication, su
 func (c *Connection) keepPublishStateIn(shared Opener) {
 	o := &c.main.out
 	o.publishState, o.window, o.unreported, o.unknownIDs = newPublishState(), mqtt.Window[flight]{}, unreportedCalls{}, unknownIDs{}
-	if o.open = shared; shared == nil {
+	o.open = shared
+	if shared == nil {
 		o.log, o.edition = c.options.Log, c.options.Edition
 	}
 }

@@ -268,7 +268,8 @@ func (in *inbound) route() {
 	case old:
 		in.s.counts.RetainedSkipped++
 	case foreign, surplus:
-		if in.s.counts.Unmatched++; best == foreign {
+		in.s.counts.Unmatched++
+		if best == foreign {
 			in.s.warnOnce("the broker sends messages that no trigger asks for, from a subscription that an earlier config left " +
 				"in the session; they are counted as unmatched, and one start with clean_session: true ends them")
 		}

@@ -71,7 +71,8 @@ func (l *link) write(packets []byte) bool {
 			time.AfterFunc(readAfterFailure, func() { l.end(err) })
 			return false
 		}
-		if packets = packets[n:]; len(packets) > 0 {
+		packets = packets[n:]
+		if len(packets) > 0 {
 			l.uploading.Store(true)
 		}
 	}

@@ -97,7 +97,8 @@ func (r *order) finish(i int, err error) {
 	case i < r.limit:
 		r.limit, r.err = i, err
 	}
-	if r.open--; r.open == 0 && r.next >= r.limit {
+	r.open--
+	if r.open == 0 && r.next >= r.limit {
 		sleep.Wake(r.ended)
 	}
 }
@@ -246,10 +247,12 @@ func (o *outbound) count(f *flight, sent bool) {
 		return
 	}
 	step := -1
-	if f.sent = sent; sent {
+	f.sent = sent
+	if sent {
 		step = 1
 	}
-	if o.inFlight += step; f.kept != nil {
+	o.inFlight += step
+	if f.kept != nil {
 		o.inFlight2 += step
 	}
 }

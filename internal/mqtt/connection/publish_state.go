@@ -141,7 +141,8 @@ func (o *outbound) record(seq uint64) (record []byte, added []*kept, oldest uint
 		if k == nil {
 			continue
 		}
-		if flying.Add(id); f.Awaits == mqtt.PUBCOMP {
+		flying.Add(id)
+		if f.Awaits == mqtt.PUBCOMP {
 			released.Add(id)
 		}
 		if k.seq != 0 {
@@ -262,7 +263,8 @@ func (o *outbound) restore(state *wire.Reader, flights map[uint16]stored) error 
 			awaits = mqtt.PUBCOMP
 		}
 		o.window.Restore(f.id, awaits, flight{kept: f.kept})
-		if o.keptBytes += f.kept.size(); f.kept.Call.N != 0 && o.refusals[f.kept.Call] == "" {
+		o.keptBytes += f.kept.size()
+		if f.kept.Call.N != 0 && o.refusals[f.kept.Call] == "" {
 			o.calls[f.kept.Call] = f.id
 		}
 	}

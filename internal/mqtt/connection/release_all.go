@@ -84,7 +84,8 @@ func (o *outbound) releaseUnanswered() {
 }
 
 func (o *outbound) endRound() {
-	if o.unknownIDs.freed += releaseRound; o.unknownIDs.freed >= mqtt.MaxID {
+	o.unknownIDs.freed += releaseRound
+	if o.unknownIDs.freed >= mqtt.MaxID {
 		o.unknownIDs = unknownIDs{}
 	}
 	sleep.Wake(o.wake)

@@ -121,7 +121,8 @@ func plan(members []*member, tagged, several bool, refused map[string]bool) map[
 	requests := make([]request, len(vias))
 	tagged = tagged && (several || overlapping(filters))
 	for i, via := range vias {
-		if requests[i].via = via; tagged {
+		requests[i].via = via
+		if tagged {
 			requests[i].id = (digest.Sum32()+uint32(i))%mqtt.MaxLength + 1
 		}
 	}

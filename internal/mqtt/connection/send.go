@@ -97,7 +97,8 @@ func (o *outbound) fill(packets []byte) []byte {
 		}
 	}
 	for allowed && len(o.resends) > 0 && len(packets) < sendLimit {
-		if packets, allowed = o.resend(packets, o.resends[0]); allowed {
+		packets, allowed = o.resend(packets, o.resends[0])
+		if allowed {
 			o.resends = o.resends[1:]
 		}
 	}
@@ -121,7 +122,8 @@ func (o *outbound) rejoin(r *order) bool {
 	r.next, r.open = i+1, r.open+1
 	if id, flying := o.calls[p.Call]; flying {
 		f := &o.window.Get(id).Value
-		if f.order, f.index = r, i; f.kept.parked {
+		f.order, f.index = r, i
+		if f.kept.parked {
 			f.kept.parked, o.resends = false, append(o.resends, id)
 		}
 	} else if reason, refused := o.refusals[p.Call]; refused {
@@ -157,7 +159,8 @@ func (o *outbound) sendNext(packets []byte, r *order) ([]byte, bool) {
 	r.next, r.open = i+1, r.open+1
 	earlier, again := o.unreported[p.Call]
 	if again {
-		if delete(o.unreported, p.Call); err != nil || packet.QoS != 1 {
+		delete(o.unreported, p.Call)
+		if err != nil || packet.QoS != 1 {
 			o.window.Remove(earlier)
 		}
 	}
@@ -179,7 +182,8 @@ func (o *outbound) sendNext(packets []byte, r *order) ([]byte, bool) {
 			f.kept = keep(p)
 		}
 		o.count(&f, true)
-		if packet.ID = o.window.Add(mqtt.FirstAnswer(packet.QoS), f); f.kept != nil {
+		packet.ID = o.window.Add(mqtt.FirstAnswer(packet.QoS), f)
+		if f.kept != nil {
 			o.enter(packet.ID, f.kept)
 		}
 		o.isolate(packet.ID, p)

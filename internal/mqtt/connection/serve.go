@@ -197,7 +197,8 @@ func (s *session) watch(ctx context.Context, in *inbound, pings chan struct{}) e
 		}
 		sleep.Wake(pings)
 		held := l.uploading.Swap(false) || in.stalled.Load()
-		if silent += interval; l.heard.Swap(false) || held {
+		silent += interval
+		if l.heard.Swap(false) || held {
 			silent = 0
 		}
 		if silent >= max(2*interval, leastSilence) {
@@ -228,7 +229,8 @@ func (in *inbound) tick(interval time.Duration, held bool) error {
 		if !f.Value.sent && f.Value.lasts() {
 			continue
 		}
-		if f.Value.waited += interval; f.Value.waited < max(answerTimeout, 2*interval) {
+		f.Value.waited += interval
+		if f.Value.waited < max(answerTimeout, 2*interval) {
 			return nil
 		}
 		if r, ok := in.asking[id]; ok {

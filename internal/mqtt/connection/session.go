@@ -70,7 +70,8 @@ func (s *session) run(ctx context.Context) {
 		if err == nil {
 			var expected bool
 			expected, err = s.serve(ctx, l, brief+1 >= briefLinks)
-			if brief++; expected || l.steady() {
+			brief++
+			if expected || l.steady() {
 				brief = 0
 			}
 			if brief <= 1 { // One short link after an outage is no pattern yet.
@@ -225,7 +226,8 @@ func (s *session) describe(m *member, source *journal.Source) {
 		s.warnOnce(source.Error, "trigger", m.sub.Label())
 	}
 	if refusal := m.refusals(); refusal != "" {
-		if source.Error = refusal; refusal != m.complaint {
+		source.Error = refusal
+		if refusal != m.complaint {
 			s.logger.Warn("not subscribed", "trigger", m.sub.Label(), "error", refusal)
 		}
 		m.complaint = refusal

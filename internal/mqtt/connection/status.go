@@ -67,7 +67,8 @@ func (c *Connection) Status() Status {
 		status.Notice = cmp.Or(status.Notice, s.out.notice)
 		problem := s.problem
 		if s.in != nil {
-			if status.Connected++; status.Connected == 1 {
+			status.Connected++
+			if status.Connected == 1 {
 				a, status.Version = s.in.link.address, s.in.link.version.String()
 			}
 			problem = s.out.failure

@@ -37,7 +37,8 @@ func (in *inbound) admit(m *member, late bool) {
 		m.resubscribe()
 	case !l.connack.SessionPresent:
 		kept := known && !m.clean
-		if m.sessionRecord = (sessionRecord{lost: m.lost}); kept {
+		m.sessionRecord = (sessionRecord{lost: m.lost})
+		if kept {
 			m.lost++
 			s.logger.Warn("the broker has lost the session, so messages published meanwhile are missing; turn on its persistence",
 				"trigger", m.sub.Label())

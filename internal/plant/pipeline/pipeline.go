@@ -82,7 +82,8 @@ func (t *Table) Load(configs setting.Map[Config]) {
 			delete(old, name)
 		} else {
 			p = &pipeline{name: name, table: t, config: c, status: Status{Health: health.Of("")}}
-			if p.timers = t.timers.Start(&c.Schedule, p.start); c.Schedule.Empty() {
+			p.timers = t.timers.Start(&c.Schedule, p.start)
+			if c.Schedule.Empty() {
 				p.status = Status{Health: health.Of(unscheduled)}
 			}
 		}
@@ -166,7 +167,8 @@ func (p *pipeline) proceed() {
 	for _, task := range tasks[first:p.next] {
 		t.points.Read(task.Name, func(err error) {
 			p.recordFailure(task, err)
-			if p.reading--; p.reading == 0 {
+			p.reading--
+			if p.reading == 0 {
 				t.ready = append(t.ready, p)
 			}
 		})

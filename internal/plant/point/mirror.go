@@ -32,7 +32,8 @@ func (t *Table) Since(version uint64) (data []byte, reached uint64) {
 	slices.SortFunc(newer, func(a, b *Reading) int { return cmp.Compare(a.version, b.version) })
 	for _, r := range newer {
 		start := len(data)
-		if data = appendReading(data, r.point.name, r.Reading); len(data)-start > MaxShared {
+		data = appendReading(data, r.point.name, r.Reading)
+		if len(data)-start > MaxShared {
 			data = appendReading(data[:start], r.point.name, expression.Reading{Quality: Bad, Error: errTooLarge().Error()})
 		}
 		if len(data) > MaxShared {
@@ -100,7 +101,8 @@ func ReadSteps(data []byte) (steps [][]Assignment, err error) {
 		for i := range values {
 			values[i].Name, values[i].Setter = r.String(), r.String()
 			values[i].Cause.Read(&r)
-			if values[i].Value, err = value.Read(&r); err != nil {
+			values[i].Value, err = value.Read(&r)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -135,7 +135,8 @@ func (s *Saver) save(ctx context.Context, readings []*Reading, times bool) error
 			p.saved, p.confirmed = p.latest, p.latest.version
 		}
 	}
-	if s.tail += len(w.data); whole {
+	s.tail += len(w.data)
+	if whole {
 		s.whole, s.tail = len(w.data), 0
 		s.log.Trim(s.log.Extent().Next - 1)
 	}

@@ -103,7 +103,8 @@ func (c *Config) check(k *setting.Checker, name string, inPipeline bool) {
 	case c.Retain && !c.Has("payload"):
 		k.Warnf(c.At("retain"), "topic %s is empty, and an empty retained message only deletes the one that the broker has; add payload or text", name)
 	}
-	if c.props = nil; c.Expiry > 0 {
+	c.props = nil
+	if c.Expiry > 0 {
 		c.props = c.props.AddUint(mqtt.MessageExpiry, uint32(min(math.Ceil(c.Expiry.Seconds()), math.MaxUint32)))
 	}
 	c.onConnect = !c.Schedule.Empty() || inPipeline

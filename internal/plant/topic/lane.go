@@ -113,7 +113,8 @@ func (l *lane) hold(t *Topic) {
 func (l *lane) release() {
 	for len(l.held) > 0 && l.open() {
 		t := l.held[0]
-		if l.held = l.held[1:]; t.held && !t.gone {
+		l.held = l.held[1:]
+		if t.held && !t.gone {
 			_ = t.queue() // the topic's state has the failure
 		}
 	}
@@ -194,7 +195,8 @@ func (l *lane) finish(b *Batch, report message.Report) (first error) {
 	refused := report.Refused
 	for i, t := range b.topics[:report.Done] {
 		if len(refused) > 0 && refused[0].Index == i {
-			if fail(i, refused[0].Err); t != nil && b.session != l.session {
+			fail(i, refused[0].Err)
+			if t != nil && b.session != l.session {
 				t.hangUps++
 			} else if t != nil {
 				t.hangUpWindowEnd = l.table.timers.Now().Steady + hangUpWindow

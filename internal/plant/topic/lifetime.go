@@ -40,7 +40,8 @@ func (l *Lifetime) Decode(n *setting.Node, k *setting.Checker) {
 		setting.Decode(n, l, k)
 		return
 	}
-	if *l = (Lifetime{Place: setting.PlaceOf(n), none: true}); !strings.EqualFold(n.Text, "none") {
+	*l = (Lifetime{Place: setting.PlaceOf(n), none: true})
+	if !strings.EqualFold(n.Text, "none") {
 		k.Errorf(n.Pos, "%q is not a lifetime; write none, {state_topic: TOPIC}, {clear: TOPIC_NAME} or {will: …, birth: …}", n.Written())
 	}
 }
@@ -67,7 +68,8 @@ func (l *Lifetime) check(k *setting.Checker, connection string, topics setting.M
 	case clears && !state && !notices:
 		l.checkClear(k, connection, topics)
 	case notices && !state && !clears:
-		if l.will, l.birth = l.Will.check(k), l.Birth.check(k); l.Has("qos") {
+		l.will, l.birth = l.Will.check(k), l.Birth.check(k)
+		if l.Has("qos") {
 			k.Errorf(l.At("qos"), "qos belongs inside will and birth; move it there")
 		}
 	default:

@@ -55,7 +55,8 @@ func (t *Table) Load(configs setting.Map[Config], connections []Connection) {
 			continue
 		}
 		// Left at the broker, its value would pass for fresh for ever.
-		if topic.stop(); topic.config.Retain && topic.count > 0 {
+		topic.stop()
+		if topic.config.Retain && topic.count > 0 {
 			topic.lane.obsolete[topic.config.Topic] = true
 		}
 	}
@@ -95,7 +96,8 @@ func (t *Table) start(name string, c *Config, l *lane) *Topic {
 	if c.Schedule.Timed() {
 		topic.timers = t.timers.Start(&c.Schedule, topic.Wake)
 	}
-	if topic.updateState(); c.onConnect {
+	topic.updateState()
+	if c.onConnect {
 		l.hold(topic)
 	}
 	return topic

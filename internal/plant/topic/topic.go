@@ -172,7 +172,8 @@ func (t *Topic) updateState() {
 	}
 	t.table.version++
 	now := event.State{State: why == "", Error: why}
-	if t.problem.Store(&now.Error); was != nil && (*was == "") != now.State {
+	t.problem.Store(&now.Error)
+	if was != nil && (*was == "") != now.State {
 		t.stateChanged.Fire(&now)
 	}
 }

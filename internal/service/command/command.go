@@ -35,7 +35,8 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 			continue
 		}
 		order, err := s.config.Order(call)
-		if order.Source = "service " + s.name; err == nil && len(order.Settings) > 0 {
+		order.Source = "service " + s.name
+		if err == nil && len(order.Settings) > 0 {
 			err = batch.Add(order)
 		}
 		if err != nil {

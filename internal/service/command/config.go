@@ -38,12 +38,14 @@ type target struct {
 // Check validates and compiles the service.
 func (c *Config) Check(k *setting.Checker) {
 	options := expression.Options{Vars: expression.ServiceVars}
-	if c.device = expression.CompileTemplate(c.Device, c.At("device"), expression.Text, options, k); c.device != nil && c.Has("device") {
+	c.device = expression.CompileTemplate(c.Device, c.At("device"), expression.Text, options, k)
+	if c.device != nil && c.Has("device") {
 		if name, fixed := c.device.Constant(); fixed && device.CheckName(name) != nil {
 			k.Errorf(c.At("device"), "%v", device.CheckName(name))
 		}
 	}
-	if c.targets = nil; c.Has("set") && len(c.Set) == 0 {
+	c.targets = nil
+	if c.Has("set") && len(c.Set) == 0 {
 		k.Errorf(c.At("set"), "set is empty; write m1: EXPRESSION")
 	}
 	for _, entry := range c.Set {

@@ -282,7 +282,8 @@ func (d *Delivery) addressed(record *outbox.Record) bool {
 func (d *Delivery) report(s *Service, err error) {
 	d.mu.Lock()
 	was := d.status.Error
-	if d.status.Error = ""; err != nil {
+	d.status.Error = ""
+	if err != nil {
 		d.status.Error = err.Error()
 	}
 	d.mu.Unlock()

@@ -94,9 +94,11 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 
 		var wait time.Duration
 		// The failure of a try that Sluice cut short says nothing about the call.
-		if failed = report.Err; failed != nil && r.trying.Err() == nil {
+		failed = report.Err
+		if failed != nil && r.trying.Err() == nil {
 			var cause error
-			if wait, cause = l.judge(s, failed, calls[report.Done].Key, tried-report.Done); cause != nil {
+			wait, cause = l.judge(s, failed, calls[report.Done].Key, tried-report.Done)
+			if cause != nil {
 				report.Refused = append(report.Refused, message.Refusal{Index: report.Done, Err: cause})
 				report.Done++
 				failed = nil

@@ -36,7 +36,8 @@ const shortestSecret = 8
 
 // Check validates c and compiles its arguments.
 func (c *Config) Check(k *setting.Checker) {
-	if c.dir = k.Path(c.Dir); c.Dir == "" {
+	c.dir = k.Path(c.Dir)
+	if c.Dir == "" {
 		c.dir = k.Path(".")
 	}
 	for _, e := range c.Env {
@@ -44,7 +45,8 @@ func (c *Config) Check(k *setting.Checker) {
 		if e.Name == "" || strings.ContainsAny(e.Name, "=\x00") || strings.Contains(text, "\x00") {
 			k.Errorf(e.Pos, "%q cannot be an environment variable; use letters, digits and _ in its name, and no NUL in its value", e.Name)
 		}
-		if c.env = append(c.env, e.Name+"="+text); len(text) >= shortestSecret {
+		c.env = append(c.env, e.Name+"="+text)
+		if len(text) >= shortestSecret {
 			c.secrets = append(c.secrets, text)
 		}
 	}
@@ -69,7 +71,8 @@ func (c *Config) Check(k *setting.Checker) {
 			use = expression.Argument
 		}
 		t := service.Template(text, pos, use, k)
-		if c.arguments = append(c.arguments, t); len(t.Placeholders()) == 0 {
+		c.arguments = append(c.arguments, t)
+		if len(t.Placeholders()) == 0 {
 			continue
 		}
 		switch name := strings.ToLower(filepath.Base(c.program)); {

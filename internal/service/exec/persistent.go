@@ -98,7 +98,8 @@ func (s *persistent) ready(ctx context.Context, call *message.Call) (err error) 
 		select {
 		case line, printed := <-p.lines:
 			// Answers are matched to calls by their order alone.
-			if s.stop(ctx); printed {
+			s.stop(ctx)
+			if printed {
 				return s.failure(ctx, s.unexpectedLine("answers no call", line), p.stderr)
 			}
 		case <-p.exited:

@@ -24,7 +24,8 @@ func (s *Service) adopt(t *tail, path string, handovers []handover, files *finde
 		return err
 	}
 	isMark := t.to == openEnded
-	if t.to = min(t.to, info.Size()); t.from >= t.to {
+	t.to = min(t.to, info.Size())
+	if t.from >= t.to {
 		return nil
 	}
 	if !isMark {
@@ -34,7 +35,8 @@ func (s *Service) adopt(t *tail, path string, handovers []handover, files *finde
 	}
 	// If path was edited, the calls that the old file has are not for the new one.
 	path = cmp.Or(s.config.fixed, path)
-	if t.rotating, t.rotated = "", at; at == path {
+	t.rotating, t.rotated = "", at
+	if at == path {
 		t.rotated = ""
 	}
 	s.tails[path] = append(s.tails[path], t.split(handovers)...)

@@ -218,7 +218,8 @@ func (s *Service) add(o *output, call *message.Call) (bool, error) {
 		o.full = true
 		return false, nil
 	}
-	if o.buffer = buffer; o.torn {
+	o.buffer = buffer
+	if o.torn {
 		o.endLine(start, s.delimiter)
 	}
 	s.unsynced += len(record)

@@ -54,7 +54,8 @@ func (s *Service) appendRow(dst []byte, o *output, call *message.Call) ([]byte, 
 	for i, f := range fields {
 		if i >= len(names) || names[i] != f.Name {
 			var known bool
-			if i, known = o.header.index[f.Name]; !known {
+			i, known = o.header.index[f.Name]
+			if !known {
 				if len(s.config.Columns) > 0 || f.Value.IsNull() {
 					continue
 				}
@@ -119,7 +120,8 @@ func (s *Service) columnsFor(first *message.Call) ([]string, error) {
 	}
 	names := make([]string, len(fields))
 	for i, f := range fields {
-		if names[i] = strings.Clone(f.Name); strings.ContainsAny(f.Name, "\x00\r\n") {
+		names[i] = strings.Clone(f.Name)
+		if strings.ContainsAny(f.Name, "\x00\r\n") {
 			err = message.Rejection(fmt.Errorf("%.80q cannot be a column's name; rename the field in the trigger's map", f.Name))
 		}
 	}

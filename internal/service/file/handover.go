@@ -61,7 +61,8 @@ func (t *tail) split(handovers []handover) (turns []*tail) {
 	for _, h := range handovers {
 		next := *t
 		t.to = min(t.to, max(t.from, h.from))
-		if next.writer, next.from = h.writer, t.to; t.from < t.to {
+		next.writer, next.from = h.writer, t.to
+		if t.from < t.to {
 			turns = append(turns, t)
 		}
 		t = &next

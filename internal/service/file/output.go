@@ -100,7 +100,8 @@ func (s *Service) rewrite(o *output) error {
 			return err
 		}
 	}
-	if o.written = 0; len(o.buffer) > len(s.delimiter) && !bytes.HasPrefix(o.buffer, s.delimiter) {
+	o.written = 0
+	if len(o.buffer) > len(s.delimiter) && !bytes.HasPrefix(o.buffer, s.delimiter) {
 		o.endLine(0, s.delimiter)
 	}
 	return nil

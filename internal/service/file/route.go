@@ -27,7 +27,8 @@ func (s *Service) route(ctx context.Context, calls []message.Call) error {
 			return err
 		}
 		if o == nil || o.path != path {
-			if o = s.outputs[path]; o == nil || o.round != s.round {
+			o = s.outputs[path]
+			if o == nil || o.round != s.round {
 				if len(s.touched) == s.config.MaxOpen {
 					return nil
 				}
@@ -150,7 +151,8 @@ func (s *Service) inspect(o *output) error {
 		return err
 	}
 	o.id = fileID(info)
-	if o.pipe = !info.Mode().IsRegular() || standardStream(o.path) != nil; o.pipe || info.Size() == 0 {
+	o.pipe = !info.Mode().IsRegular() || standardStream(o.path) != nil
+	if o.pipe || info.Size() == 0 {
 		return nil
 	}
 	o.size, o.modified, o.dirty = info.Size(), info.ModTime(), true

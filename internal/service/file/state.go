@@ -102,7 +102,8 @@ func (s *Service) read(ctx context.Context) (checkpoint []byte, handovers map[st
 		}
 		for _, record := range records {
 			r := wire.NewReader(record.Data)
-			if seq = record.Seq + 1; r.Byte() == checkpointRecord {
+			seq = record.Seq + 1
+			if r.Byte() == checkpointRecord {
 				checkpoint = r.Rest()
 				clear(handovers)
 			} else if readHandovers(&r, handovers); r.Err() != nil {

@@ -130,7 +130,8 @@ func (s *Service) match(t *tail, path string, record []byte) (have int, placed b
 	// A tail that begins by ending or completing a torn line is out of step by less
 	// than a record, so the zeros that took this one may lie that much further on.
 	lost := !startsLine && bytes.IndexByte(got[:min(len(got), int(lead)+2*len(record))], 0) >= 0
-	if t.from += int64(len(record)); !lost {
+	t.from += int64(len(record))
+	if !lost {
 		t.from = t.to
 	}
 	return 0, lost, nil
@@ -182,7 +183,8 @@ func (s *Service) dropOldTails(id message.CallID) {
 }
 
 func (s *Service) dropTails(path string, drop func(*tail) bool) {
-	if s.tails[path] = slices.DeleteFunc(s.tails[path], drop); len(s.tails[path]) == 0 {
+	s.tails[path] = slices.DeleteFunc(s.tails[path], drop)
+	if len(s.tails[path]) == 0 {
 		delete(s.tails, path)
 	}
 }

@@ -66,7 +66,8 @@ func (c *Config) Check(k *setting.Checker) {
 
 func (c *Config) checkURL(k *setting.Checker) *url.Userinfo {
 	pos, before := c.At("url"), k.Errors()
-	if c.url = service.Template(strings.TrimSpace(c.URL), pos, expression.URL, k); k.Errors() > before || !c.Has("url") {
+	c.url = service.Template(strings.TrimSpace(c.URL), pos, expression.URL, k)
+	if k.Errors() > before || !c.Has("url") {
 		return nil
 	}
 	_, rest, _ := strings.Cut(c.url.Prefix(), "://")
@@ -75,7 +76,8 @@ func (c *Config) checkURL(k *setting.Checker) *url.Userinfo {
 		return nil
 	}
 	text, fixed := c.url.Constant()
-	if c.templated = !fixed; c.templated {
+	c.templated = !fixed
+	if c.templated {
 		text = c.url.Sample("x")
 	}
 	u, err := parseURL(text)
@@ -87,7 +89,8 @@ func (c *Config) checkURL(k *setting.Checker) *url.Userinfo {
 		k.Errorf(c.At("tls"), "tls has no effect on an http:// url; use https://, or remove tls")
 	}
 	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
-		if c.conceal(segment, secretSegment); !strings.Contains(c.Node().Get("url").Written(), segment) {
+		c.conceal(segment, secretSegment)
+		if !strings.Contains(c.Node().Get("url").Written(), segment) {
 			c.conceal(segment, secretValue) // it comes from a variable
 		}
 	}

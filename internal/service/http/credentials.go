@@ -28,7 +28,8 @@ func (c *Config) checkCredentials(k *setting.Checker, user *url.Userinfo) {
 	case c.Password.File != "" || c.Token.File != "":
 	case c.Username != "" || c.Password.Given() || c.Token.Given():
 		var err error
-		if c.fixed["Authorization"], err = c.authorization(); err != nil {
+		c.fixed["Authorization"], err = c.authorization()
+		if err != nil {
 			k.Errorf(c.At("token"), "%v", err)
 		}
 	}

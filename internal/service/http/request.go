@@ -79,7 +79,8 @@ func (c *Config) request(calls []message.Call) (request, int, error) {
 	}
 	maps.Copy(r.header, c.fixed)
 	if c.Password.File != "" || c.Token.File != "" {
-		if r.header["Authorization"], err = c.authorization(); err != nil {
+		r.header["Authorization"], err = c.authorization()
+		if err != nil {
 			return r, 0, err
 		}
 	}

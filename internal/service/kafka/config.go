@@ -79,7 +79,8 @@ func (c *Config) checkBrokers(k *setting.Checker) {
 			brokers = append(brokers, address)
 		}
 	}
-	if c.Brokers = brokers; len(brokers) == 0 && c.Has("brokers") {
+	c.Brokers = brokers
+	if len(brokers) == 0 && c.Has("brokers") {
 		k.Errorf(c.At("brokers"), "brokers is empty; list one such as localhost:9092")
 	}
 }

@@ -170,12 +170,14 @@ func (c *Config) fill(r *kgo.Record, call *message.Call) (err error) {
 	if r.Value == nil {
 		r.Value = []byte{}
 	}
-	if r.Topic = c.fixedTopic; r.Topic == "" {
+	r.Topic = c.fixedTopic
+	if r.Topic == "" {
 		name, err := c.topic.Fill(nil, call)
 		if err != nil {
 			return err
 		}
-		if r.Topic = string(name); !topicName.Match(name) {
+		r.Topic = string(name)
+		if !topicName.Match(name) {
 			return message.Rejection(fmt.Errorf("%.80q is not a Kafka topic; %s", name, topicRule))
 		}
 	}

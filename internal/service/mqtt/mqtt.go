@@ -62,7 +62,8 @@ func (s *Service) Deliver(ctx context.Context, calls []message.Call) message.Rep
 		if stream != "" {
 			p.Call = message.CallID{Stream: stream, Run: call.ID.Run, N: call.ID.N}
 		}
-		if rejection = d.fill(&p, s.config, call, s.waited(call, now)); rejection != nil {
+		rejection = d.fill(&p, s.config, call, s.waited(call, now))
+		if rejection != nil {
 			break
 		}
 		d.pubs = append(d.pubs, p)
@@ -139,7 +140,8 @@ func (d *draft) fill(p *message.Publication, c *Config, call *message.Call, wait
 			return message.Rejection(fmt.Errorf("the property %s %w", set.key, err))
 		}
 	}
-	if d.text = props; len(props) > start {
+	d.text = props
+	if len(props) > start {
 		p.Props = slices.Clip(props[start:])
 	}
 	return nil

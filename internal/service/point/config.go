@@ -44,7 +44,8 @@ type target struct {
 // Check validates and compiles the service.
 func (c *Config) Check(k *setting.Checker) {
 	options := expression.Options{Vars: expression.ServiceVars}
-	if c.targets = nil; c.Has("set") && len(c.Set) == 0 {
+	c.targets = nil
+	if c.Has("set") && len(c.Set) == 0 {
 		k.Errorf(c.At("set"), "set is empty; write POINT: EXPRESSION")
 	}
 	for _, entry := range c.Set {
@@ -103,7 +104,8 @@ func (c *Config) CheckTargets(k *setting.Checker, points setting.Map[point.Confi
 func (c *Config) Placeholders() []*expression.Program {
 	var placeholders []*expression.Program
 	for _, t := range c.targets {
-		if placeholders = append(placeholders, t.value); t.template != nil {
+		placeholders = append(placeholders, t.value)
+		if t.template != nil {
 			placeholders = append(placeholders, t.template.Placeholders()...)
 		}
 	}

@@ -102,7 +102,8 @@ func appendTimes(dst []byte, text string, t *dataType) ([]byte, error) {
 	}
 	var items []value.Value
 	for item := range strings.FieldsFuncSeq(inner, func(r rune) bool { return r == ',' }) {
-		if item = strings.Trim(item, `" `); strings.EqualFold(item, "null") {
+		item = strings.Trim(item, `" `)
+		if strings.EqualFold(item, "null") {
 			items = append(items, value.Null())
 		} else {
 			items = append(items, value.String(item))

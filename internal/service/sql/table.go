@@ -55,7 +55,8 @@ func newTable(columns []column, grows bool) *table {
 }
 
 func (t *table) find(name string) (place int, known bool) {
-	if place, known = t.exact[name]; !known {
+	place, known = t.exact[name]
+	if !known {
 		place, known = t.folded[strings.ToLower(name)]
 	}
 	return place, known

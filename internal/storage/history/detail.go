@@ -85,7 +85,8 @@ func (s *Stream) resultsOf(ctx context.Context, seq, number uint64, groups []uin
 		}
 		if len(places) > 0 {
 			more, err := in.calls(s.Name, places)
-			if calls = append(calls, more...); err != nil || len(open) == 0 {
+			calls = append(calls, more...)
+			if err != nil || len(open) == 0 {
 				return calls, err
 			}
 		}

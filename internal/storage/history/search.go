@@ -147,7 +147,8 @@ func (s *Stream) Search(ctx context.Context, q Query, passed uint64, deadline ti
 // bounds gives the journal records that a page may come from.
 func (s *Stream) bounds(ctx context.Context, q *Query, passed uint64) (from, until uint64, err error) {
 	from, _, err = s.JournalFrom(ctx, q.From)
-	if until = s.Journal.Kept().Next; err == nil && q.Until < time.Now().UnixNano() {
+	until = s.Journal.Kept().Next
+	if err == nil && q.Until < time.Now().UnixNano() {
 		until, err = s.JournalAt(ctx, q.Until)
 	}
 	if err != nil || passed == 0 {

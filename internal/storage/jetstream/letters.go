@@ -61,7 +61,8 @@ func (s *Store) keep(ctx context.Context, nonce uint64, letters []log.Letter) er
 		if err != nil {
 			return err
 		}
-		if acks = append(acks, ack); len(acks) < inFlight && i < len(letters)-1 {
+		acks = append(acks, ack)
+		if len(acks) < inFlight && i < len(letters)-1 {
 			continue
 		}
 		for _, ack := range acks {

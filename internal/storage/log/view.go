@@ -131,7 +131,8 @@ func (v *View) forget(seq uint64) {
 func (v *View) Recent(from uint64, limit int) (records []Record, first, next uint64) {
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
-	if from = max(from, v.first); len(v.recent) > 0 && from >= v.recent[0].Seq {
+	from = max(from, v.first)
+	if len(v.recent) > 0 && from >= v.recent[0].Seq {
 		if at := from - v.recent[0].Seq; at < uint64(len(v.recent)) {
 			for passed := v.recent[at].offset; passed-v.recent[0].offset > behindBytes; {
 				v.forget(v.recent[0].Seq + 1)
@@ -154,11 +155,13 @@ func (r *Record) Size() int { return len(r.Data) + recordOverhead }
 func (v *View) Hide(seq uint64) (freed int64, exact bool) {
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
-	if seq = min(seq, v.tail.Next-1); seq <= v.first {
+	seq = min(seq, v.tail.Next-1)
+	if seq <= v.first {
 		return 0, true
 	}
 	v.forget(seq)
-	if exact = len(v.recent) > 0 && v.recent[0].Seq == seq; exact {
+	exact = len(v.recent) > 0 && v.recent[0].Seq == seq
+	if exact {
 		freed = v.recent[0].start - v.start
 	} else {
 		freed = int64(float64(seq-v.first) / float64(v.tail.Next-v.first) * float64(v.tail.End-v.start))

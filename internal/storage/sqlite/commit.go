@@ -78,7 +78,8 @@ func (g *group) commit(work func(*Tx) error, urgent bool) error {
 	j.due = true
 	if g.busy || j.taken {
 		g.mu.Unlock()
-		if <-j.wake; !j.leads {
+		<-j.wake
+		if !j.leads {
 			return j.err
 		}
 		g.mu.Lock()
@@ -106,7 +107,8 @@ func (g *group) lead(self *job) {
 		g.released = ended
 	}
 	next := slices.IndexFunc(g.queue, func(j *job) bool { return j.due })
-	if g.busy = next >= 0; g.busy {
+	g.busy = next >= 0
+	if g.busy {
 		g.queue[next].leads = true
 		g.queue[next].wake <- struct{}{}
 	}

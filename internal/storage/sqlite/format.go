@@ -75,7 +75,8 @@ func inspect(ctx context.Context, path string) (int, error) {
 func (s *Store) loadID(ctx context.Context) error {
 	const name = "store/id"
 	values, err := s.Metadata(ctx, "store/")
-	if s.id, s.edition = string(values[name]), string(values[editionName]); err != nil || s.id != "" {
+	s.id, s.edition = string(values[name]), string(values[editionName])
+	if err != nil || s.id != "" {
 		return err
 	}
 	s.id = strings.ToLower(rand.Text()[:10])

@@ -166,7 +166,8 @@ func (s *Store) Purge(ctx context.Context, q log.Query) (int64, error) {
 		if err != nil {
 			return total, err
 		}
-		if total += removed; removed < purgeStep {
+		total += removed
+		if removed < purgeStep {
 			return total, nil
 		}
 	}

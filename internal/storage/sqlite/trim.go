@@ -171,7 +171,8 @@ func shrink(tx *Tx) (bool, error) {
 
 func (k *trimmer) stop() {
 	k.mu.Lock()
-	if k.stopped = true; k.timer != nil && k.timer.Stop() {
+	k.stopped = true
+	if k.timer != nil && k.timer.Stop() {
 		k.running.Done()
 	}
 	k.mu.Unlock()

@@ -101,7 +101,8 @@ func readsToItsEnd(wal io.Reader) (bool, error) {
 		}
 		sum := storedSum(frame[16:])
 		good := bytes.Equal(frame[8:16], salt) && last.add(order, frame[:8]).add(order, frame[frameHeader:]) == sum
-		if broken = broken || !good; broken && good && afterCommit {
+		broken = broken || !good
+		if broken && good && afterCommit {
 			done++
 		}
 		last, afterCommit = sum, binary.BigEndian.Uint32(frame[4:]) != 0

@@ -19,7 +19,8 @@ func (r *Runner) BacklogAge(ctx context.Context) (time.Duration, error) {
 			return 0, err
 		}
 		// A record may hold no message, but only a tick or QoS 2 state.
-		if next = records[0].Seq + 1; records[0].Total > taken {
+		next = records[0].Seq + 1
+		if records[0].Total > taken {
 			batch, err := message.Open(records[0].Data)
 			now, _ := r.journal.Quiet(0)
 			return max(0, time.Duration(now.Steady-batch.Stamp.Steady)), err

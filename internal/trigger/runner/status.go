@@ -66,7 +66,8 @@ func (r *Runner) Status() Status {
 	}
 	s.Received = r.journal.Log().Extent().Total
 	s.Backlog, s.Filtered, s.Buffered = s.Received-r.mark.Taken, r.mark.Filtered, r.mark.Buffered
-	if s.Calls = r.mark.Calls; r.Partition != nil {
+	s.Calls = r.mark.Calls
+	if r.Partition != nil {
 		// The journal's owner counts these.
 		s.Received, s.Backlog = 0, 0
 	}

@@ -223,7 +223,8 @@ func (e *Env) Pass(f *Frame) { e.next.enter(f) }
 
 func (e *Env) enter(f *Frame) {
 	for f.replay != nil && f.replay.skips(e) {
-		if e = e.next; e == nil {
+		e = e.next
+		if e == nil {
 			return
 		}
 	}

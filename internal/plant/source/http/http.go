@@ -159,7 +159,8 @@ func (s *client) Read(ctx context.Context, addresses []source.Address, samples [
 }
 
 func (h *Address) pick(scope *expression.Scope) (v value.Value, err error) {
-	if v = scope.Value; h.value != nil {
+	v = scope.Value
+	if h.value != nil {
 		v, err = h.value.Eval(scope)
 	}
 	if err == nil && v.IsNull() {

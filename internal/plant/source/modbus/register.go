@@ -84,7 +84,8 @@ func (m *Address) checkSpan(k *setting.Checker) {
 		return
 	}
 	m.checkType(k)
-	if m.span.end = m.span.first + m.width(); m.span.end > 1<<16 {
+	m.span.end = m.span.first + m.width()
+	if m.span.end > 1<<16 {
 		k.Errorf(m.At(string(m.span.area)), "a %s at %d ends past the last address, 65535; lower the address", m.Type, m.span.first)
 	}
 }
@@ -96,7 +97,8 @@ func (m *Address) checkType(k *setting.Checker) {
 		}
 		m.Type = "bool"
 	}
-	if m.mask = math.MaxUint16; m.Has("bit") {
+	m.mask = math.MaxUint16
+	if m.Has("bit") {
 		m.mask = 1 << m.Bit
 	}
 	switch {

@@ -53,7 +53,8 @@ func (w *cuts) before(t int64) int64 {
 		if change.IsZero() || change.Before(time.Unix(0, cut)) {
 			return cut
 		}
-		if t = change.UnixNano(); w.cutAtChange(t) {
+		t = change.UnixNano()
+		if w.cutAtChange(t) {
 			return t
 		}
 		t--
@@ -68,7 +69,8 @@ func (w *cuts) after(t int64) int64 {
 		if !change.After(time.Unix(0, t)) || change.After(time.Unix(0, cut)) {
 			return cut
 		}
-		if t = change.UnixNano(); w.cutAtChange(t) {
+		t = change.UnixNano()
+		if w.cutAtChange(t) {
 			return t
 		}
 	}

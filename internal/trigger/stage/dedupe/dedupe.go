@@ -74,7 +74,8 @@ func (s *Stage) repeat(f *stage.Frame) (bool, error) {
 		return false, nil
 	}
 	// A long key, such as a whole payload, is remembered by its hash.
-	if s.key = key.AppendKey(s.key[:0]); len(s.key) >= sha256.Size {
+	s.key = key.AppendKey(s.key[:0])
+	if len(s.key) >= sha256.Size {
 		hash := sha256.Sum256(s.key)
 		s.key = append(s.key[:0], hash[:]...)
 	}
