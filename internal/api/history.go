@@ -203,8 +203,9 @@ func (s *Server) way(ctx context.Context, id string) (Way, error) {
 			continue
 		}
 		m := &e.Message
+		in := scenario.Input{Topic: m.Topic, Payload: m.Payload, Props: m.Props, QoS: &m.QoS, Retained: m.Retained, Now: way.Time}
 		// A trigger that has left the config has no test.
-		if tried, err := scenario.Eval(cfg, detail.Trigger, scenario.Input{Topic: m.Topic, Payload: m.Payload, Props: m.Props, Now: way.Time}); err == nil {
+		if tried, err := scenario.Eval(cfg, detail.Trigger, in); err == nil {
 			vs.inEvaluation(tried)
 			way.Test = tried.Test
 		}

@@ -1,9 +1,12 @@
 package rewrite_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"sluice/internal/config/rewrite"
+	"sluice/internal/setting"
 )
 
 func TestSetChangesOnlyItsElement(t *testing.T) {
@@ -37,5 +40,43 @@ func TestSetTestReplacesTheOneOfItsName(t *testing.T) {
 	}
 	if err != nil || got != "tests:\n  - name: a\n    only: hot\n  - name:  b\n  - name: c\n" {
 		t.Errorf("%v\n%s", err, got)
+	}
+}
+
+// A stage whose fingerprint changed would lose its state.
+func TestAddingAKeyChangesNothingElseInTheExamples(t *testing.T) {
+	parse := func(text string) *setting.Node {
+		k := setting.NewChecker(".")
+		k.Env = func(string) (string, bool) { return "x", true }
+		return setting.Parse("f", []byte(text), k)
+	}
+	files, _ := filepath.Glob("../../../examples/*.yaml")
+	checked := 0
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		before := parse(string(content))
+		if before.Get("triggers") == nil {
+			continue
+		}
+		for i, trigger := range before.Get("triggers").Fields {
+			element, _ := rewrite.Get(string(content), "triggers", trigger.Name)
+			text, err := rewrite.Set(string(content), "triggers", trigger.Name, append([]byte(`{"was": "old",`), element[1:]...))
+			if err != nil {
+				t.Fatalf("%s, %s: %v", file, trigger.Name, err)
+			}
+			after := parse(text)
+			changed := after.Get("triggers").Fields[i].Value
+			changed.Fields = changed.Fields[1:]
+			if after.Fingerprint() != before.Fingerprint() {
+				t.Errorf("%s, %s gives\n%s", file, trigger.Name, text)
+			}
+			checked++
+		}
+	}
+	if checked == 0 {
+		t.Error("no example has a trigger")
 	}
 }

@@ -17,6 +17,8 @@ import { at, isFree, keysOf, vocabulary } from "./schema.js";
 /** @typedef {import("./schema.js").Vocabulary} Vocabulary */
 /** @typedef {{kind: string, value: Setting}} Stage */
 
+const embeddedBroker = 'broker:\n  listen: ["mqtt://127.0.0.1:1883"]\n';
+
 /** The message that the explorer has handed over. @type {Message|undefined} */
 let handed;
 
@@ -75,10 +77,11 @@ function stageForms(stages, known, changed) {
     fill(element, stages.map((s, i) => h("fieldset.stage-form", { "aria-label": s.kind },
       h("div.handed", h("strong", s.kind), h("div",
         i > 0 && tool(`Move ${s.kind} up`, "↑", () => stages.splice(i - 1, 2, s, stages[i - 1])), tool(`Remove ${s.kind}`, "×", () => stages.splice(i, 1)))),
+      h("small", schemas[s.kind].description),
       setting(s.kind, schemas[s.kind], s.value, (next) => {
         s.value = next;
         changed();
-      }), h("small", schemas[s.kind].description))),
+      }))),
     adder("Add a stage…", known.stages, schemas, (kind) => {
       const stage = add(kind, isFree(schemas[kind]) ? undefined : {});
       draw();
@@ -151,10 +154,11 @@ export async function buildPage({ main, signal, session, query }) {
   const [known, running, first] = await Promise.all([vocabulary(), status(), read("", editing)]);
   const { file } = first;
   const connections = Object.keys(running.connections);
+  const needsBroker = !editing && connections.length === 0;
   const schema = at(known.schema, "triggers", "any") ?? {};
   /** @type {Setting} */
   const trigger = editing ? (await sender(file, draftOf(first))("POST", "/config/compose", { name: editing })).trigger : {
-    connection: connections.length > 1 ? query.get("connection") ?? connections[0] : undefined,
+    ...(connections.length > 1 && { connection: query.get("connection") ?? connections[0] }),
     topic: query.get("topic") ?? undefined, decode: likelyFormat(message),
   };
   if (!isMapping(trigger)) throw new Refusal(404, `${file} has no trigger named ${editing}`);
@@ -177,7 +181,8 @@ export async function buildPage({ main, signal, session, query }) {
     if (twice || "" in made) throw new Refusal(422, twice ? `there is a service named ${twice} already; tick it, or choose another name` : "the new service needs a name");
     const written = { name: name.value.trim(), trigger: withStages(trigger, stages, known.stages), services: made, messages: messages.list(), test };
     if (!written.name) throw new Refusal(422, "the trigger needs a name");
-    const composed = await sender(file, draft)("POST", "/config/compose", written);
+    const text = needsBroker && trigger.topic && !/^(broker|connections):/m.test(draft.text) ? `${draft.text.trimEnd()}\n\n${embeddedBroker}`.trimStart() : draft.text;
+    const composed = await sender(file, { ...draft, text })("POST", "/config/compose", written);
     if (!editing && composed.trigger) throw new Refusal(422, `there is a trigger named ${written.name} already; choose another name`);
     return { ...composed, tried: written.messages, draft: { ...draft, text: composed.text } };
   }
@@ -206,7 +211,8 @@ export async function buildPage({ main, signal, session, query }) {
   fill(main,
     heading(title, h("label.check", withTest, "Write a test"),
       button("Open in the editor", async () => editWith(file, (await compose(withTest.checked)).text)), button("Review and save", save, "primary")),
-    h("div.split.even.builder",
+    needsBroker && notice("idle", "The config has no connection yet, so the embedded broker is added too if you give a topic."),
+    h("div.split.even",
       h("div.stack",
         card("Input", h("div.body.stack", !editing && field("Name", name), keys(schema, trigger, changed, [...known.stages, "stages", "service"]))),
         card("Stages", forms.element), card("Services", services.element)),

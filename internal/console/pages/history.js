@@ -82,7 +82,7 @@ export async function historyPage(visit) {
   const filters = form("card.searching", find,
     field("Trigger", select({ name: "trigger", onchange: submit }, [["", "all"], ...triggers], choices.trigger)),
     field("Topic", input({ name: "topic", class: "mono", placeholder: "plant/+/telemetry", value: choices.topic })),
-    field("Text", input({ name: "text", placeholder: "in the topic or payload", value: choices.text })),
+    field("Text", input({ name: "text", placeholder: "topic or payload", value: choices.text })),
     field("Outcome", select({ name: "outcome", onchange: submit }, outcomes, choices.outcome)),
     field("From", time("from")), field("Until", time("until")), h("button.primary", "Search"));
   const compare = async () => {

@@ -72,11 +72,11 @@ export function samples(first, kept, changed, signal) {
     /** @param {Message[]} tried @param {Evaluation[]} [outcomes] there are none while the form has a mistake */
     show(tried, outcomes) {
       const found = (outcomes ?? []).flatMap((e) => e.steps?.filter((s) => s.stage === "decode" && "value" in s) ?? []).flatMap((s) => fieldsOf(s.value));
-      const more = [{ name: "topic", expression: "topic", value: outcomes?.[0]?.topic }, { name: "time", expression: "time", value: "its arrival" }];
+      const more = [{ name: "topic", expression: "topic", value: outcomes?.[0]?.topic }, { name: "time", expression: "time", value: undefined }];
       const all = [...Map.groupBy(found, (f) => f.expression).values()].map(([f]) => f).slice(0, mostFields);
       if (outcomes) {
         patch(fields, h("div.chips.fields", [...all, ...more].map((f) => Object.assign(
-          button([h("strong", f.expression), h("code.muted", shorten(json(f.value), 24))], () => kept.toggle(f.name, f.expression), "small"),
+          button([h("strong", f.expression), f.value !== undefined && h("code.muted", shorten(json(f.value), 24))], () => kept.toggle(f.name, f.expression), "small"),
           { ariaPressed: String(kept.keeps(f.expression)) }))));
       }
       fieldCard.hidden = !fields.firstChild;

@@ -46,10 +46,16 @@ export function setting(name, schema, value, changed) {
     if (keyed && (isMapping(value) || !single)) return fill(box, keys(keyed, isMapping(value) ? value : {}, set));
     if (isMapping(value) || !single) return fill(box, entries(name, named ?? {}, isMapping(value) ? value : {}, set, reshape));
     const options = keyed && Object.keys(keysOf(keysOf(keyed)[value] ?? {})).length > 0;
-    fill(box, h("div.row", scalar(name, schema, value, keyed ? reshape : set),
+    const toFields = named && value === undefined && button("As fields", () => reshape({}), "small");
+    /** @type {Changed} */
+    const typed = (next) => {
+      if (toFields) toFields.hidden = next !== undefined;
+      set(next);
+    };
+    fill(box, h("div.row", scalar(name, schema, value, keyed ? reshape : typed),
       options && button("Options", () => reshape({ [value]: {} }), "small"),
       list?.type !== undefined || list?.anyOf ? button("More", () => reshape([value, undefined]), "small") : false,
-      named && value === undefined && button("Fields", () => reshape({}), "small")));
+      toFields));
   }
   draw();
   return box;
