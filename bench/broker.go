@@ -10,9 +10,9 @@ import (
 
 // fan measures a broker between publishers, which share the feed, and
 // subscribers, which each get all of it. It counts messages as delivered.
-func fan(publishers, subscribers int, persistent bool) func(*run) (sample, error) {
+func fan(publishers, subscribers int) func(*run) (sample, error) {
 	return func(r *run) (sample, error) {
-		p, address, err := r.broker()
+		p, address, err := r.broker("")
 		if err != nil {
 			return sample{}, err
 		}
@@ -20,30 +20,38 @@ func fan(publishers, subscribers int, persistent bool) func(*run) (sample, error
 		for i := range outputs {
 			in := &inbox{fields: messageFields}
 			outputs[i] = in
-			conn, err := r.dial(address, fmt.Sprint("sub", i), persistent, "plant/+/telemetry")
+			conn, err := r.dial(address, fmt.Sprint("sub", i), r.persistent, "plant/+/telemetry")
 			if err != nil {
 				return sample{}, err
 			}
 			r.listenTo(newLink(conn, r.feed, in))
 		}
 		for i := range publishers {
-			conn, err := r.dial(address, fmt.Sprint("pub", i), persistent, "")
-			if err != nil {
+			if err := r.publisher(address, i, publishers); err != nil {
 				return sample{}, err
 			}
-			l := newLink(conn, r.feed, &inbox{})
-			r.listenTo(l)
-			// A write fails only on a dead connection, and then results are missing.
-			r.helpers.Go(func() { _ = l.send(r.ctx, i, publishers, r.window) })
 		}
 		return r.timed(p, r.flood, outputs...)
 	}
 }
 
+// publisher connects a client that sends its share of the feed.
+func (r *run) publisher(address string, i, of int) error {
+	conn, err := r.dial(address, fmt.Sprint("pub", i), r.persistent, "")
+	if err != nil {
+		return err
+	}
+	l := newLink(conn, r.feed, &inbox{})
+	r.listenTo(l)
+	// A write fails only on a dead connection, and then results are missing.
+	r.helpers.Go(func() { _ = l.send(r.ctx, i, of, r.window) })
+	return nil
+}
+
 // idle measures a broker's memory with many clients that each hold a subscription.
 func idle(clients int) func(*run) (sample, error) {
 	return func(r *run) (sample, error) {
-		p, address, err := r.broker()
+		p, address, err := r.broker("")
 		if err != nil {
 			return sample{}, err
 		}
@@ -65,12 +73,12 @@ func idle(clients int) func(*run) (sample, error) {
 }
 
 // broker starts the program as a broker, and waits until it listens.
-func (r *run) broker() (*process, string, error) {
+func (r *run) broker(target string) (*process, string, error) {
 	port, err := freePort()
 	if err != nil {
 		return nil, "", err
 	}
-	j := job{workload: r.workload, Broker: fmt.Sprint("127.0.0.1:", port)}
+	j := job{workload: r.workload, Target: target, Broker: fmt.Sprint("127.0.0.1:", port)}
 	p, err := r.program.start(r, j)
 	if err != nil {
 		return nil, "", err

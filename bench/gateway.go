@@ -29,6 +29,12 @@ func gateway() []workload {
 		"  - buffer: {size: 2, by: value.seq, of: value.temp, forward: average}")
 	return []workload{
 		work("trickle", oneBySecond(10), writesAtMost(13_000)),
+		work("trickle-5-triggers", func(w *workload) {
+			oneBySecond(10)(w)
+			// Every trigger takes each message, and one of them makes a call.
+			w.Variant, w.triggers, w.Filter = "embedded", 5, "plant/+/telemetry"
+			w.Stages = append(w.Stages, "where: value.seq % 5 == "+shareMark)
+		}, writesAtMost(1.5*13_000)),
 		work("rest", oneBySecond(1), within(40)),
 		keys("keys-dedupe", "stages:", "  - dedupe: {by: value.seq, within: 1h}", "  - "+whereHot, "  - "+reshape),
 		keys("keys-state", "stages:", "  - state: {by: value.seq, set: {temp: value.temp}}", "  - "+whereHot, "  - "+reshape),

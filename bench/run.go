@@ -142,8 +142,14 @@ func (r *run) consumer() (*consumer, error) {
 // start starts the consumer's program, and waits until it has subscribed.
 func (r *run) start(c *consumer) (err error) {
 	c.feeder.filters.Store(0)
-	if r.Variant == "webhook" {
+	sessions := r.triggers
+	switch r.Variant {
+	case "webhook":
 		return r.startWebhook(c)
+	case "embedded":
+		return r.startEmbedded(c)
+	case "single-session":
+		sessions = 1
 	}
 	if r.nodes > 0 {
 		c.process, err = r.startCluster(c.job)
@@ -153,7 +159,7 @@ func (r *run) start(c *consumer) (err error) {
 	if err != nil {
 		return err
 	}
-	return r.awaitCount("subscriptions", r.triggers, func() (int, error) { return int(c.feeder.filters.Load()), nil })
+	return r.awaitCount("subscriptions", sessions, func() (int, error) { return int(c.feeder.filters.Load()), nil })
 }
 
 // throughput is the usual method: how fast the program turns the feed into output.

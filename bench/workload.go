@@ -16,10 +16,11 @@ type workload struct {
 	targets     []target
 
 	shape
-	scheme   string
-	window   int // unacknowledged messages
-	triggers int
-	nodes    int // of a cluster, or 0 for none
+	scheme     string
+	window     int // unacknowledged messages
+	triggers   int
+	persistent bool // the sessions of a broker's clients
+	nodes      int  // of a cluster, or 0 for none
 	// syncDelay is added to each of the program's syncs.
 	syncDelay time.Duration
 	embedded  bool // Sluice runs through its Go API
@@ -80,7 +81,7 @@ func (w *workload) windows(devices int, forward, result string) {
 
 func brokerWork(name string, publishers, subscribers int, persistent bool, t target) workload {
 	return route(name, "broker", func(w *workload) {
-		w.Kind, w.method = "broker", fan(publishers, subscribers, persistent)
+		w.Kind, w.method, w.persistent = "broker", fan(publishers, subscribers), persistent
 		w.expect, w.perResult, w.lead = each(all), 1, w.lead/subscribers
 		w.paced = true // a publisher's acknowledgement says nothing of the subscribers
 	}, t)
@@ -111,7 +112,7 @@ func workloads() []workload {
 		brokerWork("broker-4to1-persistent", 4, 1, true, times(2, mosquitto)),
 		brokerWork("broker-1to100-persistent", 1, 100, true, times(2, mosquitto)),
 		route("broker-idle", "broker", func(w *workload) { w.Kind, w.method, w.once = "broker", idle(10_000), true }, within(80)),
-	}, slices.Concat(jobs(), formats(), historyWork(), gateway(), clusterWork(), features(), serviceFeatures(), slowDisk(), tasks())...)
+	}, slices.Concat(jobs(), formats(), overlaps(), historyWork(), gateway(), clusterWork(), features(), serviceFeatures(), slowDisk(), tasks())...)
 }
 
 // slowDisk is route on a disk that syncs as slowly as an SD card.
