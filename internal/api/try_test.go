@@ -184,3 +184,24 @@ func TestARecordedMessageIsTriedWithTheStateThatItMet(t *testing.T) {
 	}
 	r.expect(422, "POST /api/v1/triggers/once/try", `{"id": "once:9", "message": {"topic": "once"}}`)
 }
+
+func TestARecordedMessageIsTriedWithThePointsThatItMet(t *testing.T) {
+	r := start(t, `console: {listen: "127.0.0.1:0"}
+broker: {listen: ["mqtt://127.0.0.1:0"]}
+triggers: {gate: {topic: gate, where: points.mode.value == "on", service: out}}
+services: {out: {log: {}}}
+points: {mode: {}}
+`)
+	r.await("GET /readyz", "ok")
+	for _, mode := range []string{"on", "off"} {
+		r.must(r.open("PUT /api/v1/points/mode", `{"value": "`+mode+`"}`).Body.Close())
+		r.publish("gate", "1")
+	}
+	r.await("GET /api/v1/history?trigger=gate", `"filtered"`)
+	for id, want := range map[string]int{"gate:1": 1, "gate:2": 0} {
+		trial := api.Trial{ID: id, Message: api.Message{Topic: "gate", Payload: "1"}}
+		if got := answer[struct{ Calls int }](r, "POST /api/v1/triggers/gate/try", asJSON(trial)).Calls; got != want {
+			t.Errorf("%s makes %d calls", id, got)
+		}
+	}
+}
