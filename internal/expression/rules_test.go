@@ -158,7 +158,11 @@ func TestMissingFieldsAreCounted(t *testing.T) {
 		}
 	}
 	table(t, s, `[value.a["b-1"], value.list[0].v, value.nothing, value.x ?? 0, value.y == nil, value?.z] → [null,null,null,0,true,null]`)
-	if got := fmt.Sprint(s.Missing.Fields()); got != `[{value.temp 10000} {value.a["b-1"] 1} {value.list[].v 1}]` {
+	var counts []string
+	for _, f := range s.Missing.Fields() {
+		counts = append(counts, fmt.Sprint(f.Name, " ", f.Count))
+	}
+	if got := fmt.Sprint(counts); got != `[value.temp 10000 value.a["b-1"] 1 value.list[].v 1]` {
 		t.Errorf("got %s", got)
 	}
 	for i := range 2 * maxMissing {
