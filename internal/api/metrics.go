@@ -59,6 +59,9 @@ func (m samples) status(s engine.Status) {
 	for name, service := range inOrder(s.Services) {
 		m.with("service", name).gauge("service_up", "1 if the service works.", one(service.State))
 	}
+	for name, server := range inOrder(s.Servers) {
+		m.with("server", name).gauge("server_up", "1 if the server answers.", one(server.State))
+	}
 	for name, node := range inOrder(s.Sparkplug) {
 		m.with("sparkplug", name).gauge("sparkplug_up", "1 if the Sparkplug edge node is online.", one(node.State))
 	}

@@ -125,6 +125,20 @@ func TestAReplayDoesNotWriteByWayOfABuffer(t *testing.T) {
 	plc.await(t, 2)
 }
 
+func TestABufferWithARetainedMessageDoesNotWrite(t *testing.T) {
+	t.Parallel()
+	m, plc := testbed.StartMosquitto(t), startController(t)
+	m.Pub("-t", "set", "-m", `{"to":1}`, "-r", "-q", "1")
+	buffered := "buffer: {size: 3, wait: 1h, of: value.to, forward: first}, map: {to: value}, service: write}"
+	s := startSite(t, strings.Replace(plc.config(m.URL, ""), "service: write}", buffered, 1))
+	s.ready()
+	for _, to := range []string{"2", "3", "4", "5", "6"} {
+		m.Pub("-t", "set", "-m", `{"to":`+to+`}`, "-q", "2")
+	}
+	plc.await(t, 4)
+	s.awaitLetters("a buffer with a retained")
+}
+
 // indirect has each message set a plain point, and the event of a point computed from that write.
 func (c *controller) indirect(broker string) string {
 	return fmt.Sprintf(`

@@ -37,3 +37,9 @@ func (c *Cause) Read(r *wire.Reader) {
 	flags := r.Byte()
 	*c = Cause{Time: r.Int(), Retained: flags&retainedBit != 0, Replayed: flags&replayedBit != 0}
 }
+
+// RetainedOrReplayed reports whether a message in stored form is either.
+func RetainedOrReplayed(stored []byte) bool { return stored[0]&(retainedBit|replayedBit) != 0 }
+
+// MarkReplayed sets Replayed in a message's stored form.
+func MarkReplayed(stored []byte) { stored[0] |= replayedBit }

@@ -25,12 +25,13 @@ func (r *running) write(name, json string) error {
 }
 
 // startPymodbus gives the urls of units 1, 2 and 3, and the server's output.
-func startPymodbus(t *testing.T) (urls []string, output func() string) {
+func startPymodbus(t *testing.T, flags ...string) (urls []string, output func() string) {
 	const python = "/usr/bin/python3"
 	if runtime.GOOS != "linux" || exec.Command(python, "-c", "import pymodbus, serial_asyncio").Run() != nil {
 		testbed.Lacks(t, "python3-pymodbus and python3-serial-asyncio are not installed")
 	}
 	cmd, path := exec.Command(python, "testdata/modbus_server.py"), filepath.Join(t.TempDir(), "log")
+	cmd.Args = append(cmd.Args, flags...)
 	input := must(cmd.StdinPipe())(t)
 	t.Cleanup(func() { _ = input.Close() }) // which ends the server
 	serving := regexp.MustCompile(`serving (\S+) (\S+) (\S+)\n`)
@@ -84,6 +85,32 @@ func TestWritesReachPymodbusOnEveryTransport(t *testing.T) {
 				t.Errorf("the server's status is %+v", s)
 			}
 		})
+	}
+}
+
+func TestAUnitThatOnlyWritesSeveralAddressesIsWrittenOnce(t *testing.T) {
+	t.Parallel()
+	urls, output := startPymodbus(t, "--only-multiple")
+	r := run(t, openStore(t), fmt.Sprintf(`
+servers: {plc: {modbus: {url: %q, timeout: 5s}}}
+points:
+  speed: {writable: true, modbus: {server: plc, unit_id: 3, holding: 1}}
+  pump: {writable: true, modbus: {server: plc, unit_id: 3, coil: 1}}`, urls[2]))
+	r.await("speed", "240 good")
+	r.await("pump", "false good")
+	err := errors.Join(r.write("speed", "7"), r.write("pump", "true"))
+	if err != nil || !strings.HasSuffix(output(), urls[2]+"\nunit 3 holding 1 0007\nunit 3 coil 1 0001\n") {
+		t.Errorf("%v; the server has:\n%s", err, output())
+	}
+}
+
+func TestASerialLineIsRefusedInACluster(t *testing.T) {
+	for url, refused := range map[string]bool{"rtu:///dev/x": true, "rtuovertcp://gateway": false} {
+		f, k := check(fmt.Sprintf("points: {p: {every: 1s, modbus: {url: %q, coil: 1}}}", url))
+		f.Plant.CheckCluster(k)
+		if strings.Contains(fmt.Sprint(k.Err()), "only one machine has the serial line") != refused {
+			t.Errorf("%s: %v", url, k.Err())
+		}
 	}
 }
 

@@ -6,7 +6,10 @@ import os
 import sys
 import tty
 
+from pymodbus.bit_write_message import WriteSingleCoilRequest
 from pymodbus.datastore import ModbusSequentialDataBlock, ModbusServerContext, ModbusSlaveContext
+from pymodbus.pdu import ModbusExceptions
+from pymodbus.register_write_message import WriteSingleRegisterRequest
 from pymodbus.server.async_io import ModbusSerialServer, ModbusTcpServer
 from pymodbus.transaction import ModbusRtuFramer, ModbusSocketFramer
 
@@ -38,7 +41,13 @@ def null_modem(loop):
     return os.ttyname(a_end), os.ttyname(b_end)
 
 
+def refuse(request, _context):
+    return request.doException(ModbusExceptions.IllegalFunction)
+
+
 async def main():
+    if "--only-multiple" in sys.argv:  # like a unit that lacks functions 05 and 06
+        WriteSingleCoilRequest.execute = WriteSingleRegisterRequest.execute = refuse
     loop = asyncio.get_running_loop()
     ours, theirs = null_modem(loop)
     serial = ModbusSerialServer(unit(1), ModbusRtuFramer, port=ours, baudrate=9600, ignore_missing_slaves=True)

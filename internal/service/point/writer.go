@@ -32,8 +32,8 @@ func (c *Config) writes(call *message.Call, values []point.Assignment) (writes [
 	case call.Message.Retained:
 		err = errors.New("a retained message may be of any age, so it never writes to equipment; publish the value again")
 	case call.Message.Replayed:
-		err = errors.New("a replay never writes to equipment, nor does the event of a set that a restart may have repeated; " +
-			"send a new message, or use `sluice point set`")
+		err = errors.New("a replay never writes to equipment, nor does a buffer with a retained or replayed message in it, " +
+			"or the event of a set that a restart may have repeated; send a new message, or use `sluice point set`")
 	case call.Age > c.maxAge:
 		err = fmt.Errorf("its message was older than max_age (%s) when it arrived; send a new one, and check the sender's clock", c.maxAge)
 	}

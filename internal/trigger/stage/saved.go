@@ -55,6 +55,16 @@ func (e *Env) Save(dst []byte, f *Frame, key value.Value) []byte {
 	return dst
 }
 
+// RetainedOrReplayed reports whether the message in what Save wrote is either.
+func RetainedOrReplayed(saved []byte) bool { return len(saved) > 1 && message.RetainedOrReplayed(saved[1:]) }
+
+// MarkReplayed marks the message in what Save wrote as replayed.
+func MarkReplayed(saved []byte) {
+	if len(saved) > 1 {
+		message.MarkReplayed(saved[1:])
+	}
+}
+
 // Load makes f a result for key, with the variables that Save kept. The stage then sets
 // its own variables, and calls Emit. A damaged variable is null, which loses less than
 // failing would.

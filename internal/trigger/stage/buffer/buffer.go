@@ -281,8 +281,13 @@ func (s *Stage) collect(b *buffer, f *stage.Frame, key value.Value, at int64) {
 			s.sequencer.compact(field.series, r, s.recent(b))
 		}
 	}
+	// One retained or replayed message keeps the whole result from writing to equipment.
+	old := b.count > 0 && (f.Message.Retained || f.Message.Replayed || stage.RetainedOrReplayed(b.saved))
 	if b.count == 0 || at >= b.latest {
 		b.saved, b.latest = s.env.Save(keyed.Reuse(b.saved), f, key), at
+	}
+	if old {
+		stage.MarkReplayed(b.saved)
 	}
 	b.count++
 	s.env.Keeps(b.group)
