@@ -99,7 +99,8 @@ points:
 	r.await("speed", "240 good")
 	r.await("pump", "false good")
 	err := errors.Join(r.write("speed", "7"), r.write("pump", "true"))
-	if err != nil || !strings.HasSuffix(output(), urls[2]+"\nunit 3 holding 1 0007\nunit 3 coil 1 0001\n") {
+	written := strings.Join(regexp.MustCompile(`unit 3 .*`).FindAllString(output(), -1), ", ")
+	if err != nil || written != "unit 3 holding 1 0007, unit 3 coil 1 0001" || !strings.Contains(output(), "IllegalFunction") {
 		t.Errorf("%v; the server has:\n%s", err, output())
 	}
 }
