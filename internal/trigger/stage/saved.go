@@ -56,7 +56,9 @@ func (e *Env) Save(dst []byte, f *Frame, key value.Value) []byte {
 }
 
 // RetainedOrReplayed reports whether the message in what Save wrote is either.
-func RetainedOrReplayed(saved []byte) bool { return len(saved) > 1 && message.RetainedOrReplayed(saved[1:]) }
+func RetainedOrReplayed(saved []byte) bool {
+	return len(saved) > 1 && message.RetainedOrReplayed(saved[1:])
+}
 
 // MarkReplayed marks the message in what Save wrote as replayed.
 func MarkReplayed(saved []byte) {
