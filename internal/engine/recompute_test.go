@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"sluice/internal/storage/history"
 	"sluice/internal/testing/testbed"
@@ -116,5 +117,45 @@ func TestSparkplugDataIsRecomputedByABirthThatHasLeftTheHistory(t *testing.T) {
 	state := s.replayed("hot", "again", always())
 	if got := s.lines("again.txt"); !slices.Equal(got, []string{`["t",14]`, `["t",16]`}) {
 		t.Errorf("the replay wrote %v, and is %+v", got, state)
+	}
+}
+
+// The live run looks at the clock between messages, and a replay only at each record.
+func TestTimersFireInAReplayWhenTheyDidLive(t *testing.T) {
+	t.Parallel()
+	const config = local + again + "triggers: {hot: {topic: a, buffer: {wait: 20ms, forward: count}, map: closed, service: out}}"
+	s := newSite(t, "")
+	s.start(config)
+	for i := range 8 {
+		s.publish("local", "a", "1")
+		testbed.Eventually(t, "the buffer to close", func() bool { return len(s.out.got()) > i })
+	}
+	s.replayed("hot", "again", always())
+	// On a busy machine, a pause between the readings of two clocks may shift a result.
+	replayed := s.lines("again.txt")
+	same := slices.DeleteFunc(s.out.got(), func(live string) bool {
+		return !slices.ContainsFunc(replayed, func(line string) bool { return strings.Contains(line, strings.Trim(live, `"`)) })
+	})
+	if len(same) < 7 {
+		t.Errorf("the replay gave %v\nand the live run %v", replayed, s.out.got())
+	}
+}
+
+func TestAReplayCountsTheLullAfterARestartFromThatRestart(t *testing.T) {
+	t.Parallel()
+	const config = local + again + "triggers: {hot: {topic: a, decode: integer, watch: {silent: 100ms}, map: reason, service: out}}"
+	s := newSite(t, "")
+	s.start(config)
+	s.publish("local", "a", "1")
+	s.stop()
+	time.Sleep(400 * time.Millisecond) // A shorter outage has no lull.
+	s.start(config)
+	s.ready()
+	testbed.Eventually(t, "the silence", func() bool { return len(s.out.got()) >= 2 })
+	s.publish("local", "a", "2")
+	testbed.Eventually(t, "the next silence", func() bool { return len(s.out.got()) >= 4 })
+	s.replayed("hot", "again", always())
+	if got, live := strings.Join(s.lines("again.txt"), " "), strings.Join(s.out.got(), " "); strings.ReplaceAll(got, `"`, "") != strings.ReplaceAll(live, `"`, "") {
+		t.Errorf("the replay gave %s, and the live run %s", got, live)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/internal/message"
+	"sluice/internal/sleep"
 	"sluice/internal/storage/log"
 )
 
@@ -16,16 +17,27 @@ const (
 	clockTolerance  = time.Second
 )
 
+// readingJitter is how far two clocks that run alike may seem to differ, since they are
+// read one after the other. Within it the Steady time follows the system clock exactly, so
+// that a timer fires at the same time in a replay, which sees other stamps than the live run.
+const readingJitter = int64(time.Millisecond)
+
+// leastPause is how long the Listening clock must have stood for its start to be recorded.
+const leastPause = int64(100 * time.Millisecond)
+
 // clock makes the stamps of one journal.
 type clock struct {
 	started time.Time
 	// steady and uptime are the Steady time and the machine's uptime at started.
 	steady int64
 	uptime message.Uptime
-	// listened is the Listening time at since, when listening last changed.
-	listened  int64
-	since     time.Time
-	listening bool
+	// offset is the Wall time less the Steady time.
+	offset int64
+	// listened is the Listening time at the Steady time since, when listening last changed.
+	listened, since int64
+	listening       bool
+	// resumed gets a value when the Listening clock runs again after a pause.
+	resumed chan struct{}
 	// recorded is the stamp of the last record.
 	recorded message.Stamp
 }
@@ -41,7 +53,8 @@ func newClock(last *message.Sealed, now time.Time, uptime message.Uptime) clock 
 	}
 	return clock{
 		started: now, steady: last.Stamp.Steady + max(elapsed, 0), uptime: uptime,
-		listened: last.Stamp.Listening, recorded: last.Stamp,
+		offset: last.Stamp.Wall - last.Stamp.Steady, listened: last.Stamp.Listening, since: last.Stamp.Steady,
+		recorded: last.Stamp, resumed: make(chan struct{}, 1),
 	}
 }
 
@@ -59,15 +72,52 @@ func (c *clock) changed() bool {
 func (c *clock) now() message.Stamp {
 	now := time.Now()
 	s := message.Stamp{Wall: now.UnixNano(), Steady: c.steady + int64(now.Sub(c.started)), Listening: c.listened}
+	if drift := s.Wall - s.Steady - c.offset; max(drift, -drift) > readingJitter {
+		c.offset += drift
+	}
+	s.Steady = s.Wall - c.offset
 	if c.listening {
-		s.Listening += int64(now.Sub(c.since))
+		s.Listening += max(s.Steady-c.since, 0)
 	}
 	return s
 }
 
 func (c *clock) listen(on bool) {
-	if on != c.listening {
-		c.listened, c.since, c.listening = c.now().Listening, time.Now(), on
+	if on == c.listening {
+		return
+	}
+	now := c.now()
+	if on && c.recorded.Wall != 0 && now.Steady-c.since > leastPause {
+		select {
+		case c.resumed <- struct{}{}:
+		default:
+		}
+	}
+	c.listened, c.since, c.listening = now.Listening, now.Steady, on
+}
+
+// RecordResumptions commits the time whenever the source listens again after a pause, until
+// ctx ends. Timers wait for a lull from then on, and a replay would otherwise count that from
+// the next message. It gives an error only if another node has taken over.
+func (j *Journal) RecordResumptions(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-j.clock.resumed:
+		}
+		// A source holds the lock for as long as the disk fails, which must not keep ctx from ending this.
+		for !j.writing.TryLock() {
+			if !sleep.For(ctx, recheck) {
+				return nil
+			}
+		}
+		entry, done := j.seal(&message.Batch{Session: j.Session()})
+		err := log.Insist(ctx, j.log, entry, j.setFailure)
+		done(err == nil)
+		if errors.Is(err, log.ErrFenced) {
+			return err
+		}
 	}
 }
 

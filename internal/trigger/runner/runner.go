@@ -272,6 +272,9 @@ func (r *Runner) run(ctx context.Context, plan *Plan) error {
 		group.Go(func() error { return r.journal.RecordClockChanges(ctx) })
 		group.Go(func() error { return r.journal.RecordPointChanges(ctx, plan.Config != nil) })
 	}
+	if r.Partition == nil && e.recording && plan.Config.Traits().Holds {
+		group.Go(func() error { return r.journal.RecordResumptions(ctx) })
+	}
 	if plan.again == nil {
 		group.Go(func() error { return r.recomputeLoop(ctx, plan) })
 	}
