@@ -83,8 +83,8 @@ func (e *evaluation) seal() (commit func(context.Context) error) {
 		e.next.Base, e.since = seq, 0
 	}
 
-	e.thinking.Lock()
-	defer e.thinking.Unlock()
+	e.logicMu.Lock()
+	defer e.logicMu.Unlock()
 	if e.logic != nil {
 		counts := e.logic.Counts()
 		e.next.Filtered += counts.Filtered - e.counted.Filtered

@@ -145,8 +145,8 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 }
 
 func (e *evaluation) start() {
-	e.thinking.Lock()
-	defer e.thinking.Unlock()
+	e.logicMu.Lock()
+	defer e.logicMu.Unlock()
 	if e.logic != nil {
 		e.logic.Start(time.Now(), e)
 	}
@@ -191,8 +191,8 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	now, quiet := e.journal.Quiet(e.next.Journal)
-	e.thinking.Lock()
-	defer e.thinking.Unlock()
+	e.logicMu.Lock()
+	defer e.logicMu.Unlock()
 	wait, due := e.logic.Due(now)
 	switch {
 	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Log().Extent().Next:
@@ -212,8 +212,8 @@ func (e *evaluation) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.thinking.Lock()
-	defer e.thinking.Unlock()
+	e.logicMu.Lock()
+	defer e.logicMu.Unlock()
 	before, from := e.next.Taken, e.next.Journal
 	err = e.handle(ctx, records)
 	if err == nil {

@@ -116,8 +116,8 @@ func (e *evaluation) replayOne(letter *log.Letter, service string, record *repla
 	if c.Unmarshal(letter.Call) != nil {
 		return false
 	}
-	e.thinking.Lock()
-	defer e.thinking.Unlock()
+	e.logicMu.Lock()
+	defer e.logicMu.Unlock()
 	letters := len(e.letters)
 	if now, quiet := e.journal.Quiet(e.next.Journal); quiet && e.Partition == nil && letter.Service == "" && len(e.release) == 0 {
 		// A message that enters a buffer now must not be given an old time.

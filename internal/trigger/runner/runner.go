@@ -122,9 +122,9 @@ type Runner struct {
 	// crashed is the marker that the last process left.
 	crashed marker
 
-	// thinking is held while logic is in use.
-	thinking sync.Mutex
-	logic    *trigger.Logic
+	// logicMu is held while logic is in use.
+	logicMu sync.Mutex
+	logic   *trigger.Logic
 
 	kept       kept
 	recomputes chan recomputeRequest
@@ -355,8 +355,8 @@ func (r *Runner) restore(ctx context.Context, logic *trigger.Logic) error {
 }
 
 func (r *Runner) setLogic(logic *trigger.Logic) {
-	r.thinking.Lock()
-	defer r.thinking.Unlock()
+	r.logicMu.Lock()
+	defer r.logicMu.Unlock()
 	r.logic = logic
 }
 

@@ -50,13 +50,13 @@ type Status struct {
 func (r *Runner) Status() Status {
 	s := Status{Services: map[string]Delivery{}, Disk: r.Used()}
 	stalled := r.journal.Stalled()
-	r.thinking.Lock()
+	r.logicMu.Lock()
 	if r.logic != nil {
 		counts := r.logic.Counts()
 		s.Notice, s.Missing = counts.Notice, counts.Missing
 		s.Stages = r.logic.Stages()
 	}
-	r.thinking.Unlock()
+	r.logicMu.Unlock()
 	s.Dead = uint64(r.Backend.Tally(r.Trigger).Count)
 
 	r.mu.Lock()
@@ -94,8 +94,8 @@ func (r *Runner) Status() Status {
 
 // OpenBuffers lists up to limit of the buffers that are open.
 func (r *Runner) OpenBuffers(limit int) []trigger.OpenBuffer {
-	r.thinking.Lock()
-	defer r.thinking.Unlock()
+	r.logicMu.Lock()
+	defer r.logicMu.Unlock()
 	if r.logic == nil {
 		return nil
 	}

@@ -48,8 +48,8 @@ type VariablesPage struct {
 // Variables lists those of the trigger's `state` stages. If the trigger is not running, they
 // are read from the store as config would take them.
 func (r *Runner) Variables(ctx context.Context, config *trigger.Config, q VariablesQuery) (page VariablesPage, err error) {
-	r.thinking.Lock()
-	defer r.thinking.Unlock()
+	r.logicMu.Lock()
+	defer r.logicMu.Unlock()
 	logic := r.logic
 	if logic == nil {
 		if config == nil {
