@@ -84,8 +84,8 @@ func TestSkipCallTakesTheHeadOfTheQueue(t *testing.T) {
 func TestAWildcardHearsPointsThatAReloadAdds(t *testing.T) {
 	t.Parallel()
 	s, text := erpSite(t, "  all: {on: points.*.changed, map: topic, service: out}\npoints:\n  a: {}\n")
-	check(t, s.SetPoint(t.Context(), "a", value.Int(1)))
+	check(t, s.SetPointBy(t.Context(), "a test", "a", value.Int(1)))
 	s.reload(text + "  b: {}\n")
-	check(t, s.SetPoint(t.Context(), "b", value.Int(1)))
+	check(t, s.SetPointBy(t.Context(), "a test", "b", value.Int(1)))
 	s.expect("points.a.changed", "points.b.changed")
 }

@@ -159,8 +159,3 @@ func (e *Engine) Point(name string) (point.Status, error) {
 func (e *Engine) SetPointBy(ctx context.Context, cause, name string, v value.Value) error {
 	return e.plant.plant.SetBy(ctx, cause, name, v)
 }
-
-// SetPoint is SetPointBy for the program that holds the engine.
-func (e *Engine) SetPoint(ctx context.Context, name string, v value.Value) error {
-	return e.SetPointBy(ctx, "the program", name, v)
-}

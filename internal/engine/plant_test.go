@@ -114,13 +114,13 @@ func TestTopicsAreFreshBeforeOnlineAfterABrokerRestart(t *testing.T) {
 	t.Parallel()
 	m := testbed.StartMosquitto(t, "log_type all")
 	s := startSite(t, boiler(m.URL, stateTopic))
-	check(t, s.SetPoint(t.Context(), "temp", value.Int(1)))
+	check(t, s.SetPointBy(t.Context(), "a test", "temp", value.Int(1)))
 	awaitRetained(t, m, "plant/boiler 1 good", "plant/state online")
 	m.Stop()
 	testbed.Eventually(t, "the topic to say why", func() bool {
 		return strings.Contains(s.Status().Topics["boiler"].Error, "refused")
 	})
-	check(t, s.SetPoint(t.Context(), "temp", value.Int(2)))
+	check(t, s.SetPointBy(t.Context(), "a test", "temp", value.Int(2)))
 	m.Start()
 	awaitRetained(t, m, "plant/boiler 2 good", "plant/state online")
 	m.RestartEmpty()
@@ -145,7 +145,7 @@ func TestOldBrokerRetainsOfflineWhenTheURLChanges(t *testing.T) {
 	t.Parallel()
 	old, next := testbed.StartMosquitto(t), testbed.StartMosquitto(t)
 	s := startSite(t, boiler(old.URL, stateTopic))
-	check(t, s.SetPoint(t.Context(), "temp", value.Int(1)))
+	check(t, s.SetPointBy(t.Context(), "a test", "temp", value.Int(1)))
 	awaitRetained(t, old, "plant/boiler 1 good", "plant/state online")
 	s.reload(boiler(next.URL, stateTopic))
 	awaitRetained(t, old, "plant/boiler 1 good", "plant/state offline")
@@ -277,8 +277,8 @@ services: {out: {file: {path: out.jsonl}}}`, m.URL))
 		}
 	}
 	has("connections.plant.connected true", "connections.plant.state.changed true")
-	check(t, s.SetPoint(t.Context(), "door", value.String("open")))
-	check(t, s.SetPoint(t.Context(), "door", value.String("shut")))
+	check(t, s.SetPointBy(t.Context(), "a test", "door", value.String("open")))
+	check(t, s.SetPointBy(t.Context(), "a test", "door", value.String("shut")))
 	m.Stop()
 	has("points.door.value.changed open -", "points.door.value.changed shut open", "connections.plant.disconnected false", "connections.plant.state.changed false")
 }
@@ -293,7 +293,7 @@ func TestPointsAndTopicsMoveToAnotherNode(t *testing.T) {
 	}
 	awaitRetained(t, m, "plant/boiler - bad", "plant/state online")
 	for i, node := range nodes {
-		testbed.Eventually(t, "a set to reach the holder", func() bool { return node.SetPoint(t.Context(), "temp", value.Int(int64(i))) == nil })
+		testbed.Eventually(t, "a set to reach the holder", func() bool { return node.SetPointBy(t.Context(), "a test", "temp", value.Int(int64(i))) == nil })
 		awaitRetained(t, m, fmt.Sprintf("plant/boiler %d good", i), "plant/state online")
 		testbed.Eventually(t, "the other node to see the value and the topic", func() bool {
 			s := nodes[1-i].Status()

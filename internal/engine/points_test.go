@@ -16,7 +16,7 @@ func (s *site) control(trigger string, action string) {
 
 func (s *site) set(point string, n int64) {
 	s.Helper()
-	check(s.T, s.SetPoint(s.Context(), point, value.Int(n)))
+	check(s.T, s.SetPointBy(s.Context(), "a test", point, value.Int(n)))
 }
 
 func (s *site) awaitPoint(name string, want int64) {

@@ -196,7 +196,7 @@ sparkplug: {edge: {group: g, node: n, points: ["set*", count, mode], primary_hos
 	command := func(name, dataType, v, more string) {
 		host.do(fmt.Sprintf(`"spBv1.0/g/NCMD/n", {"metrics": [{"name": "%s", "type": "%s", "value": %s}]%s`, name, dataType, v, more))
 	}
-	set := func(name string, v value.Value) { check(t, s.SetPoint(t.Context(), name, v)) }
+	set := func(name string, v value.Value) { check(t, s.SetPointBy(t.Context(), "a test", name, v)) }
 
 	command("setpoint", "Double", "66", `}, {"retain": true}`)
 	broker.Sub(1, "-t", "spBv1.0/g/NCMD/n")
@@ -282,7 +282,7 @@ triggers:
 	testbed.Eventually(t, "the birth", func() bool { return s.Status().Sparkplug["edge"].State })
 	var want []string
 	for i := range int64(300) {
-		check(t, s.SetPoint(t.Context(), "count", value.Int(i)))
+		check(t, s.SetPointBy(t.Context(), "a test", "count", value.Int(i)))
 		want = append(want, fmt.Sprint(i))
 	}
 	s.expect(want...)
@@ -305,7 +305,7 @@ func TestInAClusterAnEdgeNodeMovesWithThePoints(t *testing.T) {
 	}
 	// awaitValue passes over the deaths and births of any move of the points between the two.
 	awaitValue := func(n int64) {
-		testbed.Eventually(t, "the set", func() bool { return sites[1].SetPoint(t.Context(), "count", value.Int(n)) == nil })
+		testbed.Eventually(t, "the set", func() bool { return sites[1].SetPointBy(t.Context(), "a test", "count", value.Int(n)) == nil })
 		host.skipTo(fmt.Sprint("count:Int64=", n))
 	}
 	awaitValue(5)

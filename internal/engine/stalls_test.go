@@ -33,7 +33,7 @@ services: {out: {go: {}}}
 		}
 		after(time.Second, true, "[]")
 		s.out.setDown(true)
-		check(t, s.SetPoint(t.Context(), "level", value.Int(1)))
+		check(t, s.SetPointBy(t.Context(), "a test", "level", value.Int(1)))
 		after(20*time.Second, true, "[service out: the collector is down]")
 		after(15*time.Second, false, "[service out: the collector is down]")
 		s.out.setDown(false)
@@ -67,7 +67,7 @@ services: {hung: {go: {}, timeout: 10s}, slow: {go: {}, rate: 1/h}}
 		defer close(hung)
 		time.Sleep(time.Second)
 		for level := range int64(3) {
-			check(t, e.SetPoint(t.Context(), "level", value.Int(level)))
+			check(t, e.SetPointBy(t.Context(), "a test", "level", value.Int(level)))
 		}
 		time.Sleep(2 * time.Minute)
 		if s := e.Status(); e.Ready() || len(s.Problems) != 1 || s.Problems[0].Name != "hung" || s.Services["slow"].Pending == 0 {

@@ -262,7 +262,7 @@ func TestEveryNodeOfAClusterWrites(t *testing.T) {
 	for i, node := range nodes {
 		node.ready()
 		testbed.Eventually(t, "the server", func() bool { return node.Status().Servers["plc"].State })
-		testbed.Eventually(t, "a write", func() bool { return node.SetPoint(t.Context(), "setpoint", value.Int(int64(i))) == nil })
+		testbed.Eventually(t, "a write", func() bool { return node.SetPointBy(t.Context(), "a test", "setpoint", value.Int(int64(i))) == nil })
 	}
 	m.Pub("-t", "set", "-m", `{"to":2}`, "-q", "2")
 	plc.await(t, 0, 1, 2)

@@ -131,7 +131,7 @@ func runEngine(t *testing.T, r *rand.Rand, yaml string) (steps []string) {
 			must(e.Control(ctx, "first", []string{"suspend", "suspend", "resume"}[n%3]))
 		case 1:
 			name := []string{"factor", "total"}[n%2]
-			must(e.SetPoint(ctx, name, value.Int(int64(n))))
+			must(e.SetPointBy(ctx, "a test", name, value.Int(int64(n))))
 			steps = append(steps, fmt.Sprintf("set: {%s: %d}", name, n))
 		default:
 			payload := fmt.Sprintf(`{"n":%d,"k":%d}`, n, r.IntN(3))
