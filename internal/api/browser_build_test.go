@@ -49,11 +49,20 @@ func makeATriggerFromAMessage(b browser) {
 	b.choose("kind", "file")
 	b.write("path", "oven.jsonl")
 	b.find(".sample summary", "1 call")
+	b.write("name", "hot_oven")
 	b.press("Review and save")
-	b.find(".added", "only: oven")
+	b.find(".added", "service: hot_oven_out")
+	b.find(".added", "only: hot_oven")
 	b.press("Save and reload")
 	b.find("h1", "enabled")
-	r.wantInFile("  oven:\n    topic: oven\n    decode: json\n    where: value.temp > 20\n    map:\n      rpm: value.fan.rpm\n", "path: oven.jsonl")
+	r.wantInFile("  hot_oven:\n    topic: oven\n    decode: json\n    where: value.temp > 20\n    map:\n      rpm: value.fan.rpm\n", "path: oven.jsonl")
+
+	b.visit("#/edit/trigger?name=hot_oven")
+	b.press("value.temp")
+	b.press("Review and save")
+	b.find("dialog p", "change what the test expects")
+	b.click("dialog .actions > button")
+	b.find(".lines", "temp: value.temp")
 }
 
 func changeATriggerAndReadItsHistory(b browser) {

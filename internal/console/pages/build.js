@@ -17,6 +17,7 @@ import { at, isFree, keysOf, vocabulary } from "./schema.js";
 /** @typedef {import("./schema.js").Vocabulary} Vocabulary */
 /** @typedef {{kind: string, value: Setting}} Stage */
 
+const longestName = 48;
 const embeddedBroker = 'broker:\n  listen: ["mqtt://127.0.0.1:1883"]\n';
 
 /** The message that the explorer has handed over. @type {Message|undefined} */
@@ -35,9 +36,11 @@ function likelyFormat(m) {
   return m.payload.trim() && Number.isFinite(Number(m.payload)) ? "number" : "string";
 }
 
-/** @param {string} wish @param {object} taken */
+/** Makes a name of any text. Of a long one it keeps the last words, which tell topics apart. @param {string} wish @param {object} taken */
 function freeName(wish, taken) {
-  const name = wish.replace(/\W+/g, "_").replace(/^[^a-z]+|_+$/gi, "").slice(0, 48) || "new_trigger";
+  const words = wish.replace(/\W+/g, "_").replace(/_+$/, "");
+  const end = words.length > longestName ? words.slice(-longestName - 1).replace(/^[^_]*_/, "") : words;
+  const name = end.replace(/^[^a-z]+/i, "") || "new_trigger";
   let free = name;
   for (let n = 2; Object.hasOwn(taken, free); n++) free = `${name}_${n}`;
   return free;
@@ -109,8 +112,11 @@ function stageForms(stages, known, changed) {
   };
 }
 
-/** @param {Setting} trigger @param {string} wish a name for a new service @param {object} existing @param {Vocabulary} known @param {() => void} changed */
-function serviceForm(trigger, wish, existing, known, changed) {
+/**
+ * @param {Setting} trigger @param {HTMLInputElement} triggerName a new service is named after it, until it is given a name
+ * @param {object} existing @param {Vocabulary} known @param {() => void} changed
+ */
+function serviceForm(trigger, triggerName, existing, known, changed) {
   const schema = at(known.schema, "services", "any") ?? {};
   const details = h("div.stack");
   /** The service to make, if any. @type {{name: string, settings: Setting}|undefined} */
@@ -121,20 +127,32 @@ function serviceForm(trigger, wish, existing, known, changed) {
     trigger.service = names.length > 1 ? names : names[0];
     changed();
   };
+  const suggestion = () => freeName(`${triggerName.value}_out`, existing);
+  const rename = () => {
+    if (made) made.name = name.value.trim();
+    update();
+  };
+  const name = input({ name: "service", value: suggestion(), oninput: rename });
+  let suggested = name.value;
+  triggerName.addEventListener("input", () => {
+    if (name.value !== suggested) return;
+    name.value = suggested = suggestion();
+    rename();
+  });
   const pick = (/** @type {string} */ kind) => {
-    const next = kind ? { name: made?.name ?? freeName(`${wish}_out`, existing), settings: { [kind]: {} } } : undefined;
+    const next = kind ? { name: name.value.trim(), settings: { [kind]: {} } } : undefined;
     made = next;
     fill(details, next && [
-      field("Its name", input({ name: "service", value: next.name, oninput: (/** @type {any} */ e) => Object.assign(next, { name: e.target.value.trim() }) && update() })),
+      field("Its name", name),
       setting(kind, keysOf(schema)[kind], next.settings[kind], (value) => Object.assign(next.settings, { [kind]: value }) && update()),
       h("details", h("summary.muted", "Settings that all services have"), keys(schema, next.settings, update, known.services)),
     ]);
     update();
   };
-  const box = (/** @type {string} */ name) => h("label.check.wrap", h("input", { type: "checkbox", checked: chosen.has(name), onchange() {
-    if (!chosen.delete(name)) chosen.add(name);
+  const box = (/** @type {string} */ service) => h("label.check.wrap", h("input", { type: "checkbox", checked: chosen.has(service), onchange() {
+    if (!chosen.delete(service)) chosen.add(service);
     update();
-  } }), name);
+  } }), service);
   const first = trigger.service || trigger.send || trigger.stages ? "" : "log";
   const kinds = known.services.map((kind) => [kind, `${kind}: ${keysOf(schema)[kind].description}`]);
   if (first) pick(first);
@@ -205,12 +223,13 @@ export async function buildPage({ main, signal, session, query }) {
   }
 
   const forms = stageForms(stages, known, changed);
-  const services = serviceForm(trigger, name.value, running.services, known, changed);
+  const services = serviceForm(trigger, name, running.services, known, changed);
   const messages = samples(message, forms, changed, signal);
-  const save = async () => reviewAndSave(file, (await compose(withTest.checked)).draft, () => (location.hash = `#/overview/${name.value.trim()}`));
+  const toEditor = () => button("Open in the editor", async () => editWith(file, (await compose(withTest.checked)).text));
+  const showTrigger = () => (location.hash = `#/overview/${name.value.trim()}`);
+  const save = async () => reviewAndSave(file, (await compose(withTest.checked)).draft, showTrigger, toEditor());
   fill(main,
-    heading(title, h("label.check", withTest, "Write a test"),
-      button("Open in the editor", async () => editWith(file, (await compose(withTest.checked)).text)), button("Review and save", save, "primary")),
+    heading(title, h("label.check", withTest, "Write a test"), toEditor(), button("Review and save", save, "primary")),
     needsBroker && notice("idle", "The config has no connection yet, so the embedded broker is added too if you give a topic."),
     h("div.split.even",
       h("div.stack",

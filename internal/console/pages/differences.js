@@ -26,6 +26,7 @@ export function differences(diffs) {
   return [
     table(["Trigger.fill", "Messages.number", "Same.number", "Changed.number", "Added.number", "Removed.number", "Dead.number"],
       differing.map((d) => ({ key: d.trigger, cells: [h("strong", d.trigger), ...[d.messages, d.same, d.changed, d.added, d.removed, d.dead].map(count)] }))),
+    h("small", "Same, changed, added and removed count calls. Dead counts new dead letters."),
     differing.slice(0, mostTriggers).map(examples),
   ];
 }
@@ -37,8 +38,11 @@ export const notes = (texts) => texts.map((text) => notice("warn", sentence(text
 export function examples(d) {
   /** @param {string} sign @param {Result} r */
   const call = (sign, r) => shorten(`${sign} ${r.services.join(", ")} ${[r.value, ...(r.filled ?? [])].map(json).join(" ")}`, 1000);
+  // A message opens in another tab, since leaving the page would lose the form that is being reviewed.
+  /** @param {string} id @param {string} topic */
+  const link = (id, topic) => h("a", { href: url`#/history?id=${id}`, target: "_blank" }, topic);
   return [d.examples.length > 0 && h("pre.diff", { tabindex: 0 }, d.examples.map((e) => [
-    h("div.muted", `${d.trigger}: ${e.kind}, ${clock(e.time)} `, e.message ? h("a", { href: url`#/history?id=${e.message}` }, e.topic) : e.topic),
+    h("div.muted", `${d.trigger}: ${e.kind}, ${clock(e.time)} `, e.message ? link(e.message, e.topic) : e.topic),
     e.before && h("div.removed", call("-", e.before)), e.after && h("div.added", call("+", e.after)), e.error && h("div.error", e.error),
   ])), notes(d.notes ?? [])];
 }

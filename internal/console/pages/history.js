@@ -4,7 +4,7 @@ import { call, get, url } from "./api.js";
 import { remember } from "./current.js";
 import { differences } from "./differences.js";
 import { fill, h, patch } from "./dom.js";
-import { clock, count, json, payload, plural, sentence } from "./format.js";
+import { clock, count, json, payload, plural, sentence, shorten } from "./format.js";
 import { status } from "./live.js";
 import { badge, button, card, copy, dialog, empty, facts, field, form, heading, input, messageFacts, notice, select, table, yaml } from "./parts.js";
 import { askToReplay, progress } from "./replay.js";
@@ -20,7 +20,7 @@ const outcomes = [["", "any"], ["called", "made a call"], ["filtered", "held bac
 
 /** @param {Recorded} r */
 function outcome(r) {
-  if (r.outcome === "dead") return [badge("bad", "dead letter"), h("span.line", { title: r.error }, r.error)];
+  if (r.outcome === "dead") return [badge("bad", "dead letter"), h("span.under", shorten(r.error ?? "", 300))];
   // A call that was made may still wait, so it is not green.
   if (r.outcome === "called") return badge("idle", "call made");
   return badge("idle", r.outcome === "filtered" ? `held back by ${r.stage}` : r.outcome);
@@ -32,7 +32,7 @@ export function messageTable(messages, named) {
     key: r.id,
     cells: [
       h("a", { href: url`#/history?id=${r.id}` }, clock(r.time)), ...(named ? [r.trigger] : []),
-      h("div.pair", h("code.line.muted", r.topic), h("code.line", payload(r))), h("div.pair", outcome(r)),
+      [h("code.under.muted", shorten(r.topic, 200)), h("code.line", payload(r))], outcome(r),
     ],
   })));
 }
@@ -48,6 +48,13 @@ export async function historyPage(visit) {
   /** @type {Recorded[]} */
   let found = [];
   let turn = 0;
+
+  /** @param {string} after where the search has stopped, if it has not reached the end */
+  function nothingFound(after) {
+    if (after) return empty("Nothing has matched so far");
+    if (Object.values(choices).some(Boolean)) return empty("No kept message matches");
+    return empty("No message is kept yet", "Each message that a trigger takes is listed here, with what became of it.");
+  }
 
   /** Goes on from a place in the search, or starts it. @param {string} after */
   async function load(after) {
@@ -65,7 +72,7 @@ export async function historyPage(visit) {
       [after, damaged] = [page.next ?? "", damaged + (page.damaged ?? 0)];
     } while (after && items.length < wanted && Date.now() < deadline);
     found = items;
-    patch(list, items.length > 0 ? messageTable(items, !choices.trigger) : empty(after ? "Nothing has matched so far" : "No kept message matches"),
+    patch(list, items.length > 0 ? messageTable(items, !choices.trigger) : nothingFound(after),
       damaged > 0 && notice("warn", `${plural(damaged, "record")} could not be read, so messages are missing.`),
       h("div.foot.actions", h("span.place", `${plural(items.length, "message")}, newest first, as of ${clock(Date.now())}`),
         after && button("Search further back", () => load(after), "small")));

@@ -21,7 +21,7 @@ import { poll } from "./current.js";
 /** @typedef {Health & {nodes: Record<string, Health & {live: boolean, config_differs: boolean, holds: string[]}>}} Cluster */
 /**
  * @typedef {{node: string, problems: {kind: string, name?: string, error: string, blocking: boolean}[],
- *   config: Health & {hash: string}, store: Health & {used_bytes: number, limit_bytes: number}, cluster?: Cluster,
+ *   config: Health & {hash: string}, store: Health & {used_bytes: number, limit_bytes: number, history_bytes: number}, cluster?: Cluster,
  *   connections: Record<string, Connection>, triggers: Record<string, Trigger>, services: Record<string, Service>,
  *   points: Record<string, Point>, topics: Record<string, Topic>, pipelines: Record<string, Pipeline>,
  *   servers: Record<string, Server>, tables: Record<string, Table>, sparkplug?: Record<string, Health>, events_dropped?: Record<string, number>}} Status

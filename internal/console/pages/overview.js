@@ -53,6 +53,7 @@ function totals(status) {
     ["Calls waiting", brief(sum(services, (s) => s.pending))],
     ["Dead letters", brief(dead), dead > 0 && "warn"],
     [`Disk, of ${bytes(store.limit_bytes)}`, bytes(store.used_bytes), store.used_bytes > 0.9 * store.limit_bytes && "bad"],
+    ["History on disk", bytes(store.history_bytes)],
   ]);
 }
 

@@ -39,12 +39,17 @@ export function textDifference(diff) {
 /**
  * Shows all that would go live with a draft and those of the other files, and saves them once that is confirmed.
  * @param {string} file @param {import("./drafts.js").Draft} draft @param {() => unknown} saved
+ * @param {HTMLElement} [toEditor] a button that takes the draft to the editor, from a page that cannot change tests
  */
-export async function reviewAndSave(file, draft, saved) {
+export async function reviewAndSave(file, draft, saved, toEditor) {
   const send = sender(file, draft);
   /** @type {Review} */
   const review = await send("POST", "/config/check");
-  if (!review.ok) return void dialog("This cannot be saved yet", [h("p", "Its errors must be fixed, and its tests must pass."), report(review)], { wide: true });
+  if (!review.ok) {
+    const remedy = toEditor && review.tests.some((t) => !t.passed) && " If the new result is right, change what the test expects in the editor.";
+    const reasons = [h("p", "Its errors must be fixed, and its tests must pass.", remedy), report(review)];
+    return void dialog("This cannot be saved yet", reasons, { wide: true, more: toEditor });
+  }
   const effect = h("div.stack", { "aria-live": "polite" }, h("p.muted", "Running the kept messages through both configs…"));
   dialog("Save and reload?", [
     h("p.muted", `${passed(review)} Only what has changed restarts.`),

@@ -10,7 +10,7 @@ import { card, empty, search, table } from "./parts.js";
 
 /** @param {Stage[]} stages */
 export function stageCard(stages) {
-  return stages.length > 0 && card(["Stages", h("small", "since the trigger was started")],
+  return stages.length > 0 && card(["Stages", h("small", "since Sluice was started or the trigger was changed")],
     table(["Stage.fill", "Came in.number", "Holds.number", "Keys.number"], stages.map((s) => ({
       key: s.name,
       cells: [[h("strong", s.name), s.services && h("span.muted", ` to ${s.services.join(", ")}`)], count(s.entered), count(s.buffered), count(s.keys)],

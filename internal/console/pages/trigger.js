@@ -115,7 +115,7 @@ function sourceFacts(t, clustered) {
     ["Input", t.input],
     [titles.get(t.input) ?? "Topics", h("div.chips", t.topics.map((topic) => h("code", topic)), t.topics.length === 0 && "none yet")],
     ["Address", t.address], ["Connection", t.connection && `${t.connection}, ${t.subscribed ? `QoS ${t.granted_qos}` : "not subscribed"}`],
-    ["Nodes", clustered && t.nodes.join(", ")], ["On disk", bytes(t.disk_bytes)],
+    ["Nodes", clustered && t.nodes.join(", ")], ["On disk", `${bytes(t.disk_bytes)} of backlog and dead letters`],
   ]);
 }
 

@@ -3,7 +3,7 @@
 import { call, get, Refusal, url } from "./api.js";
 import { notes } from "./differences.js";
 import { fill, h } from "./dom.js";
-import { clock, json, payload, sentence } from "./format.js";
+import { clock, json, payload, sentence, shorten } from "./format.js";
 import { status } from "./live.js";
 import { button, card, copy, dialog, empty, field, form, heading, input, select, yaml } from "./parts.js";
 import { bare } from "./samples.js";
@@ -80,7 +80,7 @@ export async function tryPage({ main, name }) {
       /** @type {{items: import("./history.js").Recorded[]}} */
       const { items } = await get(url`/history?trigger=${name}&newest=true&limit=6`);
       const picks = items.filter((r) => !r.size).map((r) =>
-        button([h("code.line.muted", `${clock(r.time)} ${r.topic}`), h("code.line", payload(r))], () => take(r, r.id)));
+        button([h("code.under.wrap.muted", `${clock(r.time)} ${shorten(r.topic, 200)}`), h("code.line", payload(r))], () => take(r, r.id)));
       if (listed === name) fill(recent, picks.length > 0 && card("Latest messages", h("div.picks", picks), h("a", { href: url`#/history?trigger=${name}` }, "History")));
     } catch (e) {
       if (!(e instanceof Refusal)) throw e;
