@@ -17,13 +17,18 @@ const mendedAfter = 100
 // expects that, with ??, ?. or == nil, is not counted. The zero value is ready,
 // and it is safe for concurrent use.
 type Missing struct {
-	mu       sync.Mutex
-	fields   []MissingField
+	mu     sync.Mutex
+	fields []MissingField
+	// messages counts those since the first that lacked a field, which is number 1.
 	messages atomic.Uint64
 }
 
 // NextMessage is called before each message is handled.
-func (m *Missing) NextMessage() { m.messages.Add(1) }
+func (m *Missing) NextMessage() {
+	if m.messages.Load() > 0 {
+		m.messages.Add(1)
+	}
+}
 
 // MissingField is a field, such as value.temp, and how often it was missing.
 type MissingField struct {
@@ -37,6 +42,7 @@ type MissingField struct {
 func (m *Missing) add(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.messages.CompareAndSwap(0, 1)
 	now := m.messages.Load()
 	for i := range m.fields {
 		if f := &m.fields[i]; f.Name == name {

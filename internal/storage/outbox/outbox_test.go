@@ -28,7 +28,7 @@ func TestARecordReadsBackAsItWasWritten(t *testing.T) {
 			}
 			c.ID = message.CallID{Stream: "hot", Run: 7, N: uint64(40 + i)}
 			c.Message.QoS, c.Message.Size, c.Value.Form = c.Message.QoS%3, max(c.Message.Size, 0), c.Value.Form%4
-			c.Message.Queued, c.Age = 0, max(c.Age, 0)
+			c.Message.Queued, c.Age, c.Inherited = 0, max(c.Age, 0), false
 			to := rapid.SampledFrom([][]string{{"erp"}, {"archive"}, {"erp", "archive"}}).Draw(t, "to")
 			b.Add(c, outbox.Address{Services: to}, again)
 			for _, service := range to {
