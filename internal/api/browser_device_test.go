@@ -20,7 +20,7 @@ broker: {listen: ["http://127.0.0.1:0", "mqtt://127.0.0.1:0"]}
 `
 
 // fetch does what a board does with an HTTP address.
-func (r running) fetch(address string) string {
+func (r running) fetch(address string) {
 	r.Helper()
 	request, err := http.NewRequestWithContext(r.Context(), http.MethodGet, address, nil)
 	r.must(err)
@@ -31,7 +31,6 @@ func (r running) fetch(address string) string {
 	if err != nil || response.StatusCode != http.StatusOK {
 		r.Fatalf("%s gives %s %s, %v", address, response.Status, text, err)
 	}
-	return string(text)
 }
 
 func connectABoard(b browser) {

@@ -103,7 +103,7 @@ func (s *Server) routeConfig(api huma.API) {
 			if _, err := s.readConfig(r.File); err != nil {
 				return nil, err
 			}
-			review, _ := s.review(nil)
+			review := s.review(nil)
 			return respond(review, nil)
 		})
 	check := operation("check-config", http.MethodPost, "/config/check", "Check a draft, run its tests and show its difference")
@@ -114,7 +114,7 @@ func (s *Server) routeConfig(api huma.API) {
 		if err != nil {
 			return nil, err
 		}
-		review, _ := s.review(edits)
+		review := s.review(edits)
 		return respond(review, nil)
 	})
 	huma.Register(api, save, func(ctx context.Context, r *draftRequest) (*tagged[Review], error) {

@@ -112,20 +112,20 @@ func problemsIn(err error, file string) []setting.Problem {
 	return []setting.Problem{{Pos: setting.Pos{File: file}, Message: err.Error()}}
 }
 
-// review checks and tests the config with the edits in place. It also gives that config, if it is valid.
-func (s *Server) review(edits []*edit) (Review, *config.Config) {
+// review checks and tests the config with the edits in place.
+func (s *Server) review(edits []*edit) Review {
 	cfg, problems := s.load(edits)
 	r := Review{Problems: problems, Tests: []scenario.Result{}}
 	if len(edits) > 0 {
 		r.Diff = string(diff.Diff("on disk", []byte(edits[0].text), "draft", []byte(edits[0].draft)))
 	}
 	if cfg == nil {
-		return r, nil
+		return r
 	}
 	report := scenario.Run(cfg)
 	s.variablesOf(cfg, cfg.Triggers.Names()...).inReport(report)
 	r.OK, r.Tests, r.Changes, r.Version = report.Failed() == 0, append(r.Tests, report...), s.changes(cfg, edits), s.versionOf(cfg)
-	return r, cfg
+	return r
 }
 
 // changes compares the files of cfg with those that run.
@@ -176,7 +176,7 @@ func (s *Server) saveConfig(ctx context.Context, r *draftRequest) (*tagged[Revie
 	if err != nil {
 		return nil, err
 	}
-	review, _ := s.review(edits)
+	review := s.review(edits)
 	if !review.OK {
 		return nil, huma.Error422UnprocessableEntity("the draft was not saved", review.details()...)
 	}

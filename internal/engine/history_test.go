@@ -57,11 +57,12 @@ func (s *site) idle(trigger string) {
 	})
 }
 
-func (s *site) replayed(trigger, service string, span history.Span) (state runner.Recomputation) {
+// replayed replays the trigger hot to the service again.
+func (s *site) replayed(span history.Span) (state runner.Recomputation) {
 	s.Helper()
-	_, err := s.Recompute(s.Context(), trigger, service, span)
+	_, err := s.Recompute(s.Context(), "hot", "again", span)
 	check(s.T, err)
-	return s.finishedReplay(trigger)
+	return s.finishedReplay("hot")
 }
 
 func (s *site) finishedReplay(trigger string) (state runner.Recomputation) {
@@ -192,7 +193,7 @@ func TestAReplayGivesWhatTheLiveRunGave(t *testing.T) {
 			if d := diffs[0]; d.Changed+d.Added+d.Removed+d.Dead > 0 || d.Same < uint64(len(live)-before) {
 				t.Errorf("%s\nthe diff is %+v", drawn, d)
 			}
-			s.replayed("hot", "again", span)
+			s.replayed(span)
 			if got := s.lines("again.txt"); !slices.Equal(got, live[before:]) || len(s.out.got()) != len(live) {
 				t.Errorf("%s\nthe replay gave %v\nand the live run %v", drawn, got, live[before:])
 			}
@@ -248,7 +249,7 @@ func TestAReplayLeavesOutAWindowThatTheHistoryDoesNotCover(t *testing.T) {
 		s.idle("hot")
 	}
 	s.reload(config("maximum"))
-	state := s.replayed("hot", "again", always())
+	state := s.replayed(always())
 	if got := s.lines("again.txt"); !slices.Equal(got, []string{"30"}) || !strings.Contains(strings.Join(state.Notes, " "), "does not cover") {
 		t.Errorf("the replay wrote %v, and is %+v", got, state)
 	}
@@ -341,7 +342,7 @@ func TestADamagedRecordCostsOnlyItsOwnMessages(t *testing.T) {
 	if err != nil || len(page.Entries) != 3 || page.Damaged != 1 {
 		t.Errorf("%d messages and %d damaged records: %v", len(page.Entries), page.Damaged, err)
 	}
-	if state := s.replayed("hot", "again", always()); state.Delivered != 3 || !strings.Contains(strings.Join(state.Notes, " "), "damaged") {
+	if state := s.replayed(always()); state.Delivered != 3 || !strings.Contains(strings.Join(state.Notes, " "), "damaged") {
 		t.Errorf("the replay is %+v", state)
 	}
 }

@@ -63,7 +63,7 @@ func TestARangeMayStartAtAnyMessageOfARecord(t *testing.T) {
 	s.start(local + again + "triggers: {hot: {topic: a, decode: integer, service: out}}")
 	rest, arrival := s.amidRecord()
 	span := history.Span{From: arrival, Until: math.MaxInt64}
-	s.replayed("hot", "again", span)
+	s.replayed(span)
 	if got := s.lines("again.txt"); !slices.Equal(got, rest) {
 		t.Errorf("the replay wrote %v, and not %v", got, rest)
 	}
@@ -114,7 +114,7 @@ func TestSparkplugDataIsRecomputedByABirthThatHasLeftTheHistory(t *testing.T) {
 	s.publish("local", "spBv1.0/g/NDATA/n", data(2, 7), data(3, 7), data(4, 8))
 	s.idle("hot")
 	s.reload(config("dedupe: {by: value.value, within: 1h}, map: '[value.name, value.value * 2]'"))
-	state := s.replayed("hot", "again", always())
+	state := s.replayed(always())
 	if got := s.lines("again.txt"); !slices.Equal(got, []string{`["t",14]`, `["t",16]`}) {
 		t.Errorf("the replay wrote %v, and is %+v", got, state)
 	}
@@ -130,7 +130,7 @@ func TestTimersFireInAReplayWhenTheyDidLive(t *testing.T) {
 		s.publish("local", "a", "1")
 		testbed.Eventually(t, "the buffer to close", func() bool { return len(s.out.got()) > i })
 	}
-	s.replayed("hot", "again", always())
+	s.replayed(always())
 	// On a busy machine, a pause between the readings of two clocks may shift a result.
 	replayed := s.lines("again.txt")
 	same := slices.DeleteFunc(s.out.got(), func(live string) bool {
@@ -154,7 +154,7 @@ func TestAReplayCountsTheLullAfterARestartFromThatRestart(t *testing.T) {
 	testbed.Eventually(t, "the silence", func() bool { return len(s.out.got()) >= 2 })
 	s.publish("local", "a", "2")
 	testbed.Eventually(t, "the next silence", func() bool { return len(s.out.got()) >= 4 })
-	s.replayed("hot", "again", always())
+	s.replayed(always())
 	if got, live := strings.Join(s.lines("again.txt"), " "), strings.Join(s.out.got(), " "); strings.ReplaceAll(got, `"`, "") != strings.ReplaceAll(live, `"`, "") {
 		t.Errorf("the replay gave %s, and the live run %s", got, live)
 	}
