@@ -62,13 +62,13 @@ func (s *site) replayed(span history.Span) (state runner.Recomputation) {
 	s.Helper()
 	_, err := s.Recompute(s.Context(), "hot", "again", span)
 	check(s.T, err)
-	return s.finishedReplay("hot")
+	return s.finishedReplay()
 }
 
-func (s *site) finishedReplay(trigger string) (state runner.Recomputation) {
+func (s *site) finishedReplay() (state runner.Recomputation) {
 	s.Helper()
 	testbed.Eventually(s, "the replay to end", func() bool {
-		state, _ = s.Recomputation(s.Context(), trigger)
+		state, _ = s.Recomputation(s.Context(), "hot")
 		return state.State == runner.Done
 	})
 	return state
@@ -223,7 +223,7 @@ func TestAReplayGoesOnAfterARestartAndCanBeCancelled(t *testing.T) {
 	s.stop()
 	check(t, os.Remove(filepath.Join(s.dir, "dir")))
 	s.start(config)
-	if state := s.finishedReplay("hot"); state.Delivered != 3 || !slices.Equal(s.lines("dir/x"), []string{`"1"`, `"2"`, `"3"`}) {
+	if state := s.finishedReplay(); state.Delivered != 3 || !slices.Equal(s.lines("dir/x"), []string{`"1"`, `"2"`, `"3"`}) {
 		t.Errorf("the replay is %+v, and wrote %v", state, s.lines("dir/x"))
 	}
 }
