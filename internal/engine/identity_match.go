@@ -40,7 +40,10 @@ func matchIdentities(known map[string]identity, present []identity) map[string]i
 		}
 	}
 	newWas := func(element identity) string {
-		if id := applied[element.Was]; id != "" && (known[id].Name == element.Name || !m.presentNames[known[id].Name]) {
+		id, holder := applied[element.Was], m.named[element.Was]
+		// If the element that now has that name loses it, the `was` is about that element.
+		holderRenamed := holder != "" && !known[holder].Removed && !m.presentNames[element.Was]
+		if id != "" && (known[id].Name == element.Name || !m.presentNames[known[id].Name] && !holderRenamed) {
 			return ""
 		}
 		return element.Was

@@ -39,6 +39,8 @@ func TestWhichElementKeepsWhichID(t *testing.T) {
 		{"swap", "a:1 b:2 | a:2 b:1", "a=b b=a"},
 		{"chain", "a:1 b:2 | b:1 c:2", "b=a c=b"},
 		{"swap with was, then edits", "a:1 b:2 | a:3<b b:4<a | a:5<b b:6<a", "a=b b=a"},
+		{"swap with was, then both renamed", "a:1 b:2 | a:2<b b:1<a | c:3<a d:4<b", "c=b d=a"},
+		{"name used again, then both renamed", "a:1 | b:2<a a:3 | c:4<b d:5<a", "c=a d=a_2"},
 		{"swap of equals", "a:1 b:1 | a:1<b b:1<a", "a=b b=a"},
 		{"swap back with the same was", "a:1 b:2 | a:2<b b:1<a | a:1<b b:2<a", "a=a b=b"},
 		{"swap rolled back", "a:1 b:2 | a:3<b b:4<a | a:1 b:2", "a=a b=b"},

@@ -253,7 +253,7 @@ func TestFailuresNameTheLine(t *testing.T) {
 
 // The test is not parallel, since memory is measured for the whole process.
 func TestGrowingMemoryIsStopped(t *testing.T) {
-	c := mustCompile(t, `function f() { for (var a = [], s = "x".repeat(1 << 16); ; ) a.push(s + a.length) }`)
+	c := mustCompile(t, `function f() { for (var a = []; ; ) a.push(new ArrayBuffer(1 << 16)) }`)
 	if _, err := c.Call("f", nil, noon); !errors.Is(err, errMemory) {
 		t.Errorf("got %v", err)
 	}

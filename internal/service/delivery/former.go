@@ -8,6 +8,7 @@ import (
 
 	"sluice/internal/message"
 	"sluice/internal/service"
+	"sluice/internal/sleep"
 )
 
 // formerTimeout bounds each step with a former service, which may be gone for good.
@@ -145,9 +146,7 @@ func (r *recovery) finishTaken(ctx context.Context, calls []message.Call) (done 
 		if !stretch.Taken {
 			break
 		}
-		trying, cancel := context.WithTimeout(ctx, formerTimeout)
-		report := former.Deliver(trying, calls[done:done+stretch.Calls])
-		cancel()
+		report := deliverToFormer(ctx, former, calls[done:done+stretch.Calls])
 		done, err = done+report.Done, report.Err
 	}
 	if writer, ok := former.(service.Releaser); ok {
@@ -156,4 +155,18 @@ func (r *recovery) finishTaken(ctx context.Context, calls []message.Call) (done 
 		}
 	}
 	return done, err
+}
+
+// deliverToFormer tries again during an outage, for up to formerTimeout, since the former's
+// connection may not be up yet just after a start.
+func deliverToFormer(ctx context.Context, former service.Service, calls []message.Call) message.Report {
+	ctx, cancel := context.WithTimeout(ctx, formerTimeout)
+	defer cancel()
+	for {
+		report := former.Deliver(ctx, calls)
+		if report.Err == nil || report.Done > 0 || message.Sort(report.Err).Severity != message.IsOutage ||
+			!sleep.For(ctx, 50*time.Millisecond) {
+			return report
+		}
+	}
 }
