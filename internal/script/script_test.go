@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -253,7 +254,10 @@ func TestFailuresNameTheLine(t *testing.T) {
 
 // The test is not parallel, since memory is measured for the whole process.
 func TestGrowingMemoryIsStopped(t *testing.T) {
-	c := mustCompile(t, `function f() { for (var a = []; ; ) a.push(new ArrayBuffer(1 << 16)) }`)
+	// Growth shows at a collection. Frequent ones let it show before the time limit on a slow machine.
+	defer debug.SetGCPercent(debug.SetGCPercent(10))
+	debug.FreeOSMemory()
+	c := mustCompile(t, `function f() { for (var a = [], s = "x".repeat(1 << 16); ; ) a.push(s + a.length) }`)
 	if _, err := c.Call("f", nil, noon); !errors.Is(err, errMemory) {
 		t.Errorf("got %v", err)
 	}
