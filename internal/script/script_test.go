@@ -257,7 +257,7 @@ func TestGrowingMemoryIsStopped(t *testing.T) {
 	// Growth shows at a collection. Frequent ones let it show before the time limit on a slow machine.
 	defer debug.SetGCPercent(debug.SetGCPercent(10))
 	debug.FreeOSMemory()
-	c := mustCompile(t, `function f() { for (var a = [], s = "x".repeat(1 << 16); ; ) a.push(s + a.length) }`)
+	c := mustCompile(t, `function f() { for (var a = []; ; ) a.push(new ArrayBuffer(1 << 20)) }`)
 	if _, err := c.Call("f", nil, noon); !errors.Is(err, errMemory) {
 		t.Errorf("got %v", err)
 	}
