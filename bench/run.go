@@ -253,7 +253,7 @@ func (r *run) check(total int, outputs ...output) error {
 // goes as fast as the program acknowledges, as a broker's does. Programs other than
 // Sluice are paced because they would keep their backlog in memory, or drop it.
 func (r *run) isPaced() bool {
-	return r.paced || r.options.pace || !r.program.isSluice()
+	return r.paced || r.pace || !r.program.isSluice()
 }
 
 // flood lets messages go for the run's duration, as fast as the program takes them.
