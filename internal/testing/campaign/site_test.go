@@ -114,6 +114,9 @@ func (s *site) inMariaDB() []row {
 // configure writes the config, with a digit for each EDIT.
 func (s *site) configure(digit func() int) {
 	config := siteConfig
+	if *soak > 0 {
+		config += "\nhistory: {disk: 1MiB}\n" // The default would still be filling when the soak ends.
+	}
 	for strings.Contains(config, "EDIT") {
 		config = strings.Replace(config, "EDIT", fmt.Sprint(digit()), 1)
 	}
