@@ -49,6 +49,11 @@ type spelling struct {
 	Digest string `json:"digest,omitempty"`
 }
 
+// withoutWas is what Earlier keeps of an element, since a `was` may be dropped at any time.
+func (element identity) withoutWas() spelling {
+	return spelling{Name: element.Name, Digest: element.Digest}
+}
+
 // id gives the id of the element with a name, which may have left the config.
 func (all *identities) id(section, name string) string {
 	return cmp.Or(all.ids[section][name], name)

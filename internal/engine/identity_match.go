@@ -120,7 +120,7 @@ func (m *matching) chooseEqual() {
 		pairBy(func(element identity) []spelling { return []spelling{key(element)} }, key)
 	}
 	pairByDigest(func(element identity) string { return element.Digest })
-	pairBy(func(element identity) []spelling { return element.Earlier }, func(element identity) spelling { return element.spelling })
+	pairBy(func(element identity) []spelling { return element.Earlier }, identity.withoutWas)
 	pairByDigest(func(element identity) string { return element.Loose })
 
 	for settled := false; !settled; {
@@ -145,8 +145,9 @@ func (m *matching) result() map[string]identity {
 		before := m.known[id]
 		element.Earlier = before.Earlier
 		if before.Digest != "" && before.Name != element.Name {
-			others := slices.DeleteFunc(slices.Clone(before.Earlier), func(s spelling) bool { return s == before.spelling })
-			element.Earlier = append([]spelling{before.spelling}, others[:min(len(others), earlierLimit-1)]...)
+			last := before.withoutWas()
+			others := slices.DeleteFunc(slices.Clone(before.Earlier), func(s spelling) bool { return s == last })
+			element.Earlier = append([]spelling{last}, others[:min(len(others), earlierLimit-1)]...)
 		}
 		next[id] = element
 	}

@@ -31,6 +31,7 @@ func TestWhichElementKeepsWhichID(t *testing.T) {
 		{"was stays while its name is used again", "a:1 | b:2<a | b:2<a a:3 | b:4<a a:5", "b=a a=a_2"},
 		{"was stays through another rename", "a:1 | b:2<a | b:2<a a:3 | c:4<a a:5", "c=a a=a_2"},
 		{"was rolled back", "a:1 | b:2<a | a:1", "a=a"},
+		{"was rolled back, then dropped", "a:1 | b:2<a | a:1 | b:2", "b=a"},
 		{"two copies appear", "a:1 | b:1 c:1", "b=b c=c"},
 		{"two copies go", "a:1 b:1 | c:1", "c=c"},
 		{"a copy", "a:1 | a:1 b:1", "a=a b=b"},
