@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+	"modernc.org/sqlite"
 
 	"sluice/internal/storage/log"
 )
@@ -48,6 +49,8 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A commit need not wait for the files' times. Systems with no fdatasync keep their own call.
+	_, _ = sqlite.Fdatasync(true)
 	s := &Store{dir: dir, lock: lock, logs: map[string]*Log{}, pending: pendingCount{logs: map[*Log]struct{}{}}}
 	s.blobs.pinned = map[int64]bool{}
 	if err := s.open(ctx); err != nil {
