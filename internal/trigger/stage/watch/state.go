@@ -29,7 +29,7 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 		}
 		if s.config.timed {
 			dst = append(wire.AppendInt(wire.AppendInt(dst, w.latest-now.Wall), w.latestHeard-now.Listening), keyed.Bit(w.behind))
-			dst = w.setBack.Append(dst)
+			dst = w.lead.append(w.setBack.Append(dst))
 		}
 		return dst
 	})
@@ -48,6 +48,7 @@ func (s *Stage) Read(r *wire.Reader, whole bool) {
 		if s.storedTimed {
 			w.latest, w.latestHeard, w.behind = s.env.Now.Wall+r.Int(), s.env.Now.Listening+r.Int(), r.Byte() != 0
 			w.setBack.Read(r)
+			w.lead.read(r)
 		}
 	})
 }

@@ -23,9 +23,10 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 		// With neither a state nor a time of its own, it must not make the key's readings late.
 		return w.latest, true, nil
 	}
-	at = f.Order(w.latest)
+	at = w.timeOf(f, s.env.Now.Listening)
 	if w.latest != 0 && at < w.latest && w.setBack.Proves(f, w.latest) {
-		w.restartAt(at, s.env.Now.Listening)
+		// The clock was set back, and reads at now.
+		w.shift(at - (w.latest + s.env.Now.Listening - w.latestHeard))
 	}
 	if w.latest != 0 && at < w.latest {
 		if !s.harmless(w, o, at) {
@@ -50,9 +51,8 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 	return at, true, err
 }
 
-// restartAt moves all of the key's times to a clock that was set back, and reads at now.
-func (w *watched) restartAt(at, listening int64) {
-	step := at - (w.latest + listening - w.latestHeard)
+// shift moves all of the key's times.
+func (w *watched) shift(step int64) {
 	for _, t := range [...]*int64{&w.began, &w.reported, &w.nextSince, &w.since, &w.previousSince, &w.latest} {
 		if *t != 0 {
 			*t += step

@@ -34,6 +34,7 @@ type watched struct {
 	// latest is the time of the latest message, and latestHeard its Listening time.
 	latest, latestHeard int64
 	setBack             stage.SetBack
+	lead                lead
 
 	// due is at the key's next deadline. heard is at the Listening time of the last message
 	// that mattered. While the key is silent, quiet runs in place of heard.
