@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,8 @@ type Budget struct {
 	Network Pool
 	// Evaluation is for decoding and evaluating messages.
 	Evaluation Pool
+
+	pacing sync.Once
 }
 
 // SetLimit sets the bytes that the whole process should stay within; 0 is
@@ -45,6 +48,9 @@ func (b *Budget) SetLimit(bytes int64, collector bool) {
 	}
 	if collector && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(bytes / 4 * 3)
+	}
+	if collector && os.Getenv("GOGC") == "" {
+		b.pacing.Do(func() { pace(usualPercent) })
 	}
 	b.Network.resize(bytes/4, collector)
 	b.Evaluation.resize(bytes/4, collector)

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"sluice/internal/trigger"
 )
 
 // plan is a random trigger that goes by arrival. Lengths are in seconds, and 0 leaves a key out.
@@ -308,7 +306,7 @@ func TestStagesAgreeWithANaiveModel(t *testing.T) {
 	for seed := range uint64(120) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		m := &model{plan: randomPlan(random), now: int(noon / 1e9), seen: map[int]int{}, watches: map[any]*modelWatch{}}
-		r := newRig(t, m.yaml(), trigger.LogicOptions{})
+		r := newRig(t, m.yaml(), packedIf(seed%2 == 1))
 		for step := range 150 {
 			switch roll := random.IntN(20); {
 			case roll < 10:

@@ -114,12 +114,15 @@ func (r *rig) restore() {
 }
 
 func (r *rig) commit() {
-	if r.logic.Dirty() {
+	for r.logic.Dirty() {
 		r.states = append(r.states, r.logic.AppendState(nil, false))
 	}
 }
 
-func (r *rig) snapshot() { r.states = [][]byte{r.logic.AppendState(nil, true)} }
+func (r *rig) snapshot() {
+	r.states = [][]byte{r.logic.AppendState(nil, true)}
+	r.commit()
+}
 
 func (r *rig) restart() {
 	r.commit()

@@ -156,7 +156,7 @@ func (l *Logic) retire(was label) part {
 	return p
 }
 
-// Dirty reports whether the state has changed since AppendState.
+// Dirty reports whether AppendState has anything to add.
 func (l *Logic) Dirty() bool {
 	return l.stored.stale || slices.ContainsFunc(l.parts, func(p part) bool { return p.state.Dirty() })
 }
@@ -164,6 +164,9 @@ func (l *Logic) Dirty() bool {
 // AppendState adds the changes since the last AppendState to dst, or the whole
 // state. The first for a config is always whole, and replaces all before it. A
 // trigger with no state adds nothing, except once to void that of an earlier config.
+//
+// Of a large whole state it adds only the first piece. The logic is then still Dirty, and the
+// other pieces must be taken as changes before it is given anything else to do.
 func (l *Logic) AppendState(dst []byte, whole bool) []byte {
 	if len(l.parts) == 0 && !l.stored.stale {
 		return dst

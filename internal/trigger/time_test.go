@@ -39,6 +39,7 @@ type timePlan struct {
 	// outages are the times for which Sluice is stopped.
 	outages [][2]int
 	samples []sample
+	packed  bool
 }
 
 const counterSize = 1000
@@ -107,7 +108,7 @@ func (p *timePlan) play(t *testing.T, r *rand.Rand, stages ...string) (*rig, []j
 	if p.within > 0 {
 		front = append(front, fmt.Sprintf("reorder: {by: value.key, within: %ds}", p.within))
 	}
-	g, now := newRig(t, inOrder(append(front, stages...)...), none{}), 0
+	g, now := newRig(t, inOrder(append(front, stages...)...), packedIf(p.packed)), 0
 	// A kill takes the calls since the last commit, and the journal's messages are handled again.
 	var journal []func()
 	calls, letters := 0, 0
@@ -354,6 +355,7 @@ func TestTheSameMessagesGiveTheSameResults(t *testing.T) {
 	for seed := range *timeSeeds {
 		r := rand.New(rand.NewPCG(seed, 18))
 		p := drawTimePlan(r)
+		p.packed = seed%2 == 1
 		passed := t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			p.checkWindows(t, r, seen)
 			p.checkAlarms(t, r, seen)

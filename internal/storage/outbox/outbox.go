@@ -18,7 +18,7 @@ type Mark struct {
 	// Journal is the next record to read, and Skip how many of its messages are
 	// done. Taken counts all messages that are done.
 	Journal, Skip, Taken uint64
-	// Base is the latest outbox record that holds the trigger's whole state.
+	// Base is the outbox record with which the trigger's latest whole state begins.
 	Base uint64
 	// Floor is an outbox record before which none was needed any more.
 	Floor uint64
@@ -171,16 +171,31 @@ func (b *Builder) Seal(m *Mark, events []byte, state func(dst []byte) []byte) []
 	return b.draft.End(data)
 }
 
-// eventsBit in the trailer's offset means that Floor, Failed and the events follow the
-// accounts. A record of format 1 has none of them.
-const eventsBit = 1 << 31
+// Piece makes a record that has only a piece of a large whole state. Such records come just
+// before the one that has the last piece. m is the mark of the record before them.
+func Piece(m Mark, state []byte) []byte {
+	data := new(Builder).Seal(&m, nil, func(dst []byte) []byte { return append(slices.Grow(dst, len(state)+4), state...) })
+	data[len(data)-4] |= pieceBit >> 24
+	return data
+}
+
+// These are bits in the trailer's offset.
+const (
+	// eventsBit means that Floor, Failed and the events follow the accounts. A record of
+	// format 1 has none of them.
+	eventsBit = 1 << 31
+	pieceBit  = 1 << 30
+)
 
 // Record is an outbox record, opened for reading.
 type Record struct {
 	Mark Mark
-	// State is the trigger's whole state if this record is the Mark's Base, and
-	// else the changes since the record before.
+	// State is the trigger's whole state, or its first piece, if this record is a Base. Else
+	// it is the changes since the record before.
 	State []byte
+	// Piece means that the record has nothing but a piece of a whole state. That counts only
+	// if a later record has the first such piece as its Base.
+	Piece bool
 	// Events says what became of each message; package history reads and writes them.
 	Events []byte
 	// Run is that of all its calls, and Len their number.
@@ -195,10 +210,14 @@ type Record struct {
 // Open reads a record that Seal made.
 func Open(data []byte) (Record, error) {
 	end := len(data) - 4
-	if end < 0 || uint64(binary.BigEndian.Uint32(data[end:])&^eventsBit) > uint64(end) {
+	if end < 0 {
 		return Record{}, wire.ErrDamaged
 	}
-	trailer := binary.BigEndian.Uint32(data[end:]) &^ eventsBit
+	bits := binary.BigEndian.Uint32(data[end:])
+	trailer := bits &^ (eventsBit | pieceBit)
+	if uint64(trailer) > uint64(end) {
+		return Record{}, wire.ErrDamaged
+	}
 	r := wire.NewReader(data[trailer:end])
 	record := Record{
 		calls: data[:trailer], Len: int(min(r.Uint(), uint64(trailer))), Run: r.Uint(), first: r.Uint(), time: int64(r.Uint()),
@@ -216,10 +235,10 @@ func Open(data []byte) (Record, error) {
 		}
 		record.Mark.Services = append(record.Mark.Services, a)
 	}
-	if binary.BigEndian.Uint32(data[end:])&eventsBit != 0 {
+	if bits&eventsBit != 0 {
 		record.Mark.Floor, record.Mark.Failed, record.Events = r.Uint(), r.Uint(), r.Bytes()
 	}
-	record.State = r.Rest()
+	record.State, record.Piece = r.Rest(), bits&pieceBit != 0
 	return record, r.Err()
 }
 

@@ -2,8 +2,6 @@ package keyed
 
 import (
 	"container/heap"
-	"slices"
-	"sort"
 
 	"sluice/internal/wire"
 )
@@ -14,14 +12,14 @@ type Timer struct {
 	At int64
 	// turn orders timers with the same At by when they were set.
 	turn uint64
-	// slot is one more than the index in the heap, or 0.
+	// slot is one more than the index in the heap, or 0. It is negative in an entry that is only read.
 	slot int
 }
 
 // Running reports whether the timer is in a queue.
 func (t *Timer) Running() bool { return t.slot != 0 }
 
-func (t *Timer) before(u *Timer) bool { return t.At < u.At || t.At == u.At && t.turn < u.turn }
+func (t *Timer) due() due { return due{t.At, t.turn} }
 
 // Append adds the stored form of t to dst, with its time relative to base.
 func (t *Timer) Append(dst []byte, base int64) []byte {
@@ -33,29 +31,81 @@ func (t *Timer) Append(dst []byte, base int64) []byte {
 
 // Queue orders entries by a Timer in their state. The zero value is empty.
 type Queue[T any] struct {
+	// heap has the timers of the entries that are not packed.
 	heap  timers[T]
 	turns uint64
+
+	// The other fields are for a table that packs entries. index is the queue's place among
+	// its queues, and the times of packed timers are relative to base.
+	table  *Table[T]
+	timer  func(*T) *Timer
+	index  int
+	base   int64
+	bounds bounds
 }
 
 // First is the entry with the earliest timer, or nil.
 func (q *Queue[T]) First() *Entry[T] {
-	if len(q.heap) == 0 {
-		return nil
+	for len(q.heap) == 0 || q.bounds.earliest().before(q.heap[0].due()) {
+		if q.bounds.earliest() == never {
+			return nil
+		}
+		q.correctEarliest()
 	}
 	return q.heap[0].entry
 }
 
-// Earliest lists the first n entries in order, in time that depends on n alone.
-func (q *Queue[T]) Earliest(n int) []*Entry[T] {
-	var list []*Entry[T]
-	// Candidates are the children of what is listed, earliest first.
-	for candidates := slices.Clone(q.heap[:min(1, len(q.heap))]); len(candidates) > 0 && len(list) < n; {
-		next := candidates[0]
-		list, candidates = append(list, next.entry), candidates[1:]
-		for _, child := range q.heap[min(2*next.slot-1, len(q.heap)):min(2*next.slot+1, len(q.heap))] {
-			at := sort.Search(len(candidates), func(i int) bool { return child.before(candidates[i].Timer) })
-			candidates = slices.Insert(candidates, at, child)
+// correctEarliest moves the earliest bound on. If a packed timer is at it, its entry is unpacked.
+func (q *Queue[T]) correctEarliest() {
+	t, bucket := q.table, q.bounds.first()
+	first, second := never, never
+	var firstKey []byte
+	for record := range t.packed.records(bucket) {
+		r := wire.NewReader(record)
+		key := r.Bytes()
+		for range q.index {
+			q.readPacked(&r)
 		}
+		switch d := q.readPacked(&r); {
+		case d.before(first):
+			first, second, firstKey = d, first, key
+		case d.before(second):
+			second = d
+		}
+	}
+	if first != q.bounds.earliest() {
+		q.bounds.set(bucket, first)
+		return
+	}
+	q.bounds.set(bucket, second)
+	t.Get(firstKey)
+}
+
+func (q *Queue[T]) appendPacked(dst []byte, t *Timer) []byte {
+	if len(q.bounds) == 0 {
+		q.base = t.At
+	}
+	return t.Append(dst, q.base)
+}
+
+func (q *Queue[T]) readPacked(r *wire.Reader) due {
+	if turn := r.Uint(); turn != 0 {
+		return due{q.base + r.Int(), turn}
+	}
+	return never
+}
+
+// Earliest lists the first n entries in order.
+func (q *Queue[T]) Earliest(n int) []*Entry[T] {
+	var taken []timer[T]
+	for len(taken) < n && q.First() != nil {
+		taken = append(taken, q.heap[0])
+		q.Stop(q.heap[0].Timer)
+	}
+	list := make([]*Entry[T], len(taken))
+	for i, t := range taken {
+		list[i] = t.entry
+		q.Move(t.entry, t.Timer, t.At)
 	}
 	return list
 }
@@ -100,7 +150,7 @@ type timer[T any] struct {
 type timers[T any] []timer[T]
 
 func (h *timers[T]) Len() int           { return len(*h) }
-func (h *timers[T]) Less(i, j int) bool { return (*h)[i].before((*h)[j].Timer) }
+func (h *timers[T]) Less(i, j int) bool { return (*h)[i].due().before((*h)[j].due()) }
 
 func (h *timers[T]) Swap(i, j int) {
 	s := *h

@@ -17,6 +17,9 @@ type Limits struct {
 	Bytes int
 	// Listed bounds the messages of one buffer that forwards all.
 	Listed int
+	// Unpacked is the number of keys up to which a table packs none, and Piece the size from
+	// which a whole state goes on in another piece. Neither changes any result.
+	Unpacked, Piece int
 }
 
 func (l Limits) String() string { return fmt.Sprintf("%d keys or %v", l.Keys, setting.Size(l.Bytes)) }
@@ -73,6 +76,23 @@ func CheckLength(k *setting.Checker, place setting.Place, key string, length, le
 
 // Stored gives the stored form of the value that has this key in a Table.
 func Stored(key string) []byte { return value.FromKey(key).Append(nil) }
+
+// AppendKeyValue adds the stored form of a key's value to dst. It adds an empty one if that is the
+// same as its key in a Table, as it is for most values.
+func AppendKeyValue(dst, stored []byte, key string) []byte {
+	if string(stored) == key {
+		stored = nil
+	}
+	return wire.AppendBytes(dst, stored)
+}
+
+// ReadKeyValue reads what AppendKeyValue wrote. The result points into r's record, or into key.
+func ReadKeyValue(r *wire.Reader, key string) []byte {
+	if stored := r.Bytes(); len(stored) > 0 {
+		return stored
+	}
+	return value.String(key).Bytes()
+}
 
 // Group is the hash by which the history tells one held group of messages from another.
 func Group(key string, opened int64) uint32 {

@@ -5,6 +5,7 @@ package recompute
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"sluice/internal/message"
@@ -146,22 +147,51 @@ func restore(ctx context.Context, s *history.Stream, seq, oldest uint64, logics 
 			from = seq
 		}
 	}
-	// unbroken means that the logics have a whole state, and every change since.
-	unbroken := false
+	// unbroken means that the logics have the whole state that begins at base, and every change since.
+	unbroken, base := false, uint64(0)
 	for stored, err := range history.Records(ctx, s.Outbox, from, s.Outbox.Kept().Next) {
 		if err != nil {
 			return nil, err
 		}
 		record, err := outbox.Open(stored.Data)
-		unbroken = err == nil && (unbroken || record.Mark.Base == stored.Seq)
-		for _, l := range logics {
-			unbroken = unbroken && l.Restore(record.State) == nil
+		switch {
+		case err != nil:
+			unbroken = false
+		case record.Piece:
+		case record.Mark.Base != base:
+			base = record.Mark.Base
+			if unbroken, err = restorePieces(ctx, s, base, stored.Seq, logics); err != nil {
+				return nil, err
+			}
+			fallthrough
+		default:
+			unbroken = unbroken && restoreAll(logics, record.State)
 		}
 		if unbroken && stored.Seq >= seq && record.Mark.Journal >= oldest {
 			return &record.Mark, nil
 		}
 	}
 	return nil, nil
+}
+
+// restorePieces gives logics the outbox records from one number until another, and reports
+// whether all of them were pieces of a whole state.
+func restorePieces(ctx context.Context, s *history.Stream, from, until uint64, logics []*trigger.Logic) (ok bool, err error) {
+	for stored, err := range history.Records(ctx, s.Outbox, from, until) {
+		if err != nil {
+			return false, err
+		}
+		record, unreadable := outbox.Open(stored.Data)
+		if unreadable != nil || stored.Seq != from || !record.Piece || !restoreAll(logics, record.State) {
+			break
+		}
+		from++
+	}
+	return from == until, nil
+}
+
+func restoreAll(logics []*trigger.Logic, state []byte) bool {
+	return !slices.ContainsFunc(logics, func(l *trigger.Logic) bool { return l.Restore(state) != nil })
 }
 
 // countTaken sets Taken for the start.

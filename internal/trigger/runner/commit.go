@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sluice/internal/storage/log"
+	"sluice/internal/storage/outbox"
 )
 
 // wholeEvery says when the whole state is written again: after this many times
@@ -42,14 +43,14 @@ func (e *evaluation) commit(ctx context.Context) error {
 	if err := e.flush(); err != nil {
 		return err
 	}
-	return e.seal()(ctx)
+	return e.seal(ctx)(ctx)
 }
 
 // commitAhead commits a batch's record. If more messages are waiting it does so
 // on the side, and they are evaluated meanwhile.
 func (e *evaluation) commitAhead(ctx context.Context) error {
 	urgent := e.urgent
-	commit := e.seal()
+	commit := e.seal(ctx)
 	if err := e.flush(); err != nil {
 		return err
 	}
@@ -72,16 +73,20 @@ func (e *evaluation) flush() error {
 }
 
 // seal ends the record, and gives the function that commits it.
-func (e *evaluation) seal() (commit func(context.Context) error) {
+func (e *evaluation) seal(ctx context.Context) (commit func(context.Context) error) {
 	for _, service := range e.services {
 		e.next.Open(service)
 	}
 	e.next.Floor = e.outbox.Extent().First
-	e.sealed++
-	seq, whole := e.sealed, e.logic != nil && e.since >= wholeEvery*e.wholeSize
+	whole := e.logic != nil && e.since >= wholeEvery*e.wholeSize
+	var lastPiece []byte
 	if whole {
-		e.next.Base, e.since = seq, 0
+		var err error
+		if lastPiece, err = e.beginWhole(ctx); err != nil {
+			return func(context.Context) error { return err }
+		}
 	}
+	e.sealed++
 
 	e.logicMu.Lock()
 	defer e.logicMu.Unlock()
@@ -94,22 +99,22 @@ func (e *evaluation) seal() (commit func(context.Context) error) {
 	}
 	entry := log.Entry{Items: e.calls.Len(), Keep: e.letters, Release: e.release}
 	entry.Data = e.calls.Seal(&e.next, e.events.Take(), func(dst []byte) []byte {
-		size := len(dst)
-		if e.logic != nil {
-			dst = e.logic.AppendState(dst, whole)
+		if e.logic == nil || whole {
+			return append(dst, lastPiece...)
 		}
-		if whole {
-			e.wholeSize = len(dst) - size
-		}
-		return dst
+		return e.logic.AppendState(dst, false)
 	})
 	if !whole {
 		e.since += len(entry.Data)
 	}
 	e.letters, e.letterBytes, e.release = nil, 0, nil
 	e.sealedAt, e.unsealed, e.uncommitted, e.urgent = time.Now(), 0, false, false
+	return e.committer(entry, e.next)
+}
 
-	mark := e.next
+// committer gives the function that commits the record that was last sealed.
+func (e *evaluation) committer(entry log.Entry, mark outbox.Mark) func(context.Context) error {
+	seq := e.sealed
 	return func(ctx context.Context) error {
 		if err := log.Insist(ctx, e.outbox, entry, e.fail); err != nil {
 			return err

@@ -199,8 +199,15 @@ func (r *Runner) beginRecomputation(ctx context.Context, plan *Plan, request *re
 	if err != nil {
 		return err
 	}
-	mark := outbox.Mark{Journal: job.Range.Journal, Skip: job.Range.Skip, Taken: job.Range.Taken, Base: 1}
-	first := new(outbox.Builder).Seal(&mark, nil, func(dst []byte) []byte { return logics[0].AppendState(dst, true) })
+	mark := outbox.Mark{Journal: job.Range.Journal, Skip: job.Range.Skip, Taken: job.Range.Taken}
+	last, _, err := r.wholeState(logics[0], func(piece []byte) error {
+		return seeded.Append(ctx, log.Entry{Data: outbox.Piece(mark, piece)})
+	})
+	if err != nil {
+		return err
+	}
+	mark.Base = 1
+	first := new(outbox.Builder).Seal(&mark, nil, func(dst []byte) []byte { return append(dst, last...) })
 	if err := seeded.Append(ctx, log.Entry{Data: first}); err != nil {
 		return err
 	}

@@ -327,33 +327,6 @@ func (e *evaluation) loopPastPanics(ctx context.Context) error {
 	}
 }
 
-// restore gives logic the last whole state and the changes since.
-func (r *Runner) restore(ctx context.Context, logic *trigger.Logic) error {
-	r.mu.Lock()
-	first, last := r.mark.Base, r.markSeq
-	r.mu.Unlock()
-	for seq := first; seq > 0 && seq <= last; {
-		records, err := r.outbox.Read(ctx, seq, readBytes)
-		if err != nil {
-			return err
-		}
-		if len(records) == 0 || records[0].Seq != seq {
-			return fmt.Errorf("record %d of the trigger's state is missing; restore the data directory from a backup", seq)
-		}
-		for _, stored := range records {
-			record, err := outbox.Open(stored.Data)
-			if err == nil && len(record.State) > 0 {
-				err = logic.Restore(record.State)
-			}
-			if err != nil {
-				return fmt.Errorf("reading the trigger's state: %w", err)
-			}
-			seq++
-		}
-	}
-	return nil
-}
-
 func (r *Runner) setLogic(logic *trigger.Logic) {
 	r.logicMu.Lock()
 	defer r.logicMu.Unlock()

@@ -109,18 +109,23 @@ func (r *rig) reopen() {
 	check(r.T, err)
 }
 
+func (r *rig) config(keys string) *trigger.Config {
+	k := setting.NewChecker(r.dir)
+	k.Declare("connection", "plant")
+	k.Declare("service", "a", "b")
+	c := new(trigger.Config)
+	setting.Decode(setting.Parse("test.yaml", []byte("topic: t\n"+keys), k), c, k)
+	c.Check(k)
+	check(r.T, k.Err())
+	return c
+}
+
 // run starts the trigger with these keys, or suspended if there are none.
 func (r *rig) run(keys string) {
 	r.stop()
 	plan := runner.Plan{Services: r.services, Backlog: r.backlog}
 	if keys != "" {
-		k := setting.NewChecker(r.dir)
-		k.Declare("connection", "plant")
-		k.Declare("service", "a", "b")
-		plan.Config = new(trigger.Config)
-		setting.Decode(setting.Parse("test.yaml", []byte("topic: t\n"+keys), k), plan.Config, k)
-		plan.Config.Check(k)
-		check(r.T, k.Err())
+		plan.Config = r.config(keys)
 	}
 	r.SetBacklog(r.backlog)
 	ctx, cancel := context.WithCancel(context.Background())

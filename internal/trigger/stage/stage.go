@@ -110,9 +110,10 @@ type Stage interface {
 
 // Stateful is a Stage whose state is committed with the trigger's position.
 type Stateful interface {
-	// Dirty reports whether anything has changed since Append.
+	// Dirty reports whether Append has anything to add.
 	Dirty() bool
-	// Append adds the whole state to dst, or the changes since the last Append.
+	// Append adds the whole state to dst, or the changes since the last Append. Of a large whole
+	// state it adds only a piece. The stage then stays Dirty, and gives the rest as changes.
 	Append(dst []byte, whole bool) []byte
 	// Read applies what Append wrote. Env.Now is as it was then. A whole state is read
 	// into a new stage.

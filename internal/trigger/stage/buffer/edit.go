@@ -5,6 +5,7 @@ import "sluice/internal/trigger/stage"
 // Retired implements stage.Retirer.
 func (c *Config) Retired(env *stage.Env) stage.Retired {
 	s := &Stage{config: c, env: env, frame: env.NewFrame()}
+	s.initTables()
 	s.setShape(&shape{})
 	return s
 }

@@ -20,23 +20,45 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 		dst = wire.AppendString(wire.AppendInt(s.shape.append(dst), s.partialUntil), s.partialReason)
 	}
 	if s.shape.tracked() {
-		dst = s.keys.Append(wire.AppendInt(dst, s.forgottenUntil), whole, func(dst []byte, t *trackEntry) []byte {
+		dst = s.keys.Append(wire.AppendInt(dst, s.forgottenUntil), whole, func(dst []byte, t *trackEntry, whole bool) []byte {
 			return t.State.append(dst, whole, now)
 		})
 	}
-	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte {
+	defer s.compact()
+	return s.table.Append(dst, whole, func(dst []byte, e *entry, whole bool) []byte {
 		b := &e.State
 		fresh := whole || !b.stored
 		dst, b.stored = append(dst, keyed.Bit(fresh)), true
 		if fresh {
-			dst = wire.AppendInt(wire.AppendBytes(dst, b.key), b.opened-now.Wall)
-			dst = b.closing.Append(b.age.Append(dst, now.Steady), now.Wall)
-		}
-		if fresh && s.shape.windowed {
-			dst = append(wire.AppendUint(wire.AppendInt(dst, b.closed-b.opened), uint64(b.given)), keyed.Bit(b.again))
+			dst = wire.AppendInt(keyed.AppendKeyValue(dst, b.key, s.keyOf(e)), b.opened-now.Wall)
+			dst = b.appendWindow(b.closing.Append(b.age.Append(dst, now.Steady), now.Wall), s.shape)
 		}
 		return b.appendContent(dst, s.shape, fresh)
 	})
+}
+
+// windowBytes is the length of the window's start, with which the key of a window's entry ends.
+const windowBytes = 8
+
+// keyOf is the key of e without its window.
+func (s *Stage) keyOf(e *entry) string {
+	if s.shape.windowed {
+		return e.Key[:max(len(e.Key)-windowBytes, 0)]
+	}
+	return e.Key
+}
+
+func (b *buffer) appendWindow(dst []byte, s *shape) []byte {
+	if !s.windowed {
+		return dst
+	}
+	return append(wire.AppendUint(wire.AppendInt(dst, b.closed-b.opened), uint64(b.given)), keyed.Bit(b.again))
+}
+
+func (b *buffer) readWindow(r *wire.Reader, s *shape) {
+	if s.windowed {
+		b.closed, b.given, b.again = b.opened+r.Int(), int(r.Uint()), r.Byte() != 0
+	}
 }
 
 func (b *buffer) appendContent(dst []byte, s *shape, fresh bool) []byte {
@@ -76,12 +98,10 @@ func (s *Stage) Read(r *wire.Reader, whole bool) {
 		if fresh := r.Byte() != 0; fresh || !b.stored {
 			s.release(e)
 			*b = buffer{stored: true}
-			b.open(s.shape, bytes.Clone(r.Bytes()), span{opened: now.Wall + r.Int()})
+			b.open(s.shape, bytes.Clone(keyed.ReadKeyValue(r, s.keyOf(e))), span{opened: now.Wall + r.Int()})
 			s.ages.Read(r, e, &b.age, now.Steady)
 			s.windows.Read(r, e, &b.closing, now.Wall)
-			if s.shape.windowed {
-				b.closed, b.given, b.again = b.opened+r.Int(), int(r.Uint()), r.Byte() != 0
-			}
+			b.readWindow(r, s.shape)
 			s.held -= b.given
 			s.rejoin(e)
 		}
@@ -90,15 +110,15 @@ func (s *Stage) Read(r *wire.Reader, whole bool) {
 		s.held += b.count
 		s.measure(e)
 	})
+	s.compact()
 }
 
 // rejoin attaches a buffer that was read to the track of its key.
 func (s *Stage) rejoin(e *entry) {
-	const windowBytes = 8
 	if !s.shape.tracked() || len(e.Key) < windowBytes {
 		return
 	}
-	s.key = append(s.key[:0], e.Key[:len(e.Key)-windowBytes]...)
+	s.key = append(s.key[:0], s.keyOf(e)...)
 	t := s.keys.Get(s.key)
 	if t == nil {
 		t = s.newTrack()

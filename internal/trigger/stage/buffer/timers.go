@@ -9,12 +9,20 @@ import (
 
 // Wait implements stage.Timed.
 func (s *Stage) Wait(now stage.Clock) int64 {
-	return min(s.byWindow(s.windows.First(), now), s.byAge(s.ages.First(), now), s.byLull(s.lulls.First(), now))
+	return min(s.byWindow(s.windows.First(), now), s.byAge(s.impatient(), now), s.byLull(s.lulls.First(), now))
+}
+
+// impatient is the oldest buffer, if age closes buffers.
+func (s *Stage) impatient() *entry {
+	if s.patience == 0 {
+		return nil
+	}
+	return s.ages.First()
 }
 
 // Fire implements stage.Timed.
 func (s *Stage) Fire(now stage.Clock) {
-	window, oldest := s.windows.First(), s.ages.First()
+	window, oldest := s.windows.First(), s.impatient()
 	switch wait := s.Wait(now); {
 	case wait == s.byWindow(window, now) && window.State.track != nil:
 		s.over(window)

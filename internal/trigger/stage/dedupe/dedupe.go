@@ -34,7 +34,15 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 }
 
 // New implements stage.Config.
-func (c *Config) New(env *stage.Env) stage.Stage { return &Stage{config: c, env: env} }
+func (c *Config) New(env *stage.Env) stage.Stage {
+	s := &Stage{config: c, env: env}
+	s.table.Init(env.Limits, keyed.Packing[keyed.Timer]{
+		Pack:   func(dst []byte, _ *entry) []byte { return dst },
+		Unpack: func([]byte, *entry, bool) {},
+	})
+	s.table.Order(&s.ages, func(t *keyed.Timer) *keyed.Timer { return t })
+	return s
+}
 
 // entry has a timer at the Steady time of the message that passed.
 type entry = keyed.Entry[keyed.Timer]
@@ -110,11 +118,13 @@ func (s *Stage) Dirty() bool { return s.table.Dirty() }
 // Append implements stage.Stateful.
 func (s *Stage) Append(dst []byte, whole bool) []byte {
 	s.expire()
-	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte { return e.State.Append(dst, s.env.Now.Steady) })
+	defer s.table.Compact()
+	return s.table.Append(dst, whole, func(dst []byte, e *entry, _ bool) []byte { return e.State.Append(dst, s.env.Now.Steady) })
 }
 
 // Read implements stage.Stateful.
 func (s *Stage) Read(r *wire.Reader, _ bool) {
 	s.table.Read(r, s.release, func(e *entry) { s.ages.Read(r, e, &e.State, s.env.Now.Steady) })
 	s.expire()
+	s.table.Compact()
 }

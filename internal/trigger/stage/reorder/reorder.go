@@ -226,12 +226,12 @@ func (s *Stage) Dirty() bool { return s.messages.Dirty() || s.lines.Dirty() }
 // Append implements stage.Stateful.
 func (s *Stage) Append(dst []byte, whole bool) []byte {
 	now := s.env.Now
-	dst = s.lines.Append(wire.AppendUint(dst, s.number), whole, func(dst []byte, e *keyed.Entry[line]) []byte {
+	dst = s.lines.Append(wire.AppendUint(dst, s.number), whole, func(dst []byte, e *keyed.Entry[line], _ bool) []byte {
 		l := &e.State
 		dst = l.setBack.Append(dst)
 		return l.idle.Append(wire.AppendInt(wire.AppendInt(dst, l.latest-now.Wall), l.passed-l.latest), now.Listening)
 	})
-	return s.messages.Append(dst, whole, func(dst []byte, m *keyed.Entry[held]) []byte {
+	return s.messages.Append(dst, whole, func(dst []byte, m *keyed.Entry[held], _ bool) []byte {
 		h := &m.State
 		dst = wire.AppendInt(wire.AppendBytes(wire.AppendString(dst, h.line.Key), h.frame), h.time-now.Wall)
 		return h.age.Append(dst, now.Listening)

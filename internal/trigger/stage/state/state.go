@@ -53,7 +53,12 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 }
 
 // New implements stage.Config.
-func (c *Config) New(env *stage.Env) stage.Stage { return &Stage{config: c, env: env} }
+func (c *Config) New(env *stage.Env) stage.Stage {
+	s := &Stage{config: c, env: env}
+	s.table.Init(env.Limits, keyed.Packing[variables]{Pack: pack, Unpack: unpack})
+	s.table.Order(&s.idle, func(v *variables) *keyed.Timer { return &v.heard })
+	return s
+}
 
 // maxBytes bounds the variables of one key, which are stored whole at each change.
 const maxBytes = 1 << 20
@@ -66,6 +71,15 @@ type variables struct {
 }
 
 type entry = keyed.Entry[variables]
+
+func pack(dst []byte, e *entry) []byte {
+	if size(e) > keyed.LargestPacked {
+		return nil
+	}
+	return append(dst, e.State.values...)
+}
+
+func unpack(packed []byte, e *entry, _ bool) { e.State.values = packed }
 
 // Stage holds the variables of each key.
 type Stage struct {
@@ -242,7 +256,8 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 	if whole {
 		dst = wire.AppendString(dst, strings.Join(s.config.names, " "))
 	}
-	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte {
+	defer s.table.Compact()
+	return s.table.Append(dst, whole, func(dst []byte, e *entry, _ bool) []byte {
 		return e.State.heard.Append(wire.AppendBytes(dst, e.State.values), s.env.Now.Listening)
 	})
 }
@@ -267,6 +282,7 @@ func (s *Stage) Read(r *wire.Reader, whole bool) {
 			s.idle.Set(e, &e.State.heard, s.env.Now.Listening)
 		}
 	})
+	s.table.Compact()
 }
 
 // rearrange copies stored variables, into the order of the present config.

@@ -66,5 +66,10 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 
 // New implements stage.Config.
 func (c *Config) New(env *stage.Env) stage.Stage {
-	return &Stage{config: c, env: env, frame: env.NewFrame()}
+	s := &Stage{config: c, env: env, frame: env.NewFrame()}
+	s.table.Init(env.Limits, keyed.Packing[watched]{Pack: pack, Unpack: unpack})
+	s.table.Order(&s.deadlines, func(w *watched) *keyed.Timer { return &w.due })
+	s.table.Order(&s.heard, func(w *watched) *keyed.Timer { return &w.heard })
+	s.table.Order(&s.silence, func(w *watched) *keyed.Timer { return &w.quiet })
+	return s
 }

@@ -17,22 +17,66 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 		dst = append(dst, keyed.Bit(s.config.timed))
 	}
 	now := s.env.Now
-	return s.table.Append(dst, whole, func(dst []byte, e *entry) []byte {
+	defer s.table.Compact()
+	return s.table.Append(dst, whole, func(dst []byte, e *entry, _ bool) []byte {
 		w := &e.State
-		for _, part := range [...][]byte{w.key, w.state, w.next, w.saved} {
-			dst = wire.AppendBytes(dst, part)
-		}
-		dst = w.quiet.Append(w.heard.Append(w.due.Append(dst, now.Steady), now.Listening), now.Listening)
-		// Each time is stored relative to one that is near it, which is shorter.
-		for _, n := range [...]int64{w.since, w.nextSince - w.since, w.previousSince, w.began - w.nextSince, w.reported - w.began, int64(w.repeats)} {
-			dst = wire.AppendInt(dst, n)
-		}
-		if s.config.timed {
-			dst = append(wire.AppendInt(wire.AppendInt(dst, w.latest-now.Wall), w.latestHeard-now.Listening), keyed.Bit(w.behind))
-			dst = w.lead.append(w.setBack.Append(dst))
-		}
-		return dst
+		dst = w.due.Append(appendValues(dst, e), now.Steady)
+		dst = w.quiet.Append(w.heard.Append(dst, now.Listening), now.Listening)
+		return w.appendTimes(dst, s.config.timed, now)
 	})
+}
+
+func appendValues(dst []byte, e *entry) []byte {
+	w := &e.State
+	dst = keyed.AppendKeyValue(dst, w.key, e.Key)
+	return wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(dst, w.state), w.next), w.saved)
+}
+
+// readValues leaves them pointing into r's record.
+func readValues(r *wire.Reader, e *entry) {
+	w := &e.State
+	w.key, w.state, w.next, w.saved = keyed.ReadKeyValue(r, e.Key), r.Bytes(), r.Bytes(), r.Bytes()
+}
+
+// appendTimes stores each time relative to one that is near it, which is shorter.
+func (w *watched) appendTimes(dst []byte, timed bool, now stage.Clock) []byte {
+	for _, n := range [...]int64{w.since, w.nextSince - w.since, w.previousSince, w.began - w.nextSince, w.reported - w.began, int64(w.repeats)} {
+		dst = wire.AppendInt(dst, n)
+	}
+	if !timed {
+		return dst
+	}
+	dst = append(wire.AppendInt(wire.AppendInt(dst, w.latest-now.Wall), w.latestHeard-now.Listening), keyed.Bit(w.behind))
+	return w.lead.append(w.setBack.Append(dst))
+}
+
+func (w *watched) readTimes(r *wire.Reader, timed bool, now stage.Clock) {
+	w.since = r.Int()
+	w.nextSince, w.previousSince = w.since+r.Int(), r.Int()
+	w.began = w.nextSince + r.Int()
+	w.reported, w.repeats = w.began+r.Int(), int(r.Int())
+	if timed {
+		w.latest, w.latestHeard, w.behind = now.Wall+r.Int(), now.Listening+r.Int(), r.Byte() != 0
+		w.setBack.Read(r)
+		w.lead.read(r)
+	}
+}
+
+func pack(dst []byte, e *entry) []byte {
+	w := &e.State
+	if w.size > keyed.LargestPacked {
+		return nil
+	}
+	timed := w.latest != 0 || w.latestHeard != 0
+	dst = append(wire.AppendUint(appendValues(dst, e), uint64(w.size)), keyed.Bit(timed))
+	return w.appendTimes(dst, timed, stage.Clock{})
+}
+
+func unpack(packed []byte, e *entry, _ bool) {
+	r := wire.NewReader(packed)
+	readValues(&r, e)
+	e.State.size = int32(r.Uint())
+	e.State.readTimes(&r, r.Byte() != 0, stage.Clock{})
 }
 
 // Read implements stage.Stateful.
@@ -40,17 +84,7 @@ func (s *Stage) Read(r *wire.Reader, whole bool) {
 	if whole {
 		s.storedTimed = r.Byte() != 0
 	}
-	s.read(r, func(w *watched) {
-		w.since = r.Int()
-		w.nextSince, w.previousSince = w.since+r.Int(), r.Int()
-		w.began = w.nextSince + r.Int()
-		w.reported, w.repeats = w.began+r.Int(), int(r.Int())
-		if s.storedTimed {
-			w.latest, w.latestHeard, w.behind = s.env.Now.Wall+r.Int(), s.env.Now.Listening+r.Int(), r.Byte() != 0
-			w.setBack.Read(r)
-			w.lead.read(r)
-		}
-	})
+	s.read(r, func(w *watched) { w.readTimes(r, s.storedTimed, s.env.Now) })
 }
 
 // Read1 is Read for a store of format 1, whose watches were never timed. Their timer
@@ -66,8 +100,9 @@ func (s *Stage) read(r *wire.Reader, times func(*watched)) {
 	now := s.env.Now
 	s.table.Read(r, s.release, func(e *entry) {
 		w := &e.State
+		readValues(r, e)
 		for _, part := range [...]*[]byte{&w.key, &w.state, &w.next, &w.saved} {
-			*part = bytes.Clone(r.Bytes())
+			*part = bytes.Clone(*part)
 		}
 		s.deadlines.Read(r, e, &w.due, now.Steady)
 		s.heard.Read(r, e, &w.heard, now.Listening)
@@ -75,13 +110,14 @@ func (s *Stage) read(r *wire.Reader, times func(*watched)) {
 		times(w)
 		s.measure(e)
 	})
+	s.table.Compact()
 }
 
 // Resume implements stage.Resumer. It sets the timers by the present config, which may
 // have other lengths, and may have gained or lost the messages' own time.
 func (s *Stage) Resume() {
 	now := s.env.Now
-	for e := range s.table.All() {
+	s.table.Update(func(e *entry) {
 		w := &e.State
 		switch {
 		case s.config.timed && !s.storedTimed:
@@ -97,8 +133,8 @@ func (s *Stage) Resume() {
 		if !w.due.Running() && s.repeatAt(w) != stage.Never {
 			// Repeats were not configured, so no message was saved. They start with the next one.
 			w.reported = 0
-			continue
+			return
 		}
 		s.schedule(e)
-	}
+	})
 }

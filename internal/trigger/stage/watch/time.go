@@ -150,7 +150,10 @@ func (s *Stage) untilDue(now stage.Clock) int64 {
 }
 
 func (s *Stage) untilSilent(now stage.Clock) int64 {
-	if e := s.heard.First(); e != nil && s.config.Silent > 0 {
+	if s.config.Silent == 0 {
+		return stage.Never
+	}
+	if e := s.heard.First(); e != nil {
 		return e.State.heard.At + int64(s.config.Silent) - now.Listening
 	}
 	return stage.Never
