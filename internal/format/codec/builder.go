@@ -39,6 +39,20 @@ func (b *Builder) List(mark int) value.Value { return value.List(move(&b.Items, 
 // Object takes the fields from mark on off their stack.
 func (b *Builder) Object(mark int) value.Value { return value.Object(move(&b.Fields, mark, &b.fields)) }
 
+// Record is a faster Object for names that are known to differ. The object starts with n
+// more fields, which the caller must set.
+func (b *Builder) Record(n, mark int) (object value.Value, first []value.Field) {
+	rest, start := b.Fields[mark:], len(b.fields)
+	if cap(b.fields)-start < n+len(rest) {
+		b.fields = slices.Grow(b.fields, max(start, n+len(rest)))
+	}
+	b.fields = b.fields[:start+n]
+	if len(rest) > 0 {
+		b.fields, b.Fields = append(b.fields, rest...), b.Fields[:mark]
+	}
+	return value.Abridged(b.fields[start:], n+len(rest)), b.fields[start : start+n]
+}
+
 // move doubles closed when it is full. Earlier values keep the old array alive.
 func move[T any](open *[]T, mark int, closed *[]T) []T {
 	members, start := (*open)[mark:], len(*closed)

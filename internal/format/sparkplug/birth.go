@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"sluice/internal/format/sparkplug/payload"
-	"sluice/internal/value"
 )
 
 // maxDepth is how deep templates and property sets may nest.
@@ -29,9 +28,15 @@ type definition struct {
 // birth is the metrics of one NBIRTH or DBIRTH, or the members of a template in it.
 type birth struct {
 	metrics []definition
-	// byAlias has nil for an alias that the sender gave to two metrics.
-	byAlias map[uint64]*definition
-	byName  map[string]*definition
+	// Most senders number their aliases in a row. inRow has the definitions of the aliases
+	// from firstAlias on, and byAlias those of all others. Both have nil for an alias that the
+	// sender gave to two metrics.
+	firstAlias uint64
+	inRow      []*definition
+	byAlias    map[uint64]*definition
+	byName     map[string]*definition
+	// stored is the stored form of a source's birth, which goes into each whole state. It is nil for a template.
+	stored []byte
 	// size estimates the memory that the birth takes.
 	size int
 }
@@ -70,7 +75,7 @@ func readBirth(metrics payload.Metrics, depth int, count *int) (*birth, error) {
 func validName(name string) string { return strings.Clone(strings.ToValidUTF8(name, "\ufffd")) }
 
 func newBirth(metrics []definition) *birth {
-	b := &birth{byAlias: map[uint64]*definition{}, byName: make(map[string]*definition, len(metrics)), size: birthSize}
+	b := &birth{byName: make(map[string]*definition, len(metrics)), size: birthSize}
 	// A birth may repeat a metric, to give its historical values.
 	b.metrics = make([]definition, 0, len(metrics))
 	for _, m := range metrics {
@@ -85,15 +90,41 @@ func newBirth(metrics []definition) *birth {
 			d.alias, d.hasAlias = m.alias, true
 		}
 	}
+	b.indexAliases()
+	return b
+}
+
+func (b *birth) indexAliases() {
 	for i := range b.metrics {
 		d := &b.metrics[i]
-		if _, taken := b.byAlias[d.alias]; d.hasAlias && taken {
+		if !d.hasAlias {
+			continue
+		}
+		if b.inRow == nil {
+			b.firstAlias = d.alias
+		}
+		_, taken := b.byAlias[d.alias]
+		switch place := d.alias - b.firstAlias; {
+		case taken:
 			b.byAlias[d.alias] = nil
-		} else if d.hasAlias {
+		case place < uint64(len(b.inRow)):
+			b.inRow[place] = nil
+		case place == uint64(len(b.inRow)):
+			b.inRow = append(b.inRow, d)
+		case b.byAlias == nil:
+			b.byAlias = map[uint64]*definition{d.alias: d}
+		default:
 			b.byAlias[d.alias] = d
 		}
 	}
-	return b
+}
+
+// aliased gives the one definition with an alias, or nil.
+func (b *birth) aliased(alias uint64) *definition {
+	if place := alias - b.firstAlias; place < uint64(len(b.inRow)) {
+		return b.inRow[place]
+	}
+	return b.byAlias[alias]
 }
 
 func (b *birth) bytes() int {
@@ -111,7 +142,7 @@ func (b *birth) find(m *payload.Metric) *definition {
 	case m.Name != "":
 		return b.byName[m.Name]
 	case m.HasAlias:
-		return b.byAlias[m.Alias]
+		return b.aliased(m.Alias)
 	}
 	return nil
 }
@@ -127,7 +158,7 @@ func (b *birth) conflicts(next *birth) bool {
 		return false
 	}
 	return slices.ContainsFunc(b.metrics, func(was definition) bool {
-		if now := next.byAlias[was.alias]; was.hasAlias && now != nil && now.name != was.name {
+		if now := next.aliased(was.alias); was.hasAlias && now != nil && now.name != was.name {
 			return true
 		}
 		now := next.byName[was.name]
@@ -142,9 +173,7 @@ func (b *birth) appendStale(r *reader) {
 	}
 	for i := range b.metrics {
 		if d := &b.metrics[i]; !d.declares {
-			mark := len(r.Fields)
-			r.metricFields(d.name, value.Null(), d.dataType, r.time, stale)
-			r.Items = append(r.Items, r.Object(mark))
+			r.addMetric(&reading{name: d.name, dataType: d.dataType, quality: stale}, r.time, len(r.Fields))
 		}
 	}
 }

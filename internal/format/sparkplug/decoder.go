@@ -104,7 +104,7 @@ func (d *decoder) birth(r *reader, in *codec.Input, topic *payload.Topic, n *nod
 	if damaged != nil {
 		return damaged
 	}
-	return errors.Join(d.register(n, topic.Device, b, in.Arrival), err)
+	return errors.Join(d.register(n, topic.Device, b.withStored(), in.Arrival), err)
 }
 
 // data reads the metrics of a data message or a command by the sender's birth.

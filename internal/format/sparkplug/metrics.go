@@ -103,7 +103,6 @@ func (r *reader) metric(m *payload.Metric, b *birth) error {
 		return got.explain(err)
 	}
 	mark := len(r.Fields)
-	r.metricFields(got.name, got.value, got.dataType, at, got.quality)
 	if m.Historical {
 		r.Field("historical", value.Bool(true))
 	}
@@ -122,18 +121,19 @@ func (r *reader) metric(m *payload.Metric, b *birth) error {
 	if err != nil {
 		return got.explain(err)
 	}
-	r.Items = append(r.Items, r.Object(mark))
+	r.addMetric(&got, at, mark)
 	return nil
 }
 
-// metricFields adds the fields that every metric has.
-func (r *reader) metricFields(name string, v value.Value, t payload.Type, at value.Value, q quality) {
-	r.Fields = append(r.Fields,
-		value.Field{Name: "name", Value: value.String(name)},
-		value.Field{Name: "value", Value: v},
-		value.Field{Name: "type", Value: value.String(t.String())},
-		value.Field{Name: "time", Value: at},
-		value.Field{Name: "quality", Value: value.String(q.String())})
+// addMetric adds an item with the fields that every metric has, and then those from mark on.
+func (r *reader) addMetric(got *reading, at value.Value, mark int) {
+	metric, fields := r.Record(5, mark)
+	fields[0] = value.Field{Name: "name", Value: value.String(got.name)}
+	fields[1] = value.Field{Name: "value", Value: got.value}
+	fields[2] = value.Field{Name: "type", Value: value.String(got.dataType.String())}
+	fields[3] = value.Field{Name: "time", Value: at}
+	fields[4] = value.Field{Name: "quality", Value: value.String(got.quality.String())}
+	r.Items = append(r.Items, metric)
 }
 
 // reading is a metric, or a member of a template, with its name and type resolved.

@@ -352,6 +352,34 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
+func TestAnAliasNamesItsOneMetricHoweverTheyAreNumbered(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 300 {
+		// The aliases start anywhere, and may wrap around.
+		first, names := uint64(random.Int64N(20)-10), map[uint64][]string{}
+		var birth []payload.Metric
+		for i := range uint64(8) {
+			alias, name := first+i, fmt.Sprint("m", i)
+			if random.IntN(4) == 0 {
+				alias = first + random.Uint64N(12) - 2
+			}
+			birth, names[alias] = append(birth, declared(name, alias)), append(names[alias], name)
+		}
+		h := newHost(t, "sparkplug")
+		h.take("NBIRTH/n", encode(0, birth...))
+		for i := range uint64(14) {
+			alias, want := first+i-3, "is unknown"
+			if len(names[alias]) == 1 {
+				want = "NDATA " + names[alias][0] + "=7"
+			}
+			if got := h.take("NDATA/n", encode(noSeq, aliased(alias, 7))); !strings.Contains(got, want) {
+				t.Fatalf("alias %d of %v: got %q, want %q", alias, names, got, want)
+			}
+		}
+	}
+}
+
 // tenMetrics gives a function that decodes an NDATA with ten aliased floats.
 func tenMetrics(t testing.TB, dataType payload.Type) func() {
 	var birth, data []payload.Metric

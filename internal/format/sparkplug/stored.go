@@ -56,22 +56,27 @@ func (n *node) append(dst []byte, whole bool) []byte {
 	dst = wire.AppendString(wire.AppendString(dst, n.group), n.node)
 	dst = appendFlags(dst, whole, n.hasBdSeq, n.hasSeq, n.needsRebirth)
 	dst = wire.AppendUint(wire.AppendUint(dst, n.bdSeq), n.seq)
-	var names []string
-	if whole {
-		names = slices.AppendSeq([]string{""}, maps.Keys(n.devices))
-	} else if len(n.changedDevices) > 0 {
-		names = slices.Collect(maps.Keys(n.changedDevices))
+	if !whole {
+		dst = wire.AppendUint(dst, uint64(len(n.changedDevices)))
+		for name := range n.changedDevices {
+			dst = n.devices[name].append(dst, name)
+		}
+		return dst
 	}
-	dst = wire.AppendUint(dst, uint64(len(names)))
-	for _, name := range names {
-		dst = n.source(name).append(wire.AppendString(dst, name))
+	dst = n.own.append(wire.AppendUint(dst, uint64(1+len(n.devices))), "")
+	for name, device := range n.devices {
+		dst = device.append(dst, name)
 	}
 	return dst
 }
 
-func (s *source) append(dst []byte) []byte {
-	dst = wire.AppendInt(wire.AppendInt(wire.AppendInt(dst, s.ended), s.reassigned), s.relisted)
-	return s.birth.append(appendFlags(dst, s.absent, s.birth != nil))
+func (s *source) append(dst []byte, name string) []byte {
+	dst = wire.AppendInt(wire.AppendInt(wire.AppendInt(wire.AppendString(dst, name), s.ended), s.reassigned), s.relisted)
+	dst = appendFlags(dst, s.absent, s.birth != nil)
+	if s.birth == nil {
+		return dst
+	}
+	return append(dst, s.birth.stored...)
 }
 
 func readSource(r *wire.Reader) source {
@@ -79,9 +84,16 @@ func readSource(r *wire.Reader) source {
 	var born bool
 	readFlags(r, &s.absent, &born)
 	if born {
-		s.birth = readStoredBirth(r)
+		s.birth = readStoredBirth(r).withStored()
 	}
 	return s
+}
+
+// withStored works out b.stored once, since a birth never changes.
+func (b *birth) withStored() *birth {
+	b.stored = b.append(nil)
+	b.size += cap(b.stored)
+	return b
 }
 
 // append adds nothing for a nil birth.

@@ -64,14 +64,20 @@ func (f *Fields) Next() bool {
 		return f.fail()
 	}
 	data, f.Bits, f.Data = data[size:], 0, nil
-	switch f.Wire {
-	case protowire.VarintType:
+	// Most numbers and lengths have one byte, and need no call.
+	switch short := len(data) > 0 && data[0] < 0x80; {
+	case f.Wire == protowire.VarintType && short:
+		f.Bits, size = uint64(data[0]), 1
+	case f.Wire == protowire.VarintType:
 		f.Bits, size = protowire.ConsumeVarint(data)
-	case protowire.BytesType:
+	case f.Wire == protowire.BytesType && short && int(data[0]) < len(data):
+		size = 1 + int(data[0])
+		f.Data = data[1:size]
+	case f.Wire == protowire.BytesType:
 		f.Data, size = protowire.ConsumeBytes(data)
-	case protowire.Fixed64Type:
+	case f.Wire == protowire.Fixed64Type:
 		f.Bits, size = protowire.ConsumeFixed64(data)
-	case protowire.Fixed32Type:
+	case f.Wire == protowire.Fixed32Type:
 		var bits uint32
 		bits, size = protowire.ConsumeFixed32(data)
 		f.Bits = uint64(bits)
