@@ -108,6 +108,9 @@ func Float(f float64) Value {
 
 // Float32 makes the float that f was meant to be: 23.4, not 23.399999618530273.
 func Float32(f float32) Value {
+	if short, ok := shortFloat32(f); ok {
+		return Float(short)
+	}
 	var buf [32]byte
 	wide, _ := strconv.ParseFloat(string(strconv.AppendFloat(buf[:0], float64(f), 'g', -1, 32)), 64)
 	return Float(wide)

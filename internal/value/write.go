@@ -68,7 +68,7 @@ func (v Value) appendNumber(dst []byte) []byte {
 	case math.Abs(f) < 1e-15 || math.Abs(f) >= 1e21:
 		return strconv.AppendFloat(dst, f, 'e', -1, 64)
 	default:
-		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+		return appendDecimal(dst, f)
 	}
 }
 
