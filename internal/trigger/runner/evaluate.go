@@ -46,6 +46,9 @@ type evaluation struct {
 	// sizeLimit is the size at which the record ends.
 	sizeLimit int
 	release   []uint64
+	// unfinished is the journal record in whose middle the last outbox record ended, if one did.
+	// Messages with many calls fill several, and would have it read from disk for each.
+	unfinished []log.Record
 	// counted is what the logic had counted at the last commit.
 	counted trigger.Counts
 
@@ -168,6 +171,7 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 		return -1, nil
 	}
 	if !e.uncommitted && e.outboxFull() {
+		e.unfinished = nil
 		e.releaseMemory()
 		return shortWait, nil
 	}
@@ -208,7 +212,7 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 
 // read evaluates the next of the journal, and lets time pass if that is all.
 func (e *evaluation) read(ctx context.Context) error {
-	records, err := e.journal.Log().Read(ctx, e.next.Journal, readBytes)
+	records, err := e.nextRecords(ctx)
 	if err != nil {
 		return err
 	}
@@ -222,6 +226,16 @@ func (e *evaluation) read(ctx context.Context) error {
 	e.uncommitted = e.uncommitted || e.calls.Len() > 0 || len(e.letters) > 0 || e.logic.Dirty() || e.next.Taken > before ||
 		e.Partition != nil && e.unsealed >= idleBytes || e.plan.again != nil && e.next.Journal > from
 	return err
+}
+
+// nextRecords gives the journal from the record that the trigger stands in.
+func (e *evaluation) nextRecords(ctx context.Context) ([]log.Record, error) {
+	records := e.unfinished
+	e.unfinished = nil
+	if len(records) > 0 && records[0].Seq == e.next.Journal {
+		return records, nil
+	}
+	return e.journal.Log().Read(ctx, e.next.Journal, readBytes)
 }
 
 // handle passes messages to the logic, until the record is large enough or is urgent,
@@ -266,6 +280,7 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 			e.next.Skip++
 			e.next.Taken++
 			if e.Full() && e.next.Taken < record.Total {
+				e.unfinished = []log.Record{record}
 				return nil
 			}
 		}
