@@ -1,8 +1,9 @@
 package script
 
 import (
+	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/dop251/goja"
 )
@@ -18,14 +19,23 @@ const (
 	callsPerFreeze = 1000
 	// maxFailures is how many calls in a row may fail in a frozen runtime before it is dropped.
 	maxFailures = 8
+	// sweepEvery is how long a frozen runtime must have had no call to be dropped.
+	sweepEvery = 250 * time.Millisecond
 )
 
-// frozenRuntimes keeps the frozen runtimes of one script.
+// frozenRuntimes keeps the frozen runtimes of one script. A sync.Pool would lose them
+// too often: a goroutine that has moved to another processor does not find its own.
 type frozenRuntimes struct {
 	program *goja.Program // nil if the script cannot run in one
 	lexical []string      // the top-level let and const
-	idle    sync.Pool
-	misses  atomic.Uint32
+
+	mu sync.Mutex
+	// idle is a stack. The lowest unused of its runtimes have had no call since the last sweep.
+	idle   []*runtime
+	unused int
+	// sweeping means that a timer is set for the next sweep.
+	sweeping bool
+	misses   uint
 }
 
 // take gives a frozen runtime, or nil.
@@ -33,11 +43,46 @@ func (f *frozenRuntimes) take() *runtime {
 	if f.program == nil {
 		return nil
 	}
-	r, _ := f.idle.Get().(*runtime)
-	if r == nil && f.misses.Add(1)%callsPerFreeze == 0 {
+	r, due := f.pop()
+	if due {
 		return f.build()
 	}
 	return r
+}
+
+// pop gives an idle runtime, or else says whether it is time to make one.
+func (f *frozenRuntimes) pop() (r *runtime, due bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	top := len(f.idle) - 1
+	if top < 0 {
+		f.misses++
+		return nil, f.misses%callsPerFreeze == 0
+	}
+	r = f.idle[top]
+	f.idle, f.unused = slices.Delete(f.idle, top, top+1), min(f.unused, top)
+	return r, false
+}
+
+func (f *frozenRuntimes) push(r *runtime) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.idle = append(f.idle, r)
+	if !f.sweeping {
+		f.sweeping = true
+		time.AfterFunc(sweepEvery, f.sweep)
+	}
+}
+
+// sweep drops the runtimes that have had no call since the last sweep.
+func (f *frozenRuntimes) sweep() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.idle = slices.Delete(f.idle, 0, f.unused)
+	f.unused, f.sweeping = len(f.idle), len(f.idle) > 0
+	if f.sweeping {
+		time.AfterFunc(sweepEvery, f.sweep)
+	}
 }
 
 func (f *frozenRuntimes) build() *runtime {
@@ -69,7 +114,7 @@ func (f *frozenRuntimes) giveBack(r *runtime, err error) {
 	if r.failures < maxFailures && r.converted < 1<<20 {
 		r.Surroundings = Surroundings{}
 		r.ClearInterrupt()
-		f.idle.Put(r)
+		f.push(r)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"sluice/internal/message"
@@ -199,6 +200,30 @@ func TestABusyCodecReusesItsRuntime(t *testing.T) {
 	if want := `{"data":{"tilted":true,"battery":3.3,"moisture":27.5}}`; err != nil || got.String() != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
+}
+
+func TestOnlyTheRuntimesInUseAreKept(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f, spare, busy := frozenRuntimes{program: freezer()}, newRuntime(), newRuntime()
+		start := time.Now()
+		f.giveBack(spare, nil)
+		f.giveBack(busy, nil)
+		for range 10 {
+			time.Sleep(sweepEvery * 3 / 4)
+			if f.take() != busy {
+				t.Fatal("the runtime in use was dropped")
+			}
+			if time.Since(start) > 2*sweepEvery && f.take() != nil {
+				t.Fatal("the spare runtime was kept")
+			}
+			f.giveBack(busy, nil)
+		}
+		time.Sleep(3 * sweepEvery)
+		if f.take() != nil {
+			t.Fatal("a runtime was kept after the last call")
+		}
+	})
 }
 
 func TestDateIsTheGivenClockInUTC(t *testing.T) {
