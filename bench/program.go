@@ -83,7 +83,7 @@ func programs() []program {
 
 func (p program) does(w workload) bool {
 	if w.only != nil && p.name != sluice {
-		return slices.Contains(w.only, p.name)
+		return p.name == former && !w.alone || slices.Contains(w.only, p.name)
 	}
 	return p.name == sluice || !w.alone && slices.Contains(p.kinds, w.Kind)
 }

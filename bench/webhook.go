@@ -5,9 +5,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 )
 
@@ -79,18 +79,39 @@ func (r *run) post(conn net.Conn, requests []frame, next *atomic.Int64) error {
 		if _, err := conn.Write(buf); err != nil {
 			return err
 		}
-		answer, err := http.ReadResponse(answers, nil)
+		status, err := readAnswer(answers)
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(io.Discard, answer.Body)
-		_ = answer.Body.Close() // it has been read to its end
-		if err != nil {
-			return err
-		}
-		if answer.StatusCode/100 != 2 {
-			r.fail(fmt.Errorf("the webhook answered %s", answer.Status))
+		if status/100 != 2 {
+			r.fail(fmt.Errorf("the webhook answered %d", status))
 		}
 		r.feed.acked.Add(1)
 	}
+}
+
+// readAnswer reads one that is not chunked, at a fraction of the cost of http.ReadResponse.
+// The senders share the machine with the program, so their time is taken from it.
+func readAnswer(from *bufio.Reader) (status int, err error) {
+	line, err := from.ReadSlice('\n')
+	if err != nil {
+		return 0, err
+	}
+	_, line, _ = bytes.Cut(line, []byte(" "))
+	status, err = strconv.Atoi(string(line[:min(3, len(line))]))
+	length := 0
+	for err == nil {
+		line, err = from.ReadSlice('\n')
+		name, text, isHeader := bytes.Cut(line, []byte(":"))
+		if !isHeader {
+			break
+		}
+		if bytes.EqualFold(name, []byte("Content-Length")) {
+			length, err = strconv.Atoi(string(bytes.TrimSpace(text)))
+		}
+	}
+	if err == nil {
+		_, err = from.Discard(length)
+	}
+	return status, err
 }
