@@ -69,6 +69,11 @@ type runtime struct {
 	date     goja.Value // the Date constructor, once it is needed
 	watchdog *watchdog
 	frozen   bool
+	// direct has the functions of a frozen runtime. After a usual call goja runs the jobs of
+	// promises, of which there are none here, and frees its stack, which the next call needs.
+	direct map[string]func(goja.FunctionCall) goja.Value
+	// items is a scratch buffer for the bytes that go in.
+	items []any
 	// converted is the size in bytes of the values that have gone in and out.
 	converted int
 	// failures counts the calls in a row that failed, if the runtime is frozen.
@@ -87,17 +92,28 @@ func newRuntime() *runtime {
 func (r *runtime) call(function string, s Surroundings, prepare func()) (result value.Value, err error) {
 	err = r.run(s, func() {
 		prepare()
-		f, ok := goja.AssertFunction(r.Get(function))
-		if !ok {
-			panic(fmt.Errorf("the script's top level has replaced the function %s; give the variable another name", function))
-		}
 		given := make([]goja.Value, len(s.args))
 		for i, arg := range s.args {
 			given[i] = r.toScript(arg)
 		}
-		result = r.fromScript(must(f(goja.Undefined(), given...)), 0)
+		result = r.fromScript(r.invoke(function, given), 0)
 	})
 	return result, err
+}
+
+func (r *runtime) invoke(function string, args []goja.Value) (result goja.Value) {
+	if direct := r.direct[function]; direct != nil {
+		exception := r.Try(func() { result = direct(goja.FunctionCall{This: goja.Undefined(), Arguments: args}) })
+		if exception != nil {
+			panic(exception)
+		}
+		return result
+	}
+	f, ok := goja.AssertFunction(r.Get(function))
+	if !ok {
+		panic(fmt.Errorf("the script's top level has replaced the function %s; give the variable another name", function))
+	}
+	return must(f(goja.Undefined(), args...))
 }
 
 // run does work within the limits of one call. The work fails by panicking, as goja's own functions do.

@@ -100,9 +100,9 @@ func (c *Config) load(source []byte) error {
 	if c.olderStyle != nil {
 		c.functions = append(c.functions, decodeUplink)
 	}
-	c.frozen = &frozenRuntimes{program: compileForReuse(tree), lexical: lexical}
 	slices.Sort(c.functions)
 	c.functions = slices.Compact(c.functions)
+	c.frozen = &frozenRuntimes{program: compileForReuse(tree), lexical: lexical, functions: c.functions}
 	return nil
 }
 

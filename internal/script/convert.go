@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/dop251/goja"
@@ -37,11 +38,11 @@ func (r *runtime) toScript(v value.Value) goja.Value {
 	switch kind := v.Kind(); {
 	case v.IsBinary():
 		r.count(int64(v.Len()), 0)
-		items := make([]any, v.Len())
-		for i, b := range v.Bytes() {
-			items[i] = b
+		r.items = slices.Grow(r.items[:0], v.Len())
+		for _, b := range v.Bytes() {
+			r.items = append(r.items, b)
 		}
-		return r.NewArray(items...)
+		return r.NewArray(r.items...)
 	case kind == value.KindList:
 		r.count(int64(v.Len()), 0)
 		items := make([]any, v.Len())

@@ -26,8 +26,9 @@ const (
 // frozenRuntimes keeps the frozen runtimes of one script. A sync.Pool would lose them
 // too often: a goroutine that has moved to another processor does not find its own.
 type frozenRuntimes struct {
-	program *goja.Program // nil if the script cannot run in one
-	lexical []string      // the top-level let and const
+	program   *goja.Program // nil if the script cannot run in one
+	lexical   []string      // the top-level let and const
+	functions []string
 
 	mu sync.Mutex
 	// idle is a stack. The lowest unused of its runtimes have had no call since the last sweep.
@@ -97,6 +98,12 @@ func (f *frozenRuntimes) build() *runtime {
 			roots = append(roots, r.Get(name))
 		}
 		must(freeze(nil, roots...))
+		r.direct = map[string]func(goja.FunctionCall) goja.Value{}
+		for _, name := range f.functions {
+			if function, ok := r.Get(name).(*goja.Object); ok {
+				r.direct[name], _ = function.Export().(func(goja.FunctionCall) goja.Value)
+			}
+		}
 	})
 	if err != nil {
 		return nil
