@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +23,8 @@ const (
 	maxWaiting = 4 << 20
 	// lastWrite is how long a feed that is stopping waits for its journal.
 	lastWrite = 2 * time.Second
+	// gatherTurns is how often a commit may give way to senders.
+	gatherTurns = 8
 )
 
 var (
@@ -52,9 +55,11 @@ type Feed struct {
 	added, dropped uint64
 	// losing means that events have been dropped since the last commit.
 	losing bool
-	// admitted means that batch has a message from Post, which has checked that the journal has space.
-	admitted bool
-	ended    error
+	// posted counts the messages in batch that are from Post, which has checked that the journal
+	// has space. shared means that the batch before had several.
+	posted int
+	shared bool
+	ended  error
 	// points is what the events that are added next will see, or nil for what the journal finds.
 	points []byte
 }
@@ -137,7 +142,7 @@ func (f *Feed) Post(ctx context.Context, m *message.Message) error {
 		return ErrClosed
 	}
 	commit := f.add(m)
-	f.admitted = true
+	f.posted++
 	f.mu.Unlock()
 	select {
 	case <-commit.done:
@@ -184,7 +189,7 @@ func (f *Feed) Seal() journal.Sealed {
 func (f *Feed) take(next *message.Batch) (*message.Batch, *Commit) {
 	f.admitLatest()
 	batch, commit := f.batch, f.commit
-	f.batch, f.commit, f.admitted = next, nil, false
+	f.batch, f.commit, f.posted, f.shared = next, nil, 0, f.posted > 1
 	return batch, commit
 }
 
@@ -284,7 +289,22 @@ func (f *Feed) Run(ctx context.Context) {
 		case <-stopping:
 			last = true
 		}
+		f.gather()
 		spare = f.write(writing, spare)
+	}
+}
+
+// gather lets the senders that are ready to run add their messages first, for as long as
+// some do. It waits for no timer, and does nothing for a sender that posts alone.
+func (f *Feed) gather() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	crowded := f.shared || f.posted > 1
+	for before, turns := -1, 0; crowded && f.posted > before && turns < gatherTurns; turns++ {
+		before = f.posted
+		f.mu.Unlock()
+		runtime.Gosched()
+		f.mu.Lock()
 	}
 }
 
@@ -299,7 +319,7 @@ func (f *Feed) write(ctx context.Context, spare *message.Batch) *message.Batch {
 		return wait()
 	}
 	var err error
-	if f.commit != nil && !f.admitted {
+	if f.commit != nil && f.posted == 0 {
 		err = unlocked(func() error { return f.journal.WaitForSpace(ctx) })
 	}
 	for lent := f.lent; lent != nil && err == nil; lent = f.lent {

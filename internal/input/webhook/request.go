@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -132,8 +131,13 @@ func (s *Server) readBody(w http.ResponseWriter, r *http.Request, limit int64) (
 }
 
 // properties makes a user property of each header, with its name in lower case.
-func properties(header http.Header) (props mqtt.Properties) {
-	for _, name := range slices.Sorted(maps.Keys(header)) {
+func properties(header http.Header) mqtt.Properties {
+	names, props := make([]string, 0, 16), make(mqtt.Properties, 0, 256)
+	for name := range header {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for _, name := range names {
 		key := strings.ToLower(name)
 		if isCredential(key) {
 			continue
