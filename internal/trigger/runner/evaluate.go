@@ -21,7 +21,7 @@ const (
 	// reads before it commits its position. The journal is trimmed to that.
 	idleBytes = 16 << 10
 	// An outbox record ends at about the size of the journal's, within these bounds,
-	// even in the middle of one.
+	// even in the middle of one. Messages with several calls each get the upper bound.
 	leastRecord, mostRecord = 192 << 10, 512 << 10
 	// longestWait bounds the wait for a deadline, since the system clock may be set.
 	longestWait = 5 * time.Second
@@ -45,7 +45,9 @@ type evaluation struct {
 	letterBytes int
 	// sizeLimit is the size at which the record ends.
 	sizeLimit int
-	release   []uint64
+	// fansOut means that the last call was not the first of its message.
+	fansOut bool
+	release []uint64
 	// unfinished is the journal record in whose middle the last outbox record ended, if one did.
 	// Messages with many calls fill several, and would have it read from disk for each.
 	unfinished []log.Record
@@ -257,6 +259,9 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 		}
 		e.unsealed += len(record.Data)
 		e.sizeLimit = min(max(len(record.Data), leastRecord), mostRecord)
+		if e.fansOut {
+			e.sizeLimit = mostRecord
+		}
 		if !e.logic.Advance(batch.Stamp, e) {
 			return nil
 		}

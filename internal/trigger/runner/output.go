@@ -41,7 +41,7 @@ func (e *evaluation) Call(c *message.Call, services []string) {
 		e.lastNames, e.lastIDs = services, e.plan.ids(services...)
 	}
 	e.calls.Add(c, outbox.Address{Services: e.lastIDs, Replayed: e.recalled}, own && e.called)
-	e.called, e.recalled = own, false
+	e.fansOut, e.called, e.recalled = own && e.called, own, false
 }
 
 // Dead adds a dead letter to the record.
