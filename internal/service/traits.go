@@ -1,6 +1,8 @@
 package service
 
 import (
+	"time"
+
 	"sluice/internal/setting"
 )
 
@@ -17,6 +19,9 @@ type Traits struct {
 	// Bulk means that each Deliver has a high fixed cost, such as a transaction, so
 	// that a backlog is worth handing over in larger parts.
 	Bulk bool
+	// Spacing is the least time between the starts of two large batches, unless there is a backlog.
+	// Without it a busy service spends all its time on fixed costs, however cheap they are made.
+	Spacing time.Duration
 	// Merging means that the service gains from being handed the calls of many
 	// streams at once, and puts them in order itself.
 	Merging bool

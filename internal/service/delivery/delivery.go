@@ -23,6 +23,8 @@ const (
 	// readBytes is about how much of the outbox is in memory at once, and bulkBytes
 	// the same for a service that asks for more.
 	readBytes, bulkBytes = 128 << 10, 2 << 20
+	// busyCalls is the size of a batch from which a service counts as busy.
+	busyCalls = 256
 	// grace is how long a try that is under way may go on after Run is stopped.
 	// Cutting it short would make the next start repeat the call.
 	grace = 4 * time.Second
@@ -185,6 +187,7 @@ func (r *round) readLoop(ctx context.Context) error {
 		next, floor := r.position()
 		var grown <-chan struct{}
 		if r.service != nil || next < floor {
+			began, end := time.Now(), r.Outbox.Extent().Next
 			records, err := r.Outbox.Read(ctx, next, limit)
 			if err == nil && len(records) > 0 {
 				err = r.take(ctx, records, floor)
@@ -193,6 +196,7 @@ func (r *round) readLoop(ctx context.Context) error {
 				return err
 			}
 			if len(records) > 0 {
+				r.pace(ctx, began, end)
 				continue
 			}
 			grown = r.Outbox.Grown(next)
@@ -204,6 +208,15 @@ func (r *round) readLoop(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// pace keeps a busy service's batches Traits.Spacing apart. It follows one that began when the
+// outbox ended at end, and does not wait if that was small or has left a backlog.
+func (r *round) pace(ctx context.Context, began time.Time, end uint64) {
+	if r.service == nil || r.service.traits.Spacing == 0 || len(r.calls) < busyCalls || r.following < end {
+		return
+	}
+	sleep.For(ctx, r.service.traits.Spacing-time.Since(began))
 }
 
 // take delivers the calls of as many of records as are of one run, or drops
