@@ -167,6 +167,8 @@ func (p program) start(r *run, j job) (*process, error) {
 			"strace", "-D", "-f", "--seccomp-bpf", "-o", os.DevNull, "-e", "trace=fsync,fdatasync",
 			"-e", fmt.Sprint("inject=fsync,fdatasync:delay_enter=", j.syncDelay.Microseconds()),
 		}, command...)
+	} else if j.countsSyncs {
+		command = append([]string{"strace", "-D", "-f", "--seccomp-bpf", "-o", syncsFile, "-e", "trace=fsync,fdatasync"}, command...)
 	}
 	started, err := r.spawn(dir, command[0], command[1:]...)
 	if err == nil {

@@ -54,6 +54,7 @@ func (r *result) median() sample {
 		cpu:        over(r.samples, 50, func(s sample) float64 { return s.cpu }),
 		memory:     over(r.samples, 50, func(s sample) float64 { return s.memory }),
 		written:    over(r.samples, 50, func(s sample) float64 { return s.written }),
+		syncs:      over(r.samples, 50, func(s sample) float64 { return s.syncs }),
 		median:     over(r.samples, 50, func(s sample) time.Duration { return s.median }),
 		p99:        over(r.samples, 50, func(s sample) time.Duration { return s.p99 }),
 		sync:       over(r.samples, 50, func(s sample) time.Duration { return s.sync }),

@@ -29,6 +29,7 @@ type sample struct {
 	cpu     float64 // µs a message
 	memory  float64 // MiB at the peak
 	written float64 // bytes to disk a message
+	syncs   float64 // a message
 
 	median, p99, sync time.Duration // of latency
 	subscribed        time.Duration // after a restart

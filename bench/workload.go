@@ -23,7 +23,9 @@ type workload struct {
 	nodes      int  // of a cluster, or 0 for none
 	// syncDelay is added to each of the program's syncs.
 	syncDelay time.Duration
-	embedded  bool // Sluice runs through its Go API
+	// countsSyncs has strace list the program's syncs in syncsFile.
+	countsSyncs bool
+	embedded    bool // Sluice runs through its Go API
 
 	// Kind picks the output and each program's config: route, window, bridge,
 	// http, kafka, postgres, sqlite or broker.

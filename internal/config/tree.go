@@ -4,6 +4,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"time"
 
 	"sluice/internal/config/testcase"
 	"sluice/internal/device"
@@ -29,12 +30,13 @@ const Local = "local"
 // Config is a whole config. After Check it does not change.
 type Config struct {
 	setting.Place
-	Include []string       `yaml:"include" doc:"Further config files, as globs that start at this file's folder."`
-	DataDir string         `yaml:"data_dir" default:"sluice-data" doc:"The folder of the store. One Sluice at a time may use it."`
-	Node    string         `yaml:"node" doc:"This machine's name, for run_on and in a cluster. Default: the host name."`
-	Console Console        `yaml:"console" doc:"The web console, the API and the health checks."`
-	Limits  Limits         `yaml:"limits" doc:"Limits on size."`
-	History history.Config `yaml:"history" doc:"How long messages are kept with what became of them; false keeps none."`
+	Include     []string       `yaml:"include" doc:"Further config files, as globs that start at this file's folder."`
+	DataDir     string         `yaml:"data_dir" default:"sluice-data" doc:"The folder of the store. One Sluice at a time may use it."`
+	CommitEvery time.Duration  `yaml:"commit_every" min:"0s" max:"1m" doc:"Spares flash: messages are committed, acknowledged and delivered only this often, unless something cannot wait. By default, at once."`
+	Node        string         `yaml:"node" doc:"This machine's name, for run_on and in a cluster. Default: the host name."`
+	Console     Console        `yaml:"console" doc:"The web console, the API and the health checks."`
+	Limits      Limits         `yaml:"limits" doc:"Limits on size."`
+	History     history.Config `yaml:"history" doc:"How long messages are kept with what became of them; false keeps none."`
 
 	Broker      *broker.Config                `yaml:"broker" doc:"The embedded broker, which is then the connection named local."`
 	Webhooks    webhook.Listener              `yaml:"webhooks" doc:"Where the triggers' webhooks listen."`
@@ -133,6 +135,20 @@ func (c *Config) Check(k *setting.Checker) {
 	c.checkLoops(k)
 	c.checkPointReads(k)
 	c.checkCluster(k)
+	c.checkCommitEvery(k)
+}
+
+// resendAfter is the least time after which common brokers and clients send a message again.
+const resendAfter = 20 * time.Second
+
+func (c *Config) checkCommitEvery(k *setting.Checker) {
+	switch {
+	case c.CommitEvery > 0 && c.Cluster != nil:
+		k.Errorf(c.At("commit_every"), "commit_every spares the disk of a lone node, and in a cluster the NATS servers store the messages; remove it")
+	case c.CommitEvery >= resendAfter:
+		k.Warnf(c.At("commit_every"), "some brokers and clients send a message again, or hang up, if it is not acknowledged within %v; "+
+			"check yours, or lower commit_every", resendAfter)
+	}
 }
 
 func (c *Config) declare(k *setting.Checker) {

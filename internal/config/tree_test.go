@@ -66,6 +66,7 @@ func TestChecksThatSpanElements(t *testing.T) {
 			config: cluster + "node: a\n" + plant + screen + "triggers: {t: {topic: $share/g/a, service: s}, t_a: {topic: b, service: s}}", err: "trigger t_a would share",
 		},
 		"a single session":        {config: cluster + "connections: {p: {url: 'mqtt://h', single_session: true}}", err: "remove single_session"},
+		"commit_every":            {config: cluster + "commit_every: 5s\n", err: "commit_every spares the disk of a lone node"},
 		"a file on any node":      {config: cluster + plant + onAll + "services: {s: {file: {path: x}}}", err: "run_on"},
 		"a file of a local topic": {config: cluster + "broker: {}\n" + onAll + "services: {s: {file: {path: x}}}"},
 		"shared partitions":       {config: cluster + plant + screen + "triggers: {t: {topic: $share/g/a, partitions: 2, service: s}}", err: "partitions"},

@@ -8,6 +8,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/input/webhook"
 	"sluice/internal/service/delivery"
+	"sluice/internal/storage/log"
 )
 
 // assembly is the elements of one config. An element that a change leaves
@@ -128,6 +129,8 @@ func (e *Engine) swap(old, next *assembly) {
 		e.logger.Warn("an element of the old config did not close cleanly", "error", err)
 	}
 	e.current.Store(next)
+	// In a cluster a later commit may go to another store, and so would not include what is deferred in this one.
+	e.store.SetPace(log.Pace{Defers: next.config.Cluster == nil, CommitEvery: next.config.CommitEvery, ProgressLag: e.options.ProgressLag})
 	e.memory.SetLimit(int64(next.config.Limits.Memory), e.options.OwnsProcess)
 	e.subscribe(old, next)
 	e.setPublishing(next)

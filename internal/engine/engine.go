@@ -45,6 +45,8 @@ type Options struct {
 	Services map[string]service.Service
 	// Disk is what `file` services write to. The default is the real one.
 	Disk service.Disk
+	// ProgressLag is that of log.Pace. The simulation shortens it, since its processes live for less than a second.
+	ProgressLag time.Duration
 	// OwnsProcess lets limits.memory steer the garbage collector, which a program
 	// that embeds Sluice decides for itself.
 	OwnsProcess bool

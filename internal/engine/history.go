@@ -226,10 +226,7 @@ func (a *assembly) withDeliveries(ctx context.Context, s *history.Stream, calls 
 				continue
 			}
 			var p progress
-			committed, err := s.Backend.Archive(ctx, runner.ProgressName(s.Name, service))
-			if err == nil {
-				p.finished, p.dropped, err = delivery.Finished(ctx, committed)
-			}
+			p.finished, p.dropped, err = a.finished(ctx, s, service)
 			if err != nil {
 				return nil, err
 			}
@@ -255,6 +252,21 @@ func (a *assembly) withDeliveries(ctx context.Context, s *history.Stream, calls 
 		all = append(all, call)
 	}
 	return all, err
+}
+
+// finished is delivery.Finished for one of a stream's services.
+func (a *assembly) finished(ctx context.Context, s *history.Stream, service string) (func(uint64, message.CallID) bool, bool, error) {
+	if here := a.streams[s.Name]; here != nil && a.config.Cluster == nil {
+		if d := here.runner.Delivery(service); d != nil {
+			test, dropped := d.Finished()
+			return test, dropped, nil
+		}
+	}
+	committed, err := s.Backend.Archive(ctx, runner.ProgressName(s.Name, service))
+	if err != nil {
+		return nil, false, err
+	}
+	return delivery.Finished(ctx, committed)
 }
 
 // MessageOf gives the id under which the history has a dead letter's message or, for a

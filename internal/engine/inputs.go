@@ -48,15 +48,17 @@ func (s *stream) startInput(helpers *tasks) (running []*task) {
 // acts reports whether a trigger calls a service that acts on equipment, or one whose
 // events may lead to such a call.
 func (a *assembly) acts(t *triggerElement) bool {
-	anyActs := func() bool {
-		return slices.ContainsFunc(a.config.Services.Names(), func(name string) bool {
-			s, _ := a.config.Services.Get(name)
-			return s.Traits().Acts
-		})
-	}
 	return t.config != nil && slices.ContainsFunc(t.config.Services(), func(name string) bool {
 		s, _ := a.config.Services.Get(name)
-		return s.Traits().Acts || s.Traits().HasEvents() && anyActs()
+		return s.Traits().Acts || s.Traits().HasEvents() && a.anyActs()
+	})
+}
+
+// anyActs reports whether any service acts on equipment.
+func (a *assembly) anyActs() bool {
+	return slices.ContainsFunc(a.config.Services.Names(), func(name string) bool {
+		s, _ := a.config.Services.Get(name)
+		return s.Traits().Acts
 	})
 }
 

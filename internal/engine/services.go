@@ -34,7 +34,8 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 			env.Publisher = publisher{e, p.Connection}
 		}
 		heard := next.config.HearsReplies(name)
-		s.fingerprint += fmt.Sprint(heard)
+		awaited := traits.Acts || c.Reply != "" || (heard || len(traits.Points) > 0) && next.anyActs()
+		s.fingerprint += fmt.Sprint(heard, awaited)
 		if heard || c.Reply != "" {
 			env.Reply = func(ctx context.Context, call *message.Call, response []byte) error {
 				s.Replied(ctx, call, response)
@@ -50,7 +51,7 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 			return fmt.Errorf("service %s: %w", name, err)
 		}
 		s.Service = delivery.NewService(name, c.Delivery, traits, kind, e.logger)
-		s.Clock = e.clock
+		s.Clock, s.Awaited = e.clock, awaited
 		if heard {
 			s.Announce = e.announce
 		}

@@ -32,6 +32,13 @@ type Syncer interface {
 	Sync(ctx context.Context) error
 }
 
+// Expecter is a service that must record in the store that a stream's calls come, before it takes
+// them. It is told just before they are committed, so that the same commit can hold that record.
+type Expecter interface {
+	// Expect does no I/O and never waits. The calls may not come after all.
+	Expect(stream string, run uint64)
+}
+
 // Keeper is a service that keeps a cursor. After a crash or a time-out it may have
 // a call that delivery still counts as waiting. As a dead letter, that call would
 // take effect twice once it is replayed, so delivery asks before it gives one up.

@@ -32,6 +32,8 @@ type Traits struct {
 	// ExactlyOnce means that the service keeps a cursor with its effect, so a call
 	// that comes again does nothing.
 	ExactlyOnce bool
+	// ShowsAtSync means that some readers see a call's effect only after Sync, which therefore must not be put off.
+	ShowsAtSync bool
 	// Acts means that a call switches or sets equipment.
 	Acts bool
 	// Replies means that each call has a response of its own.

@@ -10,6 +10,7 @@ import (
 
 	"sluice/internal/memory"
 	"sluice/internal/mqtt"
+	"sluice/internal/storage/journal"
 )
 
 const (
@@ -73,6 +74,8 @@ type client struct {
 	// out is ready to be written, and deferred will be once its rounds commit.
 	out      []byte
 	deferred []deferredReplies
+	// sender is nil until a PUBACK has waited for a commit.
+	sender *journal.Sender
 	// connackQueued means that CONNACK has reached out.
 	connackQueued bool
 	writing       bool
@@ -93,6 +96,8 @@ type client struct {
 type deferredReplies struct {
 	round   *round
 	replies []byte
+	// acks counts the PUBACKs among them.
+	acks int
 }
 
 func (b *Broker) newClient(l link) *client {
@@ -236,6 +241,9 @@ func (c *client) close(cause *mqtt.Error) {
 		c.deferred = nil
 		c.wake()
 	})
+	if len(c.deferred) > 0 {
+		b.rounds.commitNow()
+	}
 	c.dropHeld()
 	c.stopKeyTimer()
 	c.unpark()
@@ -269,6 +277,10 @@ func (c *client) replies() *[]byte {
 	if c.pass.durable {
 		c.await()
 	}
+	return c.lastReplies()
+}
+
+func (c *client) lastReplies() *[]byte {
 	if n := len(c.deferred); n > 0 {
 		return &c.deferred[n-1].replies
 	}
@@ -276,8 +288,9 @@ func (c *client) replies() *[]byte {
 }
 
 // await holds back the client's further replies until the open round commits.
-func (c *client) await() {
-	r := c.broker.rounds.commitNow()
+func (c *client) await() { c.awaitRound(c.broker.rounds.commitNow()) }
+
+func (c *client) awaitRound(r *round) {
 	if n := len(c.deferred); n == 0 || c.deferred[n-1].round != r {
 		c.deferred = append(c.deferred, deferredReplies{round: r})
 		r.waiters = append(r.waiters, c)
@@ -297,6 +310,9 @@ func (c *client) sendDeferred() {
 	if len(c.deferred) == 0 {
 		return
 	}
+	if acks := c.deferred[0].acks; acks > 0 {
+		c.sender.Acknowledged(acks, time.Now())
+	}
 	c.out = append(c.out, c.deferred[0].replies...)
 	c.deferred[0], c.deferred = deferredReplies{}, c.deferred[1:]
 	c.connackQueued = true
@@ -309,6 +325,9 @@ func (c *client) begin() { c.pass = pass{durable: len(c.deferred) > 0} }
 // end finishes a pass.
 func (c *client) end() {
 	c.broker.router.flush()
+	if c.pass.acks > 0 {
+		c.sender.Received(c.pass.acks, time.Now())
+	}
 	c.pass = pass{}
 	s := c.session
 	if s != nil {

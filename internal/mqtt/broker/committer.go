@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"sluice/internal/sleep"
+	"sluice/internal/storage/journal"
+	"sluice/internal/storage/log"
 )
-
-// retryPause is the wait between tries at a disk that is full or failing.
-const retryPause = 250 * time.Millisecond
 
 // committer is the one goroutine that writes rounds to the store.
 type committer struct {
@@ -20,7 +19,8 @@ type committer struct {
 	stored func() int64
 	queued atomic.Int64
 	// failure is why the present round is not committed yet. The broker's lock guards it.
-	failure error
+	failure   error
+	unflushed unflushed
 }
 
 // run commits each round that falls due, until ctx ends. Readers fill
@@ -28,6 +28,8 @@ type committer struct {
 func (cm *committer) run(ctx context.Context) {
 	b := cm.broker
 	diskChecks := time.Tick(diskCheckEvery)
+	u := &cm.unflushed
+	u.journals, u.timer = map[*journal.Journal]struct{}{}, time.NewTimer(0)
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
@@ -35,8 +37,14 @@ func (cm *committer) run(ctx context.Context) {
 			cm.checkDisk()
 		case <-b.rounds.due:
 			cm.commit(ctx, cm.seal())
+		case <-u.timer.C:
+			u.due = time.Time{}
+			if !cm.mayWait(u.rounds...) {
+				cm.flush(ctx, nil)
+			}
 		}
 	}
+	cm.flush(ctx, errStopped)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.rounds.open.err = errStopped
@@ -87,20 +95,48 @@ func (cm *committer) seal() *round {
 	return r
 }
 
+// commit commits a round together with those that wait, or lets it wait too.
 func (cm *committer) commit(ctx context.Context, r *round) {
 	b := cm.broker
 	r.runEffects()
 	if len(r.effects) > 0 && b.events != nil {
 		r.journals = append(r.journals, b.events.Seal()...)
 	}
-	if !r.empty() {
-		r.err = cm.commitWithRetries(ctx, r)
+	cm.unflushed.add(r)
+	if r.empty() && !r.prompt && len(r.parts) == 0 && cm.mayWait(r) {
+		return
 	}
+	var err error
+	if !r.empty() {
+		// Traffic that needs no disk goes on while this is tried.
+		err = log.Retry(ctx, func() error { return b.store.Commit(ctx, r.write) }, cm.report)
+	}
+	if err != nil {
+		err = errors.Join(errStopped, err)
+	}
+	cm.flush(ctx, err)
+}
+
+// report shows why a commit keeps failing, or with nil that it no longer does.
+func (cm *committer) report(err error) {
+	b := cm.broker
+	b.mu.Lock()
+	first := cm.failure == nil
+	cm.failure = err
+	b.mu.Unlock()
+	if first && err != nil {
+		b.log.Error("the broker cannot commit, and withholds acknowledgements until it can", "error", err)
+	}
+}
+
+// end finishes a round that is committed, or given up with err.
+func (cm *committer) end(r *round, err error) {
+	r.err = err
 	for _, j := range r.journals {
 		j.Done(r.err == nil)
 	}
 	for _, blob := range r.blobs {
-		b.store.Unpin(blob)
+		cm.broker.store.Unpin(blob)
 	}
 	if r.err == nil {
 		for _, effect := range r.effects {
@@ -110,32 +146,6 @@ func (cm *committer) commit(ctx context.Context, r *round) {
 		cm.release(r)
 	}
 	close(r.done)
-}
-
-// commitWithRetries tries until the round is stored or ctx ends. Traffic that needs no
-// disk goes on meanwhile.
-func (cm *committer) commitWithRetries(ctx context.Context, r *round) error {
-	b := cm.broker
-	for failed := false; ; failed = true {
-		err := b.store.Commit(ctx, r.write)
-		if err == nil && !failed {
-			return nil
-		}
-		b.mu.Lock()
-		cm.failure = err
-		b.mu.Unlock()
-		if err == nil {
-			return nil
-		}
-		if !failed {
-			b.log.Error("the broker cannot commit, and withholds acknowledgements until it can", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(errStopped, err)
-		case <-time.After(retryPause):
-		}
-	}
 }
 
 // release sends the replies and queues the messages that waited for a round's commit.

@@ -9,6 +9,7 @@ import (
 
 	"sluice/internal/mqtt"
 	"sluice/internal/sleep"
+	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
 )
 
@@ -220,15 +221,29 @@ func (c *client) take(p *publication) bool {
 	case refused != nil:
 		c.reject(p, refused)
 	case p.QoS == 1:
-		c.reply(mqtt.PUBACK, p.ID)
+		c.acknowledge(p.ID)
 	case p.QoS == 2:
 		s.unreleased.Add(p.ID)
 		c.commitSession()
 		c.reply(mqtt.PUBREC, p.ID)
 	case c.pass.durable:
-		c.await()
+		c.awaitRound(b.rounds.commitInTime())
 	}
 	return true
+}
+
+// acknowledge queues a PUBACK. Unlike other replies, it may wait for commit_every.
+func (c *client) acknowledge(id uint16) {
+	if c.pass.durable {
+		c.awaitRound(c.broker.rounds.commitInTime())
+		c.deferred[len(c.deferred)-1].acks++
+		c.pass.acks++
+		if c.sender == nil {
+			c.sender = &journal.Sender{Window: c.broker.config().Limits.InFlight}
+		}
+	}
+	replies := c.lastReplies()
+	*replies = mqtt.AppendAck(*replies, mqtt.PUBACK, id)
 }
 
 func (c *client) reply(t mqtt.Type, id uint16) {

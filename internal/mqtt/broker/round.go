@@ -28,7 +28,8 @@ type round struct {
 	batch
 	// size is what it holds besides the batch.
 	size int
-	due  bool
+	// due means that it is to be sealed, and prompt that commit_every must not delay its commit.
+	due, prompt bool
 
 	triggers []*trigger
 	sessions map[*session]struct{}
@@ -76,8 +77,10 @@ func newRound(id uint64) *round {
 func (r *round) full() bool { return len(r.data)+r.size >= roundSize || r.inBlobs >= mostInRound }
 
 // empty reports whether a sealed round has nothing for the store.
-func (r *round) empty() bool {
-	return len(r.rows)+len(r.records)+len(r.journals)+len(r.ended)+len(r.handedOver)+len(r.retained)+len(r.known)+
+func (r *round) empty() bool { return len(r.journals) == 0 && r.onlyJournals() }
+
+func (r *round) onlyJournals() bool {
+	return len(r.rows)+len(r.records)+len(r.ended)+len(r.handedOver)+len(r.retained)+len(r.known)+
 		len(r.cursors)+len(r.effects)+len(r.drops) == 0
 }
 
@@ -85,7 +88,7 @@ func (r *round) empty() bool {
 func (r *round) sealBatch(j *journal.Journal, b *message.Batch, insets []log.Inset) {
 	entry, done := j.Seal(b)
 	entry.Insets = insets
-	r.journals = append(r.journals, journal.Sealed{Log: j.Log(), Entry: entry, Done: done})
+	r.journals = append(r.journals, journal.Sealed{Log: j.Log(), Entry: entry, Done: done, Journal: j})
 }
 
 // wait returns nil once the round is committed.
@@ -120,6 +123,12 @@ func (rs *rounds) stop() {
 
 // commitNow has the open round committed as soon as the last one is, and gives it.
 func (rs *rounds) commitNow() *round {
+	rs.open.prompt = true
+	return rs.commitInTime()
+}
+
+// commitInTime is commitNow, but commit_every may delay the commit.
+func (rs *rounds) commitInTime() *round {
 	if !rs.open.due {
 		rs.open.due = true
 		sleep.Wake(rs.due)

@@ -51,6 +51,8 @@ func (e mustWait) Unwrap() error { return e.error }
 // overtakes another.
 type pass struct {
 	durable bool
+	// acks counts the PUBACKs that wait for a commit.
+	acks int
 	// The disk and each journal are asked for free space once in a pass.
 	diskAsked bool
 	diskFull  error
@@ -288,7 +290,7 @@ func (rt *router) enqueue(pass *pass, m *message.Message, expires int64, targets
 		sessions = append(sessions, *t)
 	}
 	if pass.durable {
-		b.rounds.commitNow()
+		b.rounds.commitInTime()
 	}
 	if len(sessions) == 0 {
 		return

@@ -32,6 +32,9 @@ type inbound struct {
 
 	// replies holds the packets that may leave once what is filling has committed.
 	replies []byte
+	// acks counts those that answer a message or its release.
+	acks      int
+	unflushed unflushed
 	// size is the bytes of the filling batches.
 	size int
 	// reading is the memory of the packet that the reader has, and reserved that of the
@@ -75,8 +78,8 @@ type inbound struct {
 func newInbound(s *session, l *link) *inbound {
 	return &inbound{
 		s: s, link: l, work: make(chan struct{}, 1), drained: make(chan struct{}, 1),
-		shareUsed: make(chan struct{}, 1),
-		refused:   map[string]bool{}, asking: map[uint16]request{}, dropping: map[uint16]string{},
+		shareUsed: make(chan struct{}, 1), unflushed: newUnflushed(s, l),
+		refused: map[string]bool{}, asking: map[uint16]request{}, dropping: map[uint16]string{},
 	}
 }
 
@@ -161,7 +164,7 @@ func (in *inbound) handle(f mqtt.Frame) error {
 		if in.staleIDs.released(ack.ID) {
 			in.doubtStaleIDs()
 		}
-		in.replies = mqtt.AppendAck(in.replies, mqtt.PUBCOMP, ack.ID)
+		in.replies, in.acks = mqtt.AppendAck(in.replies, mqtt.PUBCOMP, ack.ID), in.acks+1
 		return nil
 	case mqtt.SUBACK, mqtt.UNSUBACK:
 		return in.confirm(f)
@@ -203,7 +206,7 @@ func (in *inbound) receive(f mqtt.Frame) error {
 		in.route()
 	}
 	if p.QoS > 0 {
-		in.replies = mqtt.AppendAck(in.replies, mqtt.FirstAnswer(p.QoS), p.ID)
+		in.replies, in.acks = mqtt.AppendAck(in.replies, mqtt.FirstAnswer(p.QoS), p.ID), in.acks+1
 	}
 	return nil
 }
@@ -291,22 +294,40 @@ func (in *inbound) claimUnmatched(m *member) (c claim) {
 // commitAll commits whatever is waiting until finish closes, and then once more.
 // After an error the members' session records are ahead of their journals for good, so
 // nothing further may be committed on this link.
-func (in *inbound) commitAll(ctx context.Context, finish <-chan struct{}) error {
-	for {
+func (in *inbound) commitAll(ctx context.Context, finish <-chan struct{}) (err error) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	timer.Stop()
+	for err == nil {
+		var wait time.Duration
 		select {
 		case <-in.work:
-			if err := in.commit(ctx); err != nil {
-				return err
-			}
+			wait, err = in.store(ctx)
+		case <-timer.C:
 		case <-finish:
 			return in.commit(ctx)
 		}
+		timer.Stop()
+		if wait > 0 {
+			timer.Reset(wait)
+		} else if err == nil {
+			err = in.flush(ctx)
+		}
 	}
+	return err
 }
 
 // commit makes the batches durable, and only then sends their replies.
 func (in *inbound) commit(ctx context.Context) error {
-	s := in.s
+	if _, err := in.store(ctx); err != nil {
+		return err
+	}
+	return in.flush(ctx)
+}
+
+// store puts the batches in the journals, and says how long flush may be put off.
+func (in *inbound) store(ctx context.Context) (wait time.Duration, _ error) {
+	s, u := in.s, &in.unflushed
 	s.mu.Lock()
 	in.due = in.due[:0]
 	for _, m := range s.members {
@@ -323,39 +344,48 @@ func (in *inbound) commit(ctx context.Context) error {
 		}
 	}
 	in.sending, in.replies = in.replies, reuse(in.sending)
+	acks := in.acks
+	// Only messages and their answers wait for commit_every.
+	mayWait := in.size+acks > 0 && len(in.sending) == acks*ackSize && !in.skipping
 	reserved := in.reserved
 	defer reserved.release()
 	if len(reserved) > 0 && s.full() {
 		reserved.release()
 	}
-	in.size, in.committing, in.reserved = 0, true, nil
+	in.size, in.acks, in.committing, in.reserved = 0, 0, true, nil
 	s.mu.Unlock()
 	sleep.Wake(in.drained)
+	u.sender.Received(acks, time.Now())
 
+	// Earlier batches must not wait for space with this one.
+	if len(u.journals) > 0 && slices.ContainsFunc(in.due, func(m *member) bool { return m.to.Full() != nil }) {
+		if err := in.reply(ctx); err != nil {
+			return 0, err
+		}
+	}
 	if err := appendAll(ctx, in.due); err != nil {
-		return err
+		return 0, err
 	}
-	in.link.write(in.sending)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	in.committing = false
-	if in.skipping && !s.stopping && in.size == 0 {
-		sleep.Wake(s.resume)
+	for _, m := range in.due {
+		mayWait = u.add(m) && mayWait
 	}
-	return nil
+	u.replies, u.acks = append(u.replies, in.sending...), u.acks+acks
+	if !mayWait {
+		return 0, nil
+	}
+	return u.wait(time.Now()), nil
 }
 
 // appendAll writes the journals side by side, so that they share one sync. A
 // crash between two is safe, because each keeps its own QoS 2 ids.
 func appendAll(ctx context.Context, members []*member) error {
 	if len(members) == 1 {
-		return members[0].to.Append(ctx, &members[0].sealed)
+		return members[0].store(ctx)
 	}
 	var wg sync.WaitGroup
 	errs := make([]error, len(members))
 	for i, m := range members {
-		wg.Go(func() { errs[i] = m.to.Append(ctx, &m.sealed) })
+		wg.Go(func() { errs[i] = m.store(ctx) })
 	}
 	wg.Wait()
 	return errors.Join(errs...)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"sluice/internal/message"
-	"sluice/internal/sleep"
 	"sluice/internal/storage/log"
 )
 
@@ -97,8 +96,7 @@ func (r *round) finish(calls []message.Call, refused []message.Refusal, reply *m
 		r.uncommittedBytes += len(l.Call) + len(l.Error)
 	}
 	r.keepReply(reply)
-	r.dirty = true
-	sleep.Wake(r.changed)
+	r.markChanged()
 	return len(refused) > 0 && r.service.traits.Ordered || r.uncommittedBytes > maxUncommitted
 }
 
@@ -111,8 +109,7 @@ func (d *Delivery) finishEarly(c *message.Call, reply *message.Message) {
 	d.status.Waited += max(0, time.Since(time.Unix(0, c.Time)))
 	d.status.Timed++
 	d.keepReply(reply)
-	d.dirty = true
-	sleep.Wake(d.changed)
+	d.markChanged()
 }
 
 // Letter makes the dead letter of a call. service is empty if the trigger failed.
@@ -132,33 +129,20 @@ func (d *Delivery) pass(next, last uint64, discarded int) {
 		d.progress.early = slices.DeleteFunc(d.progress.early, func(p place) bool {
 			return p.run == d.progress.run && p.n <= last
 		})
-		d.dirty = true
-		sleep.Wake(d.changed)
-	}
-}
-
-func (r *round) commitLoop(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-r.changed:
-		}
-		var before, after time.Duration
-		if r.service != nil {
-			before, after = r.service.lag()
-		}
-		sleep.For(ctx, before)
-		if err := r.commit(ctx); err != nil {
-			return err
-		}
-		sleep.For(ctx, after)
+		d.markChanged()
 	}
 }
 
 // commit makes the present progress with its dead letters and replies durable, in one
 // append. A crash before that repeats the calls since the last commit.
 func (r *round) commit(ctx context.Context) error {
+	r.addWaiter(1)
+	defer r.addWaiter(-1)
+	return r.commitBy(ctx, nil)
+}
+
+// commitBy is commit, but until is closed it may wait for a commit that is made for another reason.
+func (r *round) commitBy(ctx context.Context, until <-chan struct{}) error {
 	r.committing.Lock()
 	defer r.committing.Unlock()
 	r.mu.Lock()
@@ -177,7 +161,7 @@ func (r *round) commit(ctx context.Context) error {
 		r.broken = r.service.sync(r.working)
 	}
 	if r.broken == nil {
-		entry := log.Entry{Data: reached.marshal(), Keep: letters}
+		entry := log.Entry{Data: reached.marshal(), Keep: letters, Until: until}
 		r.broken = log.Insist(ctx, to, entry, func(err error) { r.report(r.service, err) })
 	}
 	if r.broken != nil {

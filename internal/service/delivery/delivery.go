@@ -59,6 +59,9 @@ type Delivery struct {
 	// progress is the present one, and committed the one on disk.
 	progress, committed progress
 	dirty               bool
+	// endLag ends the long wait of a commit, if one is under way. waiters counts those who need a commit now.
+	endLag  context.CancelFunc
+	waiters int
 	// letters and replies are to commit with the next progress.
 	replies          []message.Message
 	letters          []log.Letter

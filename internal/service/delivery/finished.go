@@ -22,5 +22,21 @@ func Finished(ctx context.Context, committed log.Archive) (test func(record uint
 			return nil, false, err
 		}
 	}
-	return func(record uint64, id message.CallID) bool { return record < p.next || p.finished(id) }, p.Discarded > 0, nil
+	return p.passed, p.Discarded > 0, nil
+}
+
+// Finished is that function for a delivery on this node. It also knows of the calls that
+// were delivered since the last commit, unless a dead letter is among them.
+func (d *Delivery) Finished() (test func(record uint64, id message.CallID) bool, dropped bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p := d.progress.clone()
+	if p.Dead > d.committed.Dead {
+		p = d.committed.clone()
+	}
+	return p.passed, p.Discarded > 0
+}
+
+func (p *progress) passed(record uint64, id message.CallID) bool {
+	return record < p.next || p.finished(id)
 }

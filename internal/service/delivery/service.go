@@ -32,6 +32,8 @@ type Service struct {
 	Announce Announcer
 	// Clock, if set, keeps a change of the system clock out of a call's age.
 	Clock *clock.History
+	// Awaited means that equipment or a requester waits for each call, so commit_every delays none.
+	Awaited bool
 
 	name    string
 	config  Config
@@ -86,6 +88,19 @@ func (r removed) Deliver(_ context.Context, calls []message.Call) message.Report
 	}
 	return report
 }
+
+// Expect passes on that calls of a run are about to be committed. A nil service ignores it.
+func (s *Service) Expect(stream string, run uint64) {
+	if s == nil {
+		return
+	}
+	if expecter, ok := s.kind.(service.Expecter); ok {
+		expecter.Expect(stream, run)
+	}
+}
+
+// IsAwaited is Awaited, and false for a nil service.
+func (s *Service) IsAwaited() bool { return s != nil && s.Awaited }
 
 // Close closes the service, once no delivery runs with it.
 func (s *Service) Close() error { return s.kind.Close() }
@@ -188,15 +203,4 @@ func (s *Service) sync(ctx context.Context) error {
 		return syncer.Sync(ctx)
 	}
 	return nil
-}
-
-// lag is how long progress may go uncommitted. A service that syncs keeps a
-// cursor, so there the lag costs no duplicates, and saves syncs. It ends at a multiple
-// of the period, so that all of the service's triggers share one sync.
-func (s *Service) lag() (before, after time.Duration) {
-	if _, ok := s.kind.(service.Syncer); ok {
-		const period = 200 * time.Millisecond
-		return period - time.Duration(time.Now().UnixNano())%period, 0
-	}
-	return 0, 20 * time.Millisecond
 }

@@ -62,10 +62,16 @@ type Service struct {
 	// changed that a checkpoint has something to do.
 	unmarked, changed bool
 	unsynced          int
+	// resized means that the checkpoint under way has found a file cut or extended by another program.
+	resized bool
+	// deferred is the number of the last checkpoint's record if that was deferred, or 0.
+	deferred uint64
 	// announced are the handovers yet to be committed, and handovers counts all
 	// since the checkpoint.
 	announced []byte
 	handovers int
+	// expected is the state's log while that may have a deferred handover.
+	expected log.Deferrer
 	// unwritten are the files whose buffers may be ahead of them, and behind
 	// means that writing one has failed.
 	unwritten []*output
@@ -249,7 +255,7 @@ func (s *Service) Sync(ctx context.Context) error {
 	if !s.changed || s.checkpoints.Load() != before {
 		return nil
 	}
-	return explain(s.checkpoint(ctx))
+	return explain(s.checkpointLater(ctx, true))
 }
 
 // closeTimeout bounds the last checkpoint.
@@ -260,7 +266,7 @@ const closeTimeout = 3 * time.Second
 func (s *Service) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.outputs) == 0 && !s.changed {
+	if len(s.outputs) == 0 && !s.changed && s.deferred == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
@@ -271,7 +277,7 @@ func (s *Service) Close() error {
 		delete(s.outputs, path)
 	}
 	if err == nil {
-		err = s.commit(ctx)
+		err = s.commit(ctx, false)
 	}
 	return explain(err)
 }

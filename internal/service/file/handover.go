@@ -2,8 +2,10 @@ package file
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
+	"sluice/internal/storage/log"
 	"sluice/internal/wire"
 )
 
@@ -23,18 +25,50 @@ type handover struct {
 func (s *Service) setWriter(o *output, w writer) {
 	switch {
 	case o.writer == w || o.pipe:
-	case s.unmarked || o.writer == writer{} || o.torn || o.doubtful || s.handovers >= maxHandovers:
+	case !s.canHandOver(o):
 		s.unmarked = true
 	default:
-		s.announced = wire.AppendString(wire.AppendString(s.announced, o.path), w.stream)
-		s.announced = wire.AppendInt(wire.AppendUint(s.announced, w.run), o.end())
+		s.announced = appendHandover(s.announced, o, w)
 		s.handovers++
 	}
 	o.writer = w
 }
 
-// write commits the handovers that are announced, and then writes the buffer of o.
+// canHandOver reports whether o can have another writer without a checkpoint.
+func (s *Service) canHandOver(o *output) bool {
+	return !s.unmarked && o.writer != writer{} && !o.torn && !o.doubtful && s.handovers < maxHandovers
+}
+
+func appendHandover(dst []byte, o *output, w writer) []byte {
+	return wire.AppendInt(wire.AppendUint(wire.AppendString(wire.AppendString(dst, o.path), w.stream), w.run), o.end())
+}
+
+// Expect implements service.Expecter. It hands the file over ahead of the calls, if the
+// path is fixed and no other stream is about to write.
+func (s *Service) Expect(stream string, run uint64) {
+	state, defers := s.state.(log.Deferrer)
+	if !defers || !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	o, w := s.outputs[s.config.fixed], writer{stream, run}
+	if o == nil || o.pipe || o.writer == w || !s.canHandOver(o) || s.expected != nil || len(s.announced)+len(s.unwritten)+len(s.tails) > 0 {
+		return
+	}
+	if _, deferred := state.Defer(log.Entry{Data: appendHandover([]byte{handoverRecord}, o, w)}); deferred {
+		o.writer, s.expected = w, state
+		s.handovers++
+	}
+}
+
+// write commits the handovers that are announced or deferred, and then writes the buffer of o.
 func (s *Service) write(ctx context.Context, o *output) error {
+	if s.expected != nil {
+		if err := s.expected.Flush(ctx); err != nil {
+			return fmt.Errorf("recording the file's position: %w", err)
+		}
+		s.expected = nil
+	}
 	if len(s.announced) > 0 {
 		if err := s.record(ctx, append([]byte{handoverRecord}, s.announced...)); err != nil {
 			return err

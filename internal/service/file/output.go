@@ -127,7 +127,7 @@ func (s *Service) sync(ctx context.Context, o *output) error {
 		if err != nil {
 			return err
 		}
-		o.size = info.Size()
+		o.size, s.resized = info.Size(), s.resized || info.Size() != o.size
 	}
 	if cap(o.buffer) > 4*len(o.buffer) {
 		o.buffer = nil // give back the memory that a burst took

@@ -26,13 +26,18 @@ const openEnded = math.MaxInt64
 
 // checkpoint syncs the files and then commits the state. A crash between the
 // two leaves the earlier state, whose tails are then longer.
-func (s *Service) checkpoint(ctx context.Context) error {
+func (s *Service) checkpoint(ctx context.Context) error { return s.checkpointLater(ctx, false) }
+
+// checkpointLater is checkpoint, but with later its record may be deferred. The store commits that
+// no later than a delivery's progress, and until then the earlier marks are still true.
+func (s *Service) checkpointLater(ctx context.Context, later bool) error {
+	later = later && !s.unmarked && len(s.tails) == 0
 	// A commit that fails may yet have happened, so neither state can be written under.
-	s.unmarked = true
+	s.unmarked, s.resized = true, false
 	if err := s.syncFiles(ctx); err != nil {
 		return err
 	}
-	if err := s.commit(ctx); err != nil {
+	if err := s.commit(ctx, later && !s.resized); err != nil {
 		return err
 	}
 	s.unmarked, s.changed, s.unsynced, s.handovers = false, false, 0, 0
@@ -56,7 +61,7 @@ func (s *Service) syncFiles(ctx context.Context) error {
 	return nil
 }
 
-func (s *Service) commit(ctx context.Context) error {
+func (s *Service) commit(ctx context.Context, later bool) error {
 	data := wire.AppendUint([]byte{checkpointRecord}, uint64(len(s.cursors)))
 	for _, id := range s.cursors {
 		data = wire.AppendUint(wire.AppendUint(wire.AppendString(data, id.Stream), id.Run), id.N)
@@ -72,9 +77,19 @@ func (s *Service) commit(ctx context.Context) error {
 			data = (&tail{writer: o.writer, id: o.id, mark: o.size, from: o.size, to: openEnded}).append(data, path)
 		}
 	}
+	if state, ok := s.state.(log.Deferrer); ok && later {
+		if seq, deferred := state.Defer(log.Entry{Data: data}); deferred {
+			if s.deferred < s.state.Extent().Next {
+				s.state.Trim(s.deferred)
+			}
+			s.deferred = seq
+			return nil
+		}
+	}
 	if err := s.record(ctx, data); err != nil {
 		return err
 	}
+	s.deferred = 0
 	s.state.Trim(s.state.Extent().Next - 1)
 	return nil
 }

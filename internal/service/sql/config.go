@@ -142,7 +142,7 @@ func (c *Config) Placeholders() []*expression.Program {
 
 // Traits says that the service keeps a cursor.
 func (c *Config) Traits() service.Traits {
-	return service.Traits{Ordered: true, Bulk: true, Spacing: spacing, ExactlyOnce: true, Local: c.Local()}
+	return service.Traits{Ordered: true, Bulk: true, Spacing: spacing, ExactlyOnce: true, Local: c.Local(), ShowsAtSync: c.Local()}
 }
 
 // Prepare implements service.Kind.

@@ -34,7 +34,8 @@ type Journal struct {
 	// hasSpace means that the quota has had no objection since the last commit.
 	hasSpace atomic.Bool
 
-	points atomic.Pointer[Points]
+	points    atomic.Pointer[Points]
+	deferring deferring
 
 	mu      sync.Mutex
 	clock   clock
@@ -53,6 +54,12 @@ type Journal struct {
 
 // Open continues the journal in l. With a nil quota it never fills.
 func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
+	deferrer, _ := l.(log.Deferrer)
+	if deferrer != nil {
+		if err := deferrer.Flush(ctx); err != nil {
+			return nil, err
+		}
+	}
 	last, err := log.Last(ctx, l)
 	var sealed message.Sealed
 	if err == nil && last.Seq > 0 {
@@ -63,6 +70,7 @@ func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
 	}
 	now := time.Now()
 	j := &Journal{log: l, quota: quota, clock: newClock(&sealed, now, system.UptimeAt(now)), session: sealed.Session}
+	j.deferring.to, j.deferring.added, j.deferring.flushing = deferrer, make(chan struct{}, 1), make(chan func(), 1)
 	if last.Seq > 0 {
 		j.outage.begin(sealed.Stamp, sealed.Outage)
 	}
@@ -72,7 +80,7 @@ func Open(ctx context.Context, l log.Log, quota Quota) (*Journal, error) {
 // Log is where the records are.
 func (j *Journal) Log() log.Log { return j.log }
 
-// Session is the Batch.Session that was last committed.
+// Session is the Batch.Session that was last committed or deferred.
 func (j *Journal) Session() []byte {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -123,23 +131,21 @@ func (j *Journal) wait(change int) {
 
 // Append returns nil once the batch would survive a power cut, and empties it.
 // It waits out a full quota and a failing disk, so an error means that ctx has
-// ended or that another node owns the journal: the messages are not stored, and
+// ended or that another node owns the journal: the messages may not be stored, and
 // must not be acknowledged.
 func (j *Journal) Append(ctx context.Context, b *message.Batch) error {
-	if b.Len() > 0 {
-		if err := j.WaitForSpace(ctx); err != nil {
-			return err
-		}
+	if err := j.Defer(ctx, b); err != nil {
+		return err
 	}
-	return j.Write(ctx, b)
+	return Flush(ctx, nil, j)
 }
 
 // Write is Append for a source that has waited for WaitForSpace itself.
 func (j *Journal) Write(ctx context.Context, b *message.Batch) error {
-	entry, done := j.Seal(b)
-	err := log.Insist(ctx, j.log, entry, j.setFailure)
-	done(err == nil)
-	return err
+	if err := j.deferOrAppend(ctx, b); err != nil {
+		return err
+	}
+	return Flush(ctx, nil, j)
 }
 
 // Sealed is what Seal gives, with the log that it is for.
@@ -147,6 +153,8 @@ type Sealed struct {
 	Log   log.Log
 	Entry log.Entry
 	Done  func(committed bool)
+	// Journal is set by a source that may defer the entry.
+	Journal *Journal
 }
 
 // Seal is for a source that commits to several logs in one transaction. It
@@ -201,7 +209,7 @@ func (j *Journal) Quiet(next uint64) (now message.Stamp, quiet bool) {
 		return j.now(), false
 	}
 	defer j.writing.Unlock()
-	return j.now(), j.log.Extent().Next <= next
+	return j.now(), j.Next() <= next
 }
 
 func (j *Journal) now() message.Stamp {

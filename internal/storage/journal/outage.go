@@ -112,9 +112,9 @@ func (j *Journal) Heartbeat(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if j.Source().Listening && j.log.Extent().Next == seen && j.Tick(ctx) != nil {
+		if j.Source().Listening && j.Next() == seen && j.Tick(ctx) != nil {
 			return
 		}
-		seen = j.log.Extent().Next
+		seen = j.Next()
 	}
 }

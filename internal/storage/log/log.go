@@ -46,6 +46,11 @@ type Entry struct {
 	Release []uint64
 	// Urgent means that a peer waits for this commit before it sends more.
 	Urgent bool
+	// Until, if set, lets the entry wait for a commit that is made for another reason,
+	// until the channel is closed.
+	Until <-chan struct{}
+	// Queued, if set, is from Deferrer.Expect. It is called once the next commit will hold the entry.
+	Queued func()
 }
 
 // Blob is data that a backend has stored on its own, for records to share.

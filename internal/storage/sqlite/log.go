@@ -26,6 +26,8 @@ type Log struct {
 	id    int64
 	// placed is as of the last commit. Readers take the store's lock.
 	placed place
+	// deferred follow the last record that is placed. The store's lock guards them.
+	deferred []log.Record
 }
 
 // place says where the records of a log are.
@@ -94,7 +96,10 @@ func (l *Log) Append(ctx context.Context, e log.Entry) error {
 	// Packing here, outside the transaction, lets it overlap the last commit.
 	packed := l.store.packer.Pack(e.Data)
 	defer l.store.packer.Release(packed)
-	return l.store.writer.group.commit(func(tx *Tx) error { return l.insert(tx, e, *packed) }, e.Urgent)
+	return l.store.writer.group.submit(&job{
+		work:   func(tx *Tx) error { return l.insert(tx, e, *packed) },
+		urgent: e.Urgent, until: e.Until, queued: e.Queued, gathers: e.Queued != nil,
+	})
 }
 
 // Append adds e to a log of this store, as part of the transaction.

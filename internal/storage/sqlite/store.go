@@ -38,9 +38,10 @@ type Store struct {
 	packer   log.Packer
 	cache    log.Cache
 
-	mu      sync.Mutex
-	logs    map[string]*Log
-	tallies map[string]log.Tally
+	mu        sync.Mutex
+	logs      map[string]*Log
+	tallies   map[string]log.Tally
+	deferrals deferrals
 }
 
 // Open locks dir and opens its database. It makes either if it is missing.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -63,9 +64,16 @@ func (w *writer) run(jobs []*job) {
 		}
 		j.err = w.store.explain(j.err)
 	}
+	w.store.mu.Lock()
+	defer w.store.mu.Unlock()
+	w.store.deferrals.failing = err != nil
 }
 
 func (w *writer) transact(jobs []*job) error {
+	deferred := w.store.deferredNow()
+	if len(deferred) == 0 && !slices.ContainsFunc(jobs, func(j *job) bool { return j.work != nil }) {
+		return nil
+	}
 	if err := w.store.checkBeforeCommit(); err != nil {
 		return err
 	}
@@ -79,8 +87,11 @@ func (w *writer) transact(jobs []*job) error {
 	if err == nil && w.store.pending.full() {
 		err = tx.flushAll()
 	}
+	if err == nil && len(deferred) > 0 {
+		err = tx.appendDeferred(deferred)
+	}
 	for _, j := range jobs {
-		if err == nil {
+		if err == nil && j.work != nil {
 			err = j.work(tx)
 		}
 	}

@@ -156,7 +156,8 @@ func (l *life) start() {
 	must(l.t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
-	if l.engine, err = engine.New(ctx, cfg, engine.Options{Disk: files{l}, Services: map[string]service.Service{"hook": hook{l}, "changes": changes{l}}}); err != nil {
+	services := map[string]service.Service{"hook": hook{l}, "changes": changes{l}}
+	if l.engine, err = engine.New(ctx, cfg, engine.Options{Disk: files{l}, Services: services, ProgressLag: l.plan.progressLag}); err != nil {
 		close(l.stopped)
 		if l.do(func() {}) {
 			l.t.Fatalf("%s does not start: %v", l.name, err)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"sluice/internal/mqtt"
 )
@@ -54,6 +55,9 @@ type plan struct {
 	send      bool
 	// device means that a sensor reports too.
 	device bool
+
+	// commitEvery is 0 for none, and progressLag for the usual one.
+	commitEvery, progressLag time.Duration
 }
 
 // numbering is how the trigger plain knows a message's number. At QoS 2 it can count the
@@ -87,6 +91,8 @@ func newPlan(dice *rand.Rand) plan {
 		p.triggers[trigger] = services[:1+dice.IntN(len(services))]
 	}
 	p.drawStages(dice)
+	p.commitEvery = oneOf[time.Duration](dice, 0, 0, 15, 60) * time.Millisecond
+	p.progressLag = oneOf[time.Duration](dice, 0, 5, 20, 100) * time.Millisecond
 	return p
 }
 
@@ -138,7 +144,7 @@ func (l *life) config() string {
 	p := &l.plan
 	connection := map[bool]string{false: "plant", true: "local"}
 	var text strings.Builder
-	fmt.Fprintf(&text, "data_dir: %s\nnode: simulation\n", dataDir)
+	fmt.Fprintf(&text, "data_dir: %s\nnode: simulation\ncommit_every: %v\n", dataDir, p.commitEvery)
 	if p.localIn || p.localOut || p.device {
 		text.WriteString("broker: {listen: \"mqtt://127.0.0.1:0\"}\n")
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// idleTime is longer than any timer in the config, in delivery or in the store.
+	// idleTime is longer than any timer in the config or in the store, and in delivery but for the usual progressLag.
 	idleTime = 300 * time.Millisecond
 	// stuckTime is how long a life may do nothing though work is left.
 	stuckTime = 30 * time.Second

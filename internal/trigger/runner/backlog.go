@@ -84,7 +84,10 @@ func (r *Runner) Full() error {
 	if u.total() == 0 {
 		return nil
 	}
-	_, ceiling, limit := r.allowance(u.total())
+	allowed, ceiling, limit := r.allowance(u.total())
+	if u.total() > allowed/2 {
+		r.hurryDeliveries()
+	}
 	if u.total() < ceiling {
 		return nil
 	}
@@ -96,6 +99,15 @@ func (r *Runner) Full() error {
 	}
 	return fmt.Errorf("the backlog is full at %s, by %s, so new messages are left with the broker; %s, or raise the limit",
 		setting.Size(u.total()), limit, remedy)
+}
+
+// hurryDeliveries has finished calls committed as such, since they count as backlog until then.
+func (r *Runner) hurryDeliveries() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, d := range r.deliveries {
+		d.Hurry()
+	}
 }
 
 // outboxFull holds evaluation back when the backlog is full, since calls can be

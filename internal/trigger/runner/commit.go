@@ -18,12 +18,34 @@ const quietEvery = 250 * time.Millisecond
 
 // commitDelay is how long the record may still wait. One that only filtered or
 // buffered holds nobody up, and after a crash the journal makes it again, so
-// committing each would only wear out flash.
+// committing each would only wear out flash. One whose messages are not committed
+// either waits to share their commit.
 func (e *evaluation) commitDelay() time.Duration {
-	if e.urgent || e.calls.Len() > 0 || len(e.letters) > 0 || e.unsealed >= readBytes || e.journal.Full() != nil {
+	switch {
+	case e.joining != nil || e.awaited || e.Full() || e.unsealed >= readBytes || e.journal.Full() != nil:
+		return 0
+	case e.journal.WillFlush(e.first):
+		return longestWait
+	case e.calls.Len() > 0 || len(e.letters) > 0:
 		return 0
 	}
 	return max(0, quietEvery-time.Since(e.sealedAt))
+}
+
+// endStep tells the journal how far the trigger is, and lets a commit go on for which it had no record.
+func (e *evaluation) endStep() {
+	if e.logic != nil {
+		e.journal.SetPosition(e.next.Journal)
+	}
+	e.declineJoining()
+}
+
+// declineJoining lets a commit that waits for the record go on without it.
+func (e *evaluation) declineJoining() {
+	if e.joining != nil {
+		e.joining()
+		e.joining = nil
+	}
 }
 
 // filling reports whether to add more messages to the record, in place of
@@ -97,7 +119,7 @@ func (e *evaluation) seal(ctx context.Context) (commit func(context.Context) err
 		e.next.Forgotten += counts.Forgotten - e.counted.Forgotten
 		e.next.Buffered, e.counted = counts.Buffered, counts
 	}
-	entry := log.Entry{Items: e.calls.Len(), Keep: e.letters, Release: e.release}
+	entry := log.Entry{Items: e.calls.Len(), Keep: e.letters, Release: e.release, Queued: e.joining}
 	entry.Data = e.calls.Seal(&e.next, e.events.Take(), func(dst []byte) []byte {
 		if e.logic == nil || whole {
 			return append(dst, lastPiece...)
@@ -107,15 +129,20 @@ func (e *evaluation) seal(ctx context.Context) (commit func(context.Context) err
 	if !whole {
 		e.since += len(entry.Data)
 	}
-	e.letters, e.letterBytes, e.release = nil, 0, nil
+	e.letters, e.letterBytes, e.release, e.joining, e.awaited = nil, 0, nil, nil, false
 	e.sealedAt, e.unsealed, e.uncommitted, e.urgent = time.Now(), 0, false, false
 	return e.committer(entry, e.next)
 }
 
 // committer gives the function that commits the record that was last sealed.
 func (e *evaluation) committer(entry log.Entry, mark outbox.Mark) func(context.Context) error {
-	seq := e.sealed
+	seq, run := e.sealed, e.lastRun
 	return func(ctx context.Context) error {
+		for _, account := range mark.Services {
+			if account.Addressed && entry.Queued != nil {
+				e.plan.Services[account.Service].Expect(e.Stream, run)
+			}
+		}
 		if err := log.Insist(ctx, e.outbox, entry, e.fail); err != nil {
 			return err
 		}

@@ -36,8 +36,11 @@ type evaluation struct {
 	plan *Plan
 	// services has the ids of those that the trigger calls.
 	services []string
-	// lastNames are the services of the last call, and lastIDs their ids.
+	// lastNames are the services of the last call, and lastIDs their ids. lastAwaited says whether one is awaited.
 	lastNames, lastIDs []string
+	lastAwaited        bool
+	// lastRun is the run of that call.
+	lastRun uint64
 
 	next        outbox.Mark
 	calls       outbox.Builder
@@ -87,6 +90,12 @@ type evaluation struct {
 	sealedAt    time.Time
 	unsealed    int
 	uncommitted bool
+	// first is the journal's record from which those changes stem. awaited means that
+	// somebody waits for one of the record's calls, so that commit_every must not delay it.
+	first   uint64
+	awaited bool
+	// joining is set while a commit of the journal waits for the record.
+	joining func()
 }
 
 func (e *evaluation) loop(ctx context.Context) (err error) {
@@ -106,9 +115,11 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 	e.fail(nil)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	defer e.journal.SetPosition(0)
 	for ctx.Err() == nil {
-		seen := e.journal.Log().Extent().Next
+		committed, seen := e.journal.Log().Extent().Next, e.journal.Next()
 		wait, err := e.step(ctx)
+		e.endStep()
 		if err == nil && e.reservedBytes == 0 {
 			err = e.dropOldest(ctx)
 		}
@@ -123,6 +134,8 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 		}
 		var grown <-chan struct{}
 		switch behind := e.next.Journal < seen; {
+		case e.logic != nil && !behind && e.uncommitted:
+			grown = e.journal.Log().Grown(min(e.next.Journal, committed))
 		case e.logic != nil && !behind:
 			grown = e.journal.Log().Grown(e.next.Journal)
 		case e.logic != nil && wait < 0:
@@ -132,6 +145,8 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 		}
 		select {
 		case <-grown:
+		case <-e.journal.Added():
+		case e.joining = <-e.journal.Flushing():
 		case err := <-e.committing:
 			e.committing = nil
 			if err != nil {
@@ -178,6 +193,9 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 		return shortWait, nil
 	}
 	from := e.next.Journal
+	if !e.uncommitted {
+		e.first = from
+	}
 	err := e.read(ctx)
 	for err == nil && e.filling() {
 		err = e.read(ctx)
@@ -201,7 +219,7 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	defer e.logicMu.Unlock()
 	wait, due := e.logic.Due(now)
 	switch {
-	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Log().Extent().Next:
+	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Next():
 		return -1, nil
 	case !quiet:
 		return shortWait, nil
@@ -237,7 +255,7 @@ func (e *evaluation) nextRecords(ctx context.Context) ([]log.Record, error) {
 	if len(records) > 0 && records[0].Seq == e.next.Journal {
 		return records, nil
 	}
-	return e.journal.Log().Read(ctx, e.next.Journal, readBytes)
+	return e.journal.Read(ctx, e.next.Journal, readBytes)
 }
 
 // handle passes messages to the logic, until the record is large enough or is urgent,

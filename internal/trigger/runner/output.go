@@ -39,7 +39,9 @@ func (e *evaluation) Call(c *message.Call, services []string) {
 		&c.Message.Payload[0] == &e.message.Payload[0]
 	if !slices.Equal(services, e.lastNames) {
 		e.lastNames, e.lastIDs = services, e.plan.ids(services...)
+		e.lastAwaited = slices.ContainsFunc(e.lastIDs, func(id string) bool { return e.plan.Services[id].IsAwaited() })
 	}
+	e.awaited, e.lastRun = e.awaited || e.lastAwaited, c.ID.Run
 	e.calls.Add(c, outbox.Address{Services: e.lastIDs, Replayed: e.recalled}, own && e.called)
 	e.fansOut, e.called, e.recalled = own && e.called, own, false
 }

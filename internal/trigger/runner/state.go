@@ -31,6 +31,7 @@ func (r *Runner) wholeState(logic *trigger.Logic, put func(piece []byte) error) 
 func (e *evaluation) beginWhole(ctx context.Context) (last []byte, err error) {
 	base := e.sealed + 1
 	last, e.wholeSize, err = e.wholeState(e.logic, func(piece []byte) error {
+		e.declineJoining()
 		if err := e.flush(); err != nil {
 			return err
 		}

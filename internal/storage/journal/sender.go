@@ -1,0 +1,91 @@
+package journal
+
+import (
+	"time"
+
+	"sluice/internal/storage/log"
+)
+
+const (
+	// From wideWindow messages in flight on, a sender whose window may be full waits no longer
+	// than widePatience. That is the least that brokers allow, and their queues overflow quickly.
+	wideWindow, widePatience = 10, time.Second
+	// A message that follows an acknowledgement within roundTrip may have waited for it.
+	roundTrip = 250 * time.Millisecond
+	// retest is how long a window that was seen to be full is taken as known.
+	retest = time.Minute
+)
+
+// Sender says when a peer's acknowledgements are due under commit_every. That is sooner if its
+// in-flight window is full, since it then sends nothing more.
+//
+// No version of MQTT tells the window that a peer really uses, so it is learned. It is at least the
+// most that the peer has had in flight. With that many, the peer is waited for only a little longer
+// than it usually pauses. If it sends again meanwhile, the window is wider.
+type Sender struct {
+	// Window is the most that the peer may have in flight, or 0 if nothing was agreed.
+	Window int
+
+	inFlight, most int
+	// last is when a message last came, and pause about the longest recent time between two.
+	last  time.Time
+	pause time.Duration
+	// released is when the peer was acknowledged with most in flight, if it has sent nothing since.
+	released time.Time
+	// eager means that after the release before, its next message came at once.
+	eager bool
+	// Until knownUntil, most is taken to be the window.
+	knownUntil time.Time
+}
+
+// Received counts n messages that await an acknowledgement.
+func (s *Sender) Received(n int, now time.Time) {
+	switch {
+	case n == 0:
+		return
+	case s.last.IsZero():
+	case s.released.IsZero():
+		s.pause = max(now.Sub(s.last), s.pause-s.pause/8)
+	default:
+		s.resumed(now)
+	}
+	s.inFlight += n
+	s.most, s.last, s.released = max(s.most, s.inFlight), now, time.Time{}
+}
+
+// resumed judges, by the first message after a release, whether the peer had been held up.
+func (s *Sender) resumed(now time.Time) {
+	silence, delay := s.released.Sub(s.last), now.Sub(s.released)
+	eager := delay < min(silence/8, roundTrip)
+	if silence > max(delay, s.pause) || eager && (s.eager || s.most >= wideWindow) {
+		s.knownUntil, s.pause = now.Add(retest), delay
+	}
+	s.eager, s.pause = eager, max(s.pause, delay)
+}
+
+// Acknowledged counts n acknowledgements that were sent.
+func (s *Sender) Acknowledged(n int, now time.Time) {
+	if n > 0 && s.inFlight >= s.most {
+		s.released = now
+	}
+	s.inFlight -= n
+}
+
+// Due gives the time by which to commit, for messages that have waited since a time.
+func (s *Sender) Due(since time.Time, commitEvery time.Duration) time.Time {
+	due := log.NextMultiple(since, commitEvery)
+	if s.inFlight == 0 || s.inFlight < s.most {
+		return due
+	}
+	patience := s.pause * 3 / 2
+	if s.most >= wideWindow {
+		patience = min(patience, widePatience)
+	}
+	if s.last.Before(s.knownUntil) || s.Window > 0 && s.inFlight >= s.Window {
+		patience = 0
+	}
+	if early := s.last.Add(patience); early.Before(due) {
+		return early
+	}
+	return due
+}
