@@ -240,6 +240,7 @@ func (e *evaluation) read(ctx context.Context) error {
 	defer e.logicMu.Unlock()
 	before, from := e.next.Taken, e.next.Journal
 	err = e.handle(ctx, records)
+	e.watchdog.current.Store(0)
 	if err == nil {
 		e.tick()
 	}
@@ -310,6 +311,7 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 		if err := batch.Err(); err != nil {
 			return err
 		}
+		e.watchdog.current.Store(0)
 		e.next.Journal, e.next.Skip = record.Seq+1, 0
 		if e.urgent {
 			return nil
@@ -343,7 +345,6 @@ func (e *evaluation) handleOne(ctx context.Context, arrival int64) (handled bool
 	e.called = false
 	e.watchdog.current.Store(number)
 	e.evaluate(e.logic, &e.message, e)
-	e.watchdog.current.Store(0)
 	e.urgent = e.urgent || e.watchdog.marked.Load() == number
 	return true
 }

@@ -102,7 +102,7 @@ func (e *evaluation) reject(arrival int64, cause error) {
 // watchdog stores the marker of a message whose evaluation takes long.
 type watchdog struct {
 	runner *Runner
-	// current is the number of the message that is being evaluated, or 0.
+	// current is the number of the message that is being evaluated, and 0 between journal records.
 	current atomic.Uint64
 	// marked is that of the last message that was marked.
 	marked atomic.Uint64
