@@ -11,7 +11,7 @@ import (
 // that is mostly those grows only by twice its other part, but by at least leastGrowth.
 const (
 	usualPercent, leastPercent = 100, 10
-	leastGrowth                = 32 << 20
+	leastGrowth                = 24 << 20
 )
 
 // pace adjusts the collector, which is at percent, after each collection from now on.

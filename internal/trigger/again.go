@@ -39,6 +39,18 @@ func (l *Logic) StartAmid(now int64) (whole bool) {
 	return len(missed) == 0
 }
 
+// Compact lets the stages pack their keys, in a logic whose state is never stored. They do
+// that only once their changes have been taken, which is not worth the time for few keys.
+func (l *Logic) Compact() {
+	const few = 1 << 14
+	if !slices.ContainsFunc(l.parts, func(p part) bool { return p.state.Counts().Keys > few }) {
+		return
+	}
+	for unused := []byte(nil); l.Dirty(); {
+		unused = l.AppendState(unused[:0], false)
+	}
+}
+
 // Discard is an Output that keeps nothing.
 type Discard struct{}
 

@@ -13,6 +13,9 @@ const (
 	leastGap = int64(250 * time.Millisecond)
 	// clockSetBack is the step back from which arrival times follow the system clock.
 	clockSetBack = int64(time.Minute)
+	// mostFired bounds the deadlines that are met between two commits, since each leaves
+	// its key unpacked until it is stored.
+	mostFired = 1 << 13
 )
 
 // nextArrival gives each message a later time than the one before, although a whole
@@ -36,6 +39,7 @@ type Bounded interface {
 
 // Advance moves the clock to now, and fires what falls due on the way, in order and each
 // at its own time. If out is Bounded it may stop early, and reports whether it reached now.
+// If it did not, what it has done should be stored before it goes on.
 func (l *Logic) Advance(now message.Stamp, out Output) (reached bool) {
 	c := l.chain
 	c.Out = out
@@ -45,13 +49,13 @@ func (l *Logic) Advance(now message.Stamp, out Output) (reached bool) {
 	bounded, _ := out.(Bounded)
 	end := l.own(now)
 	c.Now.Resumed = end.Resumed
-	for fired := false; ; fired = true {
+	for fired := 0; ; fired++ {
 		first, wait := l.firstDue(end)
 		if wait > 0 {
 			c.Now, l.seen = end, now
 			return true
 		}
-		if fired && bounded != nil && bounded.Full() {
+		if fired > 0 && bounded != nil && (fired == mostFired || bounded.Full()) {
 			l.seen = message.Stamp{Wall: c.Now.Wall, Steady: now.Steady - (end.Steady - c.Now.Steady), Listening: now.Listening - (end.Listening - c.Now.Listening)}
 			return false
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/message"
 	"sluice/internal/trigger"
 	"sluice/internal/trigger/keyed"
 	"sluice/internal/value"
@@ -106,5 +107,29 @@ func comparePacked(t *testing.T, yaml string, seed uint64) {
 	}
 	if results < 50 || pieces < 5 {
 		t.Errorf("seed %d gave only %d results and %d pieces", seed, results, pieces)
+	}
+}
+
+// neverFull is an output that is Bounded, but never asks for a pause.
+type neverFull struct{ *rig }
+
+func (neverFull) Full() bool { return false }
+
+func TestManyDeadlinesAtOnceAreStoredInSteps(t *testing.T) {
+	t.Parallel()
+	const keys = 10_000
+	r := newRig(t, inOrder("time: value.ts", "buffer: {by: value.v, every: 1m, forward: count}"), packedIf(true))
+	for key := range keys {
+		r.send("a", at(0, key))
+	}
+	const hour = int64(time.Hour)
+	r.now = message.Stamp{Wall: r.now.Wall + hour, Steady: r.now.Steady + hour, Listening: r.now.Listening + hour}
+	steps := 1
+	for ; !r.logic.Advance(r.now, neverFull{r}); steps++ {
+		r.commit()
+		r.restore()
+	}
+	if len(r.calls) != keys || steps < 2 {
+		t.Errorf("%d windows closed in %d steps", len(r.calls), steps)
 	}
 }

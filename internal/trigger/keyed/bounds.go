@@ -64,7 +64,7 @@ func (b bounds) set(bucket int, d due) {
 
 // grow follows the doubling of the buckets. Both halves of a bucket get its bound.
 func (b *bounds) grow() {
-	*b = slices.Grow(*b, len(*b))
+	*b = append(make(bounds, 0, 2*len(*b)), *b...)
 	for _, d := range (*b)[len(*b)/2:] {
 		*b = append(*b, d, d)
 	}

@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"unsafe"
 
 	"sluice/internal/wire"
 )
 
 const (
-	// mostUnpacked is the usual number of keys up to which a table packs none.
-	mostUnpacked = 1 << 17
+	// Using a packed entry takes about half a microsecond more. So a table packs none until it
+	// has mostUnpacked keys, or they take about unpackedBytes.
+	mostUnpacked  = 1 << 17
+	unpackedBytes = 48 << 20
+	// entryOverhead is about what an unpacked entry takes in the map, in queues and by rounding.
+	entryOverhead = 80
 	// packAt is how many entries of a larger table may be unpacked before all are packed again.
 	// The keys that are in constant use thus seldom are.
 	packAt = 1 << 12
@@ -52,11 +57,16 @@ func (t *Table[T]) Order(q *Queue[T], timer func(*T) *Timer) {
 	t.queues = append(t.queues, q)
 }
 
-// Compact packs the entries if there are many. It follows Append or Read, at a time when the
-// stage holds on to no entry.
-func (t *Table[T]) Compact() {
+// Footprint is about the memory that the entries would take unpacked, without what they point to.
+func (t *Table[T]) Footprint() int { return t.Len() * (int(unsafe.Sizeof(Entry[T]{})) + entryOverhead) }
+
+// Compact packs the entries if there are many. bytes is about the memory that they would point to
+// if none were packed. It follows Append or Read, at a time when the stage holds on to no entry.
+func (t *Table[T]) Compact(bytes int) {
+	t.packed.shrink()
 	unpacked := cmp.Or(t.limits.Unpacked, mostUnpacked)
-	if t.Dirty() || t.Len() <= unpacked || len(t.entries) < 2*t.kept+min(packAt, unpacked) {
+	few := t.Len() <= unpacked && t.Footprint()+bytes <= unpackedBytes
+	if few || t.Dirty() || len(t.entries) < 2*t.kept+min(packAt, unpacked) {
 		return
 	}
 	for _, e := range t.entries {
@@ -101,7 +111,7 @@ func (t *Table[T]) pack(e *Entry[T]) {
 	bucket := t.packed.put(record)
 	for _, q := range t.queues {
 		if timer := q.timer(&e.State); timer.Running() {
-			q.bounds.lower(bucket, len(t.packed.buckets), timer.due())
+			q.bounds.lower(bucket, len(t.packed.chains), timer.due())
 			q.Stop(timer)
 		}
 	}
@@ -148,8 +158,8 @@ func (t *Table[T]) Update(change func(*Entry[T])) {
 	for _, e := range t.entries {
 		change(e)
 	}
-	for i := range t.packed.buckets {
-		for record := range t.packed.takeAll(i) {
+	for i := range t.packed.chains {
+		for record := range each(slices.Clone(t.packed.empty(&t.packed.chains[i]))) {
 			e := t.unpack(record)
 			change(e)
 			t.pack(e)

@@ -60,7 +60,7 @@ func (q *Queue[T]) correctEarliest() {
 	t, bucket := q.table, q.bounds.first()
 	first, second := never, never
 	var firstKey []byte
-	for record := range t.packed.records(bucket) {
+	for record := range each(t.packed.bucket(bucket)) {
 		r := wire.NewReader(record)
 		key := r.Bytes()
 		for range q.index {
@@ -78,7 +78,7 @@ func (q *Queue[T]) correctEarliest() {
 		return
 	}
 	q.bounds.set(bucket, second)
-	t.Get(firstKey)
+	t.Get(firstKey) // which reads the same bucket, so the key stays valid
 }
 
 func (q *Queue[T]) appendPacked(dst []byte, t *Timer) []byte {

@@ -54,8 +54,8 @@ func (t *Table[T]) All() iter.Seq[*Entry[T]] {
 				return
 			}
 		}
-		for i := range t.packed.buckets {
-			for record := range t.packed.records(i) {
+		for i := range t.packed.chains {
+			for record := range each(slices.Clone(t.packed.bucket(i))) {
 				if !yield(t.view(record)) {
 					return
 				}
@@ -158,7 +158,7 @@ func (t *Table[T]) appendPiece(dst []byte, write Writer[T]) []byte {
 		e.stored = true
 		count++
 	}
-	left := func() bool { return len(t.changed) > 0 || t.nextBucket < len(t.packed.buckets) }
+	left := func() bool { return len(t.changed) > 0 || t.nextBucket < len(t.packed.chains) }
 	for size := cmp.Or(t.limits.Piece, pieceBytes); left() && len(dst) < size; {
 		if len(t.changed) > 0 {
 			e := t.changed[len(t.changed)-1]
@@ -166,7 +166,7 @@ func (t *Table[T]) appendPiece(dst []byte, write Writer[T]) []byte {
 			put(e)
 			continue
 		}
-		for record := range t.packed.records(t.nextBucket) {
+		for record := range each(t.packed.bucket(t.nextBucket)) {
 			put(t.view(record))
 		}
 		t.nextBucket++

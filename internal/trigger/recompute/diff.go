@@ -173,6 +173,9 @@ func (d *Diff) Compare(ctx context.Context, s *history.Stream, span history.Span
 			d.feed(s, &r, record, skip, running, sides, &entry)
 			seq = record.Seq + 1
 		}
+		for _, l := range logics {
+			l.Compact()
+		}
 	}
 	counts := running[len(running)-1].logic.Counts()
 	omitted.Incomplete, omitted.Open = counts.Discarded, counts.Buffered

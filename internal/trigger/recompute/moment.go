@@ -63,6 +63,7 @@ func Before(ctx context.Context, s *history.Stream, number uint64, newLogic func
 			}
 			seq = record.Seq + 1
 		}
+		logic.Compact()
 	}
 	return nil, history.ErrNotKept
 }

@@ -76,7 +76,7 @@ type evaluation struct {
 	watchdog              watchdog
 	// panicked is the message that made the evaluation before this one panic.
 	panicked panicError
-	// urgent means that the record has the result of a marked or rejected message.
+	// urgent means that the record has the result of a marked or rejected message, or of many deadlines.
 	urgent bool
 
 	// wholeSize is the size of the last whole state, and since what followed it.
@@ -281,7 +281,7 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 		if e.fansOut {
 			e.sizeLimit = mostRecord
 		}
-		if !e.logic.Advance(batch.Stamp, e) {
+		if !e.advance(batch.Stamp) {
 			return nil
 		}
 		e.events.EndOther()
@@ -349,6 +349,13 @@ func (e *evaluation) handleOne(ctx context.Context, arrival int64) (handled bool
 	return true
 }
 
+// advance lets time pass. If the logic stops early, the record is due, however small it is.
+func (e *evaluation) advance(now message.Stamp) (reached bool) {
+	reached = e.logic.Advance(now, e)
+	e.urgent = e.urgent || !reached && !e.Full()
+	return reached
+}
+
 // tick fires what has fallen due while no message came.
 func (e *evaluation) tick() {
 	now, quiet := e.journal.Quiet(e.next.Journal)
@@ -356,7 +363,7 @@ func (e *evaluation) tick() {
 		return
 	}
 	if wait, due := e.logic.Due(now); due && wait <= 0 && e.Partition == nil && !e.plan.Removed {
-		e.logic.Advance(now, e)
+		e.advance(now)
 	}
 	if e.plan.Last {
 		e.logic.CloseBuffers(e)

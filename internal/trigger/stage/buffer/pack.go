@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"sluice/internal/trigger/keyed"
 	"sluice/internal/value"
@@ -23,10 +24,28 @@ func (s *Stage) compact() {
 	switch {
 	case s.shape.format1 || s.Dirty():
 	case s.shape.tracked():
-		s.keys.Compact()
+		// Closed windows do not count, since they are plain bytes either way.
+		s.keys.Compact(s.table.Footprint() + s.contentBytes())
 	default:
-		s.table.Compact()
+		s.table.Compact(s.contentBytes())
 	}
+}
+
+// contentBytes is about the memory that the open buffers would point to if none were packed.
+func (s *Stage) contentBytes() int {
+	var each uintptr
+	for _, r := range s.shape.fields {
+		if len(s.shape.fields) > 1 {
+			each += unsafe.Sizeof(field{})
+		}
+		if r.wanted&keeping != 0 {
+			each += unsafe.Sizeof(kept{})
+		}
+		if r.wanted&sequential != 0 {
+			each += unsafe.Sizeof(series{})
+		}
+	}
+	return s.bytes + s.table.Len()*int(each)
 }
 
 func (s *Stage) pack(dst []byte, e *entry) []byte {

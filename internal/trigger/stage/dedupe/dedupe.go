@@ -118,7 +118,7 @@ func (s *Stage) Dirty() bool { return s.table.Dirty() }
 // Append implements stage.Stateful.
 func (s *Stage) Append(dst []byte, whole bool) []byte {
 	s.expire()
-	defer s.table.Compact()
+	defer s.table.Compact(0)
 	return s.table.Append(dst, whole, func(dst []byte, e *entry, _ bool) []byte { return e.State.Append(dst, s.env.Now.Steady) })
 }
 
@@ -126,5 +126,5 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 func (s *Stage) Read(r *wire.Reader, _ bool) {
 	s.table.Read(r, s.release, func(e *entry) { s.ages.Read(r, e, &e.State, s.env.Now.Steady) })
 	s.expire()
-	s.table.Compact()
+	s.table.Compact(0)
 }

@@ -256,7 +256,7 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 	if whole {
 		dst = wire.AppendString(dst, strings.Join(s.config.names, " "))
 	}
-	defer s.table.Compact()
+	defer s.table.Compact(s.bytes)
 	return s.table.Append(dst, whole, func(dst []byte, e *entry, _ bool) []byte {
 		return e.State.heard.Append(wire.AppendBytes(dst, e.State.values), s.env.Now.Listening)
 	})
@@ -282,7 +282,7 @@ func (s *Stage) Read(r *wire.Reader, whole bool) {
 			s.idle.Set(e, &e.State.heard, s.env.Now.Listening)
 		}
 	})
-	s.table.Compact()
+	s.table.Compact(s.bytes)
 }
 
 // rearrange copies stored variables, into the order of the present config.

@@ -17,7 +17,7 @@ func (s *Stage) Append(dst []byte, whole bool) []byte {
 		dst = append(dst, keyed.Bit(s.config.timed))
 	}
 	now := s.env.Now
-	defer s.table.Compact()
+	defer s.table.Compact(s.bytes)
 	return s.table.Append(dst, whole, func(dst []byte, e *entry, _ bool) []byte {
 		w := &e.State
 		dst = w.due.Append(appendValues(dst, e), now.Steady)
@@ -110,7 +110,7 @@ func (s *Stage) read(r *wire.Reader, times func(*watched)) {
 		times(w)
 		s.measure(e)
 	})
-	s.table.Compact()
+	s.table.Compact(s.bytes)
 }
 
 // Resume implements stage.Resumer. It sets the timers by the present config, which may
