@@ -87,14 +87,33 @@ func (b *buckets) truncate(c *chain, size uint32) {
 	*b.next(end), b.free, b.spare = b.free, rest, b.spare+had-kept
 }
 
-// shrink frees memory if most blocks are spare.
+// shrink frees the last slabs if many blocks are spare. Their blocks move to the spare ones before them.
 func (b *buckets) shrink() {
-	if len(b.slabs) < 2 || b.spare < b.made/4*3 {
+	if b.spare < max(b.made/8, slabBlocks) {
 		return
 	}
-	old := *b
-	*b = buckets{chains: make([]chain, len(old.chains))}
-	for i, c := range old.chains {
-		b.append(&b.chains[i], old.read(c))
+	used := b.made - b.spare
+	for i := range b.chains {
+		c := &b.chains[i]
+		link := &c.first
+		for range blocksFor(c.size) {
+			if *link >= used {
+				*link = b.moveBelow(*link, used)
+			}
+			c.last, link = *link, b.next(*link)
+		}
 	}
+	b.made, b.spare = used, 0
+	b.slabs = slices.Delete(b.slabs, int((used+slabBlocks-1)/slabBlocks), len(b.slabs))
+}
+
+// moveBelow copies a block to the next spare one below limit, and gives that.
+func (b *buckets) moveBelow(block, limit uint32) uint32 {
+	to := b.free
+	for to >= limit {
+		to = *b.next(to)
+	}
+	b.free, *b.next(to) = *b.next(to), *b.next(block)
+	copy(b.data(to), b.data(block))
+	return to
 }

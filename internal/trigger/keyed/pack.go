@@ -63,7 +63,6 @@ func (t *Table[T]) Footprint() int { return t.Len() * (int(unsafe.Sizeof(Entry[T
 // Compact packs the entries if there are many. bytes is about the memory that they would point to
 // if none were packed. It follows Append or Read, at a time when the stage holds on to no entry.
 func (t *Table[T]) Compact(bytes int) {
-	t.packed.shrink()
 	unpacked := cmp.Or(t.limits.Unpacked, mostUnpacked)
 	few := t.Len() <= unpacked && t.Footprint()+bytes <= unpackedBytes
 	if few || t.Dirty() || len(t.entries) < 2*t.kept+min(packAt, unpacked) {

@@ -13,7 +13,7 @@ import (
 )
 
 // pieceBytes is the usual size from which a whole state goes on in another piece.
-const pieceBytes = 1 << 20
+const pieceBytes = 512 << 10
 
 // Entry is the state of one key.
 type Entry[T any] struct {
@@ -127,6 +127,7 @@ type Writer[T any] func(dst []byte, e *Entry[T], whole bool) []byte
 // That stops when dst has the size of a piece. The table then stays Dirty, and the next
 // Append goes on with the rest, in the form of changes.
 func (t *Table[T]) Append(dst []byte, whole bool, write Writer[T]) []byte {
+	t.packed.shrink()
 	if whole {
 		t.removed, t.removals, t.unfinished, t.nextBucket = nil, 0, true, 0
 		for _, e := range t.entries {
@@ -178,6 +179,7 @@ func (t *Table[T]) appendPiece(dst []byte, write Writer[T]) []byte {
 // Read applies what Append wrote. It calls drop for each entry that leaves, and
 // read to take the state of each that is new or changed from r.
 func (t *Table[T]) Read(r *wire.Reader, drop, read func(*Entry[T])) {
+	t.packed.shrink()
 	for range r.Count() {
 		if e := t.Get(r.Bytes()); e != nil {
 			drop(e)
