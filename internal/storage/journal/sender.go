@@ -30,8 +30,9 @@ type Sender struct {
 	// last is when a message last came, and pause about the longest recent time between two.
 	last  time.Time
 	pause time.Duration
-	// released is when the peer was acknowledged with most in flight, if it has sent nothing since.
+	// released is when the peer was acknowledged, if it has sent nothing since, and had is what it had in flight then.
 	released time.Time
+	had      int
 	// eager means that after the release before, its next message came at once.
 	eager bool
 	// Until knownUntil, most is taken to be the window.
@@ -44,16 +45,19 @@ func (s *Sender) Received(n int, now time.Time) {
 	case n == 0:
 		return
 	case s.last.IsZero():
-	case s.released.IsZero():
-		s.pause = max(now.Sub(s.last), s.pause-s.pause/8)
-	default:
+	case !s.released.IsZero() && s.had >= s.most:
 		s.resumed(now)
+	case !s.released.IsZero() && s.released.Sub(s.last) > max(2*s.pause, 8*now.Sub(s.released)):
+		// It was held up with fewer in flight than it once had, as some brokers send more when a session resumes.
+		s.most, s.knownUntil = s.had, now.Add(retest)
+	default:
+		s.pause = max(now.Sub(s.last), s.pause-s.pause/8)
 	}
 	s.inFlight += n
 	s.most, s.last, s.released = max(s.most, s.inFlight), now, time.Time{}
 }
 
-// resumed judges, by the first message after a release, whether the peer had been held up.
+// resumed judges, by the first message after a release with most in flight, whether the peer had been held up.
 func (s *Sender) resumed(now time.Time) {
 	silence, delay := s.released.Sub(s.last), now.Sub(s.released)
 	eager := delay < min(silence/8, roundTrip)
@@ -65,8 +69,8 @@ func (s *Sender) resumed(now time.Time) {
 
 // Acknowledged counts n acknowledgements that were sent.
 func (s *Sender) Acknowledged(n int, now time.Time) {
-	if n > 0 && s.inFlight >= s.most {
-		s.released = now
+	if n > 0 && s.released.IsZero() {
+		s.released, s.had = now, s.inFlight
 	}
 	s.inFlight -= n
 }

@@ -16,6 +16,8 @@ type peer struct {
 	burst, window int
 	// waits means that gap starts at the acknowledgement, as in a loop that publishes and sleeps.
 	waits bool
+	// resent is how many it sends at the start, whatever its window.
+	resent int
 }
 
 // run gives the commits, the messages sent and the longest queue at the peer in ten minutes.
@@ -26,6 +28,8 @@ func (p peer) run(seed uint64, commitEvery time.Duration) (commits, sent, queue 
 	var since, open time.Time
 	var queued, inFlight int
 	start := time.Unix(1_800_000_000, random.Int64N(int64(time.Minute)))
+	s.Received(p.resent, start)
+	s.Acknowledged(p.resent, start)
 	for now, next := start, start; now.Sub(start) < 10*time.Minute; now = now.Add(roundTrip) {
 		for !now.Before(next) && (!p.waits || inFlight+queued == 0) {
 			queued, next = queued+p.burst, next.Add(p.gap+time.Duration(random.Int64N(int64(p.gap/50))))
@@ -56,14 +60,15 @@ func TestCommitEverySparesCommitsAndHoldsUpNoSender(t *testing.T) {
 		peer
 		commits, queue int
 	}{
-		"ten a second":               {peer{100 * time.Millisecond, 1, wide, false}, periods * 5 / 4, 1},
-		"one a second":               {peer{time.Second, 1, wide, false}, periods * 5 / 4, 1},
-		"one in three seconds":       {peer{3 * time.Second, 1, wide, false}, periods * 5 / 4, 1},
-		"bursts":                     {peer{500 * time.Millisecond, 8, wide, false}, periods * 5 / 4, 8},
-		"ten a second, window of 20": {peer{100 * time.Millisecond, 1, 20, false}, 6000/20 + periods, 3},
-		"a flood, window of 20":      {peer{time.Millisecond, 1, 20, false}, wide, 50},
-		"ten a second, window of 1":  {peer{100 * time.Millisecond, 1, 1, false}, wide, 3},
-		"a loop that waits":          {peer{time.Second, 1, 1, true}, wide, 1},
+		"ten a second":                  {peer{gap: 100 * time.Millisecond, burst: 1, window: wide}, periods * 5 / 4, 1},
+		"one a second":                  {peer{gap: time.Second, burst: 1, window: wide}, periods * 5 / 4, 1},
+		"one in three seconds":          {peer{gap: 3 * time.Second, burst: 1, window: wide}, periods * 5 / 4, 1},
+		"bursts":                        {peer{gap: 500 * time.Millisecond, burst: 8, window: wide}, periods * 5 / 4, 8},
+		"ten a second, window of 20":    {peer{gap: 100 * time.Millisecond, burst: 1, window: 20}, 6000/20 + periods, 3},
+		"a flood, window of 20":         {peer{gap: time.Millisecond, burst: 1, window: 20}, wide, 50},
+		"ten a second, window of 1":     {peer{gap: 100 * time.Millisecond, burst: 1, window: 1}, wide, 3},
+		"a window that was passed once": {peer{gap: 100 * time.Millisecond, burst: 1, window: 20, resent: 100}, wide, 35},
+		"a loop that waits":             {peer{gap: time.Second, burst: 1, window: 1, waits: true}, wide, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -17,6 +17,7 @@ var (
 	kills   = flag.Int("kills", 12, "how often TestCampaign kills Sluice")
 	version = flag.String("mqtt", "5", "the MQTT version of TestCampaign and TestSoak")
 	soak    = flag.Duration("soak", 0, "how long TestSoak runs")
+	every   = flag.Duration("commit-every", 0, "the commit_every of TestCampaign and TestSoak")
 )
 
 func TestMain(m *testing.M) { os.Exit(testbed.WithBinary(m)) }

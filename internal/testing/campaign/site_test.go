@@ -113,7 +113,7 @@ func (s *site) inMariaDB() []row {
 
 // configure writes the config, with a digit for each EDIT.
 func (s *site) configure(digit func() int) {
-	config := siteConfig
+	config := fmt.Sprintf("commit_every: %v%s", *every, siteConfig)
 	if *soak > 0 {
 		config += "\nhistory: {disk: 1MiB}\n" // The default would still be filling when the soak ends.
 	}
