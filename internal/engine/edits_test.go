@@ -119,7 +119,9 @@ func TestARenameReachesTheNodesOneAtATime(t *testing.T) {
 	a.publish("plant", "a/1", "1")
 	b.await("sums", "the buffer", func(t engine.TriggerStatus) bool { return t.Buffered == 1 })
 	// A node announces its config once the cluster has the names in it.
-	agreed := func() bool { return !a.Status().Cluster.Nodes["b"].ConfigDiffers && !b.Status().Cluster.Nodes["a"].ConfigDiffers }
+	agreed := func() bool {
+		return !a.Status().Cluster.Nodes["b"].ConfigDiffers && !b.Status().Cluster.Nodes["a"].ConfigDiffers
+	}
 	testbed.Eventually(t, "the same config", agreed)
 	a.reload(f.config("a", after))
 	testbed.Eventually(t, "the new config", func() bool { return b.Status().Cluster.Nodes["a"].ConfigDiffers })

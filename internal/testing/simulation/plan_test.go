@@ -91,8 +91,8 @@ func newPlan(dice *rand.Rand) plan {
 		p.triggers[trigger] = services[:1+dice.IntN(len(services))]
 	}
 	p.drawStages(dice)
-	p.commitEvery = oneOf[time.Duration](dice, 0, 0, 15, 60) * time.Millisecond
-	p.progressLag = oneOf[time.Duration](dice, 0, 5, 20, 100) * time.Millisecond
+	p.commitEvery = time.Duration(oneOf(dice, 0, 0, 15, 60)) * time.Millisecond
+	p.progressLag = time.Duration(oneOf(dice, 0, 5, 20, 100)) * time.Millisecond
 	return p
 }
 
