@@ -19,7 +19,6 @@ import (
 var loadSeconds = flag.Int("load", 0, "measure 10,000 points that change each second, for this many seconds")
 
 // A trigger writes every change to a file, which shows that none is missed. Its work is in the measurement.
-// With sample: 0s the server queues every change, even when it is too busy to sample on time.
 func TestTenThousandPointsChangeEachSecond(t *testing.T) {
 	if *loadSeconds == 0 {
 		t.Skip("give -load SECONDS")
@@ -31,7 +30,7 @@ func TestTenThousandPointsChangeEachSecond(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "changes.txt")
 	config := fmt.Appendf(nil, `
 servers:
-  press: {opcua: {url: %q, trust: %q, sample: 0s}}
+  press: {opcua: {url: %q, trust: %q}}
 triggers:
   all: {on: points.*.changed, decode: json, map: 'value.name + " " + string(value.value)', service: out}
 services:
