@@ -30,7 +30,10 @@ func (b *Builder) Full() bool {
 
 // Field appends to Fields.
 func (b *Builder) Field(name string, v value.Value) {
-	b.Fields = append(b.Fields, value.Field{Name: name, Value: v})
+	// The compiler would build a whole Field on the stack first, which takes longer.
+	b.Fields = append(b.Fields, value.Field{})
+	last := &b.Fields[len(b.Fields)-1]
+	last.Name, last.Value = name, v
 }
 
 // List takes the items from mark on off their stack.

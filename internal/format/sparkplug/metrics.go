@@ -49,13 +49,12 @@ func (r *reader) begin(p *payload.Payload, arrival int64) (err error) {
 
 // head opens the message's object, with the metrics that have been read.
 func (r *reader) head(t *payload.Topic) {
-	r.Fields = append(r.Fields,
-		value.Field{Name: "group", Value: textOrNull(t.Group)},
-		value.Field{Name: "node", Value: textOrNull(t.Node)},
-		value.Field{Name: "device", Value: textOrNull(t.Device)},
-		value.Field{Name: "kind", Value: value.String(string(t.Kind))},
-		value.Field{Name: "time", Value: r.time},
-		value.Field{Name: "metrics", Value: r.List(0)})
+	r.Field("group", textOrNull(t.Group))
+	r.Field("node", textOrNull(t.Node))
+	r.Field("device", textOrNull(t.Device))
+	r.Field("kind", value.String(string(t.Kind)))
+	r.Field("time", r.time)
+	r.Field("metrics", r.List(0))
 }
 
 func textOrNull(text string) value.Value {
@@ -128,11 +127,11 @@ func (r *reader) metric(m *payload.Metric, b *birth) error {
 // addMetric adds an item with the fields that every metric has, and then those from mark on.
 func (r *reader) addMetric(got *reading, at value.Value, mark int) {
 	metric, fields := r.Record(5, mark)
-	fields[0] = value.Field{Name: "name", Value: value.String(got.name)}
-	fields[1] = value.Field{Name: "value", Value: got.value}
-	fields[2] = value.Field{Name: "type", Value: value.String(got.dataType.String())}
-	fields[3] = value.Field{Name: "time", Value: at}
-	fields[4] = value.Field{Name: "quality", Value: value.String(got.quality.String())}
+	fields[0].Name, fields[0].Value = "name", value.String(got.name)
+	fields[1].Name, fields[1].Value = "value", got.value
+	fields[2].Name, fields[2].Value = "type", value.String(got.dataType.String())
+	fields[3].Name, fields[3].Value = "time", at
+	fields[4].Name, fields[4].Value = "quality", value.String(got.quality.String())
 	r.Items = append(r.Items, metric)
 }
 
