@@ -13,7 +13,9 @@ import (
 // checkUTF8 refuses a call whose JSON has U+FFFD in place of bytes of a string, which are then lost.
 // The call's value is the result of mapping, or f's value if mapping is nil.
 func checkUTF8(f *Frame, written message.Datum, mapping *expression.Program) (err error) {
-	if written.Form != message.JSON || !bytes.Contains(written.Data, []byte("\ufffd")) {
+	const replacement = "\ufffd"
+	// Most calls lack its first byte, which is faster to look for.
+	if written.Form != message.JSON || bytes.IndexByte(written.Data, replacement[0]) < 0 || !bytes.Contains(written.Data, []byte(replacement)) {
 		return nil
 	}
 	v := f.Value
