@@ -20,9 +20,9 @@ const (
 	// idleBytes is how much of a journal with no messages, only the time, a partition
 	// reads before it commits its position. The journal is trimmed to that.
 	idleBytes = 16 << 10
-	// An outbox record ends at about the size of the journal's, within these bounds,
-	// even in the middle of one. Messages with several calls each get the upper bound.
-	leastRecord, mostRecord = 192 << 10, 512 << 10
+	// An outbox record ends at twice the size of the journal's, since it may get only every second
+	// commit. These are the bounds of that. Messages with several calls each get the upper one.
+	leastRecord, mostRecord = 192 << 10, 1536 << 10
 	// longestWait bounds the wait for a deadline, since the system clock may be set.
 	longestWait = 5 * time.Second
 	// shortWait is the wait for a commit in flight, or for space in the outbox.
@@ -277,7 +277,7 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 			e.next.Journal, e.next.Skip = record.Seq, 0
 		}
 		e.unsealed += len(record.Data)
-		e.sizeLimit = min(max(len(record.Data), leastRecord), mostRecord)
+		e.sizeLimit = min(max(2*len(record.Data), leastRecord), mostRecord)
 		if e.fansOut {
 			e.sizeLimit = mostRecord
 		}
