@@ -141,10 +141,8 @@ func (r *Runner) waiting(service string) bool {
 
 func (r *Runner) trim() {
 	r.mu.Lock()
-	journal, outbox := r.mark.Journal, r.needed()
-	if r.mark.Base > 0 {
-		outbox = min(outbox, r.mark.Base)
-	}
+	// Until the first whole state is complete, Base is 0, which keeps its pieces.
+	journal, outbox := r.mark.Journal, min(r.needed(), r.mark.Base)
 	r.mu.Unlock()
 	r.journal.Log().Trim(journal)
 	r.outbox.Trim(outbox)

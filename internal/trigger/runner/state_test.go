@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -129,5 +130,25 @@ service: a`)
 		if found != keys || len(moment.Notes) > 0 {
 			r.Errorf("after %d rounds, the history has that count for %d keys: %q", round, found, moment.Notes)
 		}
+	}
+}
+
+func TestTheFirstStateOfATriggerMayComeInPieces(t *testing.T) {
+	r := newRig(t)
+	const count = 60_000
+	const keys = `decode: json
+stages: [{each: value}, {dedupe: {by: "[value, 0.1, 0.2]", within: 1h}}, {where: value % 20000 == 0}]
+service: a`
+	numbers := make([]int, count+1)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	for round, want := range [][]string{{"0", "20000", "40000"}, {"0", "20000", "40000", "60000"}} {
+		list, err := json.Marshal(numbers[:count+round])
+		check(t, err)
+		r.run(keys)
+		r.send(string(list))
+		r.expect(&r.a, want...)
+		r.settled()
 	}
 }
