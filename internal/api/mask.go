@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"sluice/internal/setting"
+	"sluice/internal/trigger"
 )
 
 const (
@@ -279,6 +280,7 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 			}
 		}
 	}
+	inputs := setting.KindNames[trigger.InputKinds]()
 	var walk func(n *setting.Node, byName, secret bool)
 	walk = func(n *setting.Node, byName, secret bool) {
 		literal := strings.TrimSpace(filledIn.ReplaceAllString(n.Written(), ""))
@@ -301,9 +303,9 @@ func secretNodes(file, text string) (nodes []*setting.Node, err error) {
 				data := name == "triggers" || name == "topics" || name == "tests"
 				walk(f.Value, !data, setting.NamesSecret(name))
 			case !byName:
-				// A trigger's own keys are settings, and its webhook has a token.
+				// A trigger's own keys are settings, as are those of its input, which may have a token.
 				own := triggers[n]
-				walk(f.Value, own && setting.Near(name, []string{"webhook"}) != "", own && setting.NamesSecret(name))
+				walk(f.Value, own && setting.Near(name, inputs) != "", own && setting.NamesSecret(name))
 			case f.Value.Kind == setting.Scalar && (strings.HasSuffix(name, "_file") && !secret || name == "content-type" || name == "accept"):
 				walk(f.Value, false, false)
 			default:

@@ -12,6 +12,7 @@ import (
 	"sluice/internal/config"
 	"sluice/internal/scenario"
 	"sluice/internal/setting"
+	"sluice/internal/trigger"
 	"sluice/internal/value"
 )
 
@@ -37,6 +38,8 @@ type variables struct {
 	pattern *regexp.Regexp
 	// fields has a text to show in place of each field of a result that is withheld.
 	fields map[string]string
+	// resultKey names the stage that makes those fields.
+	resultKey string
 	// results and steps, if set, are shown in place of every result and of every step of a trace.
 	results, steps string
 	// computes is set if an error may quote something that is computed from a secret.
@@ -52,8 +55,9 @@ func (s *Server) variablesOf(cfg *config.Config, triggers ...string) variables {
 	}
 	root := cfg.Place.Node()
 	for _, name := range triggers {
+		t, _ := cfg.Triggers.Get(name)
 		eachScalar(root.Get("triggers").Get(name), nil, func(n *setting.Node, path []string) {
-			vs.addOfTrigger(n, path)
+			vs.addOfTrigger(&t, n, path)
 			// Any value that names a service may be where the trigger calls it.
 			eachScalar(root.Get("services").Get(n.Text), nil, vs.addOfService)
 		})
@@ -112,22 +116,23 @@ func (vs *variables) add(written string) (one string, short bool) {
 	return one, short
 }
 
-func (vs *variables) addOfTrigger(n *setting.Node, path []string) {
+func (vs *variables) addOfTrigger(t *trigger.Config, n *setting.Node, path []string) {
 	if len(path) == 0 || path[0] == "topic" { // which every message shows anyway
 		return
 	}
 	name, short := vs.add(n.Written())
-	field := len(path) > 1 && path[0] == "map" && path[1] != ""
+	inResult := path[0] == t.ResultKey()
+	field := inResult && len(path) > 1 && path[1] != ""
 	_, notNumber := strconv.ParseFloat(n.Text, 64)
 	// In an expression, a secret is in quotes or is a number.
 	alone := n.Written() == name && notNumber != nil && !strings.ContainsAny(n.Text, "\"'`")
 	switch {
-	case name == "", alone, path[0] == "webhook", path[0] == "client_id":
-	case path[0] == "map" && (field || len(path) == 1) && !short && constant.MatchString(n.Text):
-		// Nothing comes after map, so the result has the value as it is.
+	case name == "", alone, slices.Contains(setting.KindNames[trigger.Inputs](), path[0]):
+	case inResult && (field || len(path) == 1) && !short && constant.MatchString(n.Text):
+		// No stage comes after this one, so the result has the value as it is.
 	case field:
-		vs.fields[path[1]], vs.computes = withheld(name), true
-	case path[len(path)-1] == "where":
+		vs.fields[path[1]], vs.resultKey, vs.computes = withheld(name), path[0], true
+	case t.OnlyTests(path[len(path)-1]):
 		vs.computes = true // it gives only true or false
 	default:
 		vs.results, vs.steps, vs.computes = withheld(name), withheld(name), true
@@ -198,15 +203,15 @@ func (vs variables) withholds() bool { return vs.steps != "" || len(vs.fields) >
 func (vs variables) inTrace(t *scenario.Trace) {
 	// A field that is withheld may be a chain, and a service's expressions may read it.
 	derived := cmp.Or(vs.steps, slices.Max(append(slices.Collect(maps.Values(vs.fields)), "")))
-	afterMap := false
+	inResult := false
 	for i := range t.Lines {
 		l := &t.Lines[i]
 		l.Remark, l.Error = vs.inError(l.Remark), vs.inError(l.Error)
-		afterMap = l.Stage == "map" || afterMap && l.Stage != "decode"
-		isResult := l.Stage == "map" && l.Name == ""
+		inResult = l.Stage == vs.resultKey || inResult && l.Stage != "decode"
+		isResult := l.Stage == vs.resultKey && l.Name == ""
 		switch {
 		case l.Value == nil, l.Stage == "decode": // which is the message as it arrived
-		case vs.steps != "", derived != "" && afterMap && !isResult:
+		case vs.steps != "", derived != "" && inResult && !isResult:
 			l.Value = new(value.String(derived))
 		default:
 			l.Value = vs.inValue(l.Value)

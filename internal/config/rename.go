@@ -3,11 +3,15 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"sluice/internal/setting"
+	"sluice/internal/trigger"
 )
 
 // The sections whose elements keep their stored data when they are renamed.
@@ -58,15 +62,20 @@ func (d Definition) Digest(rename Renamer) string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// references has the keys of triggers and services that name other elements, by their paths.
+var references = sync.OnceValue(func() map[string]string {
+	sections := setting.References(reflect.TypeFor[trigger.Config]())
+	maps.Copy(sections, setting.References(reflect.TypeFor[Service]()))
+	return sections
+})
+
 // renamed gives a copy of an element in which rename has replaced each reference.
 func renamed(element *setting.Node, rename Renamer) *setting.Node {
 	return element.Rewrite(func(keys []string, text string) string {
-		switch path := strings.Join(keys, "."); {
-		case path == "service" || path == "send.to" || path == "stages.send.to":
-			return rename(Services, text)
-		case path == "connection" || len(keys) == 2 && keys[1] == "connection" && keys[0] != "map":
-			return rename(Connections, text)
-		case path == "on":
+		switch section := references()[strings.Join(keys, ".")]; section {
+		case Services, Connections:
+			return rename(section, text)
+		case "events":
 			if parts := strings.SplitN(text, ".", 3); len(parts) == 3 && slices.Contains(Renamable(), parts[0]) {
 				return parts[0] + "." + rename(parts[0], parts[1]) + "." + parts[2]
 			}

@@ -15,6 +15,8 @@ type Key struct {
 	Required bool
 	Choices  []string
 	Min, Max string
+	// Names is the section of the elements that the value names, if it names any.
+	Names string
 
 	index []int
 	// credential is set on the first of the two keys of a Credential, and describes its field.
@@ -25,6 +27,27 @@ type Key struct {
 func Keys(t reflect.Type) []Key {
 	keys, _ := layout(t, nil)
 	return keys
+}
+
+// References gives the Names of each key that has one, at any depth under the struct type t.
+// A key's path is the keys that lead to it, joined by dots. A list adds nothing to a path.
+func References(t reflect.Type) map[string]string {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	sections := map[string]string{}
+	for _, key := range Keys(t) {
+		if key.Names != "" {
+			sections[key.Name] = key.Names
+		}
+		for path, section := range References(key.Type) {
+			sections[key.Name+"."+path] = section
+		}
+	}
+	return sections
 }
 
 // layout also returns the index of each Place.
@@ -44,7 +67,7 @@ func layout(t reflect.Type, parent []int) (keys []Key, places [][]int) {
 				Name: name, Type: f.Type, index: index,
 				Doc: f.Tag.Get("doc"), Default: f.Tag.Get("default"), Required: f.Tag.Get("required") == "true",
 				Choices: strings.FieldsFunc(f.Tag.Get("choice"), func(r rune) bool { return r == ',' }),
-				Min:     f.Tag.Get("min"), Max: f.Tag.Get("max"),
+				Min:     f.Tag.Get("min"), Max: f.Tag.Get("max"), Names: f.Tag.Get("names"),
 			}
 			if f.Type == reflect.TypeFor[Credential]() {
 				keys = append(keys, credentialKeys(key)...)

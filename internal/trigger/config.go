@@ -17,7 +17,7 @@ type Config struct {
 	Decimal string   `yaml:"decimal" default:"." doc:"The decimal mark of numbers in text: a point or a comma."`
 	Kinds   Kinds    `yaml:",inline"`
 	Stages  []Stage  `yaml:"stages" doc:"The stages as a list, in any order and any number of times, in place of the keys above."`
-	To      []string `yaml:"service" doc:"The service to call with what the last stage gives, or a list; each is fed, and fails, independently."`
+	To      []string `yaml:"service" names:"services" doc:"The service to call with what the last stage gives, or a list; each is fed, and fails, independently."`
 
 	Was        string          `yaml:"was" doc:"The name that the trigger had before. It keeps the session, backlog, state and dead letters of that name."`
 	Enabled    bool            `yaml:"enabled" default:"true" doc:"A trigger that is not enabled does not run, and may be incomplete."`

@@ -139,6 +139,19 @@ func (c *Config) Programs() []*expression.Program {
 	return slices.DeleteFunc(programs, func(p *expression.Program) bool { return p == nil })
 }
 
+// ResultKey is the trigger's own key whose expression gives its result, or is empty if there is none.
+func (c *Config) ResultKey() string {
+	if last := len(c.stages) - 1; last >= 0 && c.stages[last].Traits.Replaces && !c.Has("stages") {
+		return c.stages[last].Kind
+	}
+	return ""
+}
+
+// OnlyTests reports whether the trigger has a stage of this kind, and that has the trait.
+func (c *Config) OnlyTests(kind string) bool {
+	return slices.ContainsFunc(c.stages, func(s checked) bool { return s.Kind == kind && s.Traits.OnlyTests })
+}
+
 // Traits sums up those of all the stages.
 func (c *Config) Traits() (sum stage.Traits) {
 	for i := range c.stages {

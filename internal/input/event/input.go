@@ -14,7 +14,7 @@ const Input = "event"
 
 // Events is the input of a trigger that has `on`.
 type Events struct {
-	On []string `yaml:"on" doc:"Events that run the trigger, in place of a topic."`
+	On []string `yaml:"on" names:"events" doc:"Events that run the trigger, in place of a topic."`
 }
 
 // Check implements input.Kind. The names are checked with the whole config, which

@@ -18,7 +18,7 @@ const Name = "mqtt"
 
 // Subscription holds the keys of this input, which stand in the trigger itself.
 type Subscription struct {
-	Connection string   `yaml:"connection" doc:"The connection to subscribe on. It may be left out when there is only one."`
+	Connection string   `yaml:"connection" names:"connections" doc:"The connection to subscribe on. It may be left out when there is only one."`
 	Topic      []string `yaml:"topic" doc:"The topic filter, or a list of them; +, # and $share/GROUP/ are allowed."`
 	QoS        int      `yaml:"qos" default:"1" min:"0" max:"2" doc:"The quality of service to subscribe with."`
 	Retained   string   `yaml:"retained" default:"new" choice:"new,always,ignore" doc:"When retained messages arrive: when the subscription is new, at each connect, or never."`

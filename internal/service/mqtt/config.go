@@ -17,7 +17,7 @@ import (
 type Config struct {
 	setting.Place
 	service.Body
-	Connection string        `yaml:"connection" doc:"The connection to publish through; it may be left out when there is only one."`
+	Connection string        `yaml:"connection" names:"connections" doc:"The connection to publish through; it may be left out when there is only one."`
 	Topic      string        `yaml:"topic" doc:"The topic, a template. By default, the message's own."`
 	QoS        int           `yaml:"qos" default:"1" min:"0" max:"2" doc:"0 waits for no answer, 1 is at least once, and 2 exactly once."`
 	Retain     bool          `yaml:"retain" default:"false" doc:"Have the broker keep the last message for new subscribers."`

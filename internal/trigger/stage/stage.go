@@ -77,6 +77,10 @@ type Traits struct {
 	// Reshapes means that the stage only works out values, so that every replay of a
 	// dead letter runs it again.
 	Reshapes bool
+	// Replaces means that the stage's result is the message's new value, and all that it does.
+	Replaces bool
+	// OnlyTests means that nothing of the stage's expressions shows but whether a message goes on.
+	OnlyTests bool
 	// Once means that the stage remembers a message or acts on it, so that a replay
 	// must not take the message through it a second time.
 	Once bool

@@ -20,7 +20,7 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 	}
 	c.mapping = at.Compile(k, c.Node, expression.Anything)
 	at.Reshape(0)
-	return stage.Traits{Programs: []*expression.Program{c.mapping}, Reshapes: true, TakesResults: at.Last}
+	return stage.Traits{Programs: []*expression.Program{c.mapping}, Reshapes: true, Replaces: true, TakesResults: at.Last}
 }
 
 // New implements stage.Config.

@@ -13,7 +13,7 @@ import (
 // Config is a `send` stage.
 type Config struct {
 	setting.Place
-	To   []string      `yaml:"to" required:"true" doc:"The service to call, or a list."`
+	To   []string      `yaml:"to" names:"services" required:"true" doc:"The service to call, or a list."`
 	When *setting.Node `yaml:"when" doc:"An expression or a chain; the services are called only if it is true."`
 	Map  *setting.Node `yaml:"map" doc:"What the services get. Default: value."`
 

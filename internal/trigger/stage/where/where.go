@@ -17,7 +17,7 @@ type Config struct {
 // Check implements stage.Config.
 func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 	c.condition = at.Compile(k, c.Node, expression.Condition)
-	return stage.Traits{Programs: []*expression.Program{c.condition}, Filters: true}
+	return stage.Traits{Programs: []*expression.Program{c.condition}, Filters: true, OnlyTests: true}
 }
 
 // New implements stage.Config.
