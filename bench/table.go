@@ -25,10 +25,13 @@ type table struct {
 	counted    time.Time
 }
 
+// countRowids reads no rows: SQLite numbers them in a row, and none is deleted.
+const countRowids = "SELECT coalesce(max(rowid) - ?, 0), max(rowid) FROM readings"
+
 func (r *run) table() (t *table, err error) {
 	if r.Kind == "sqlite" {
 		path := filepath.Join(r.dir, "readings.db")
-		t = &table{url: "sqlite:" + path, last: "0", countAfter: "SELECT count(*), max(rowid) FROM readings WHERE rowid > ?"}
+		t = &table{url: "sqlite:" + path, last: "0", countAfter: countRowids}
 		t.db, err = sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
 	} else {
 		t = &table{last: "(0,0)", countAfter: "SELECT count(*), max(ctid)::text FROM readings WHERE ctid > $1::text::tid"}
