@@ -21,7 +21,7 @@ const (
 	maxRows  = 16384
 	maxBytes = 8 << 20
 	// spacing is how long a transaction's rows may collect while they come by the hundred.
-	spacing = 25 * time.Millisecond
+	spacing = 10 * time.Millisecond
 )
 
 // connection is one to a database. An error that the rows are to blame for is a
