@@ -80,6 +80,10 @@ func features() []workload {
 		feature("tls", func(w *workload) { w.scheme = "mqtts" }),
 		feature("websocket", func(w *workload) { w.scheme = "ws" }),
 		feature("triggers-10", func(w *workload) { w.devices, w.triggers = 10, 10 }),
-		route("triggers", "features", func(w *workload) { w.triggers, w.alone = w.devices, true }, timesOwn(0.25, "route")),
+		route("triggers", "features", func(w *workload) {
+			w.triggers, w.alone = w.devices, true
+			w.lead = w.triggers * w.window // which lets every session fill its window
+		}, timesOwn(0.25, "route")),
+		route("triggers-thin", "features", func(w *workload) { w.triggers, w.alone = w.devices, true }),
 	}
 }
