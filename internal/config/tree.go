@@ -144,7 +144,7 @@ const resendAfter = 20 * time.Second
 func (c *Config) checkCommitEvery(k *setting.Checker) {
 	switch {
 	case c.CommitEvery > 0 && c.Cluster != nil:
-		k.Errorf(c.At("commit_every"), "commit_every spares the disk of a lone node, and in a cluster the NATS servers store the messages; remove it")
+		k.Errorf(c.At("commit_every"), "commit_every spares the disk of a lone node, and a cluster stores in NATS; remove it")
 	case c.CommitEvery >= resendAfter:
 		k.Warnf(c.At("commit_every"), "some brokers and clients send a message again, or hang up, if it is not acknowledged within %v; "+
 			"check yours, or lower commit_every", resendAfter)

@@ -108,7 +108,8 @@ func TestCommitEveryHoldsUpNoBrokerWhoseWindowIsFull(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := testbed.StartMosquitto(t)
-			text := fmt.Sprintf("connections: {plant: {url: %q, %s}}\ntriggers: {all: {topic: in, qos: %s, service: out}}\n%s", m.URL, c.connection, c.qos, out)
+			text := fmt.Sprintf("connections: {plant: {url: %q, %s}}\ntriggers: {all: {topic: in, qos: %s, service: out}}\n%s",
+				m.URL, c.connection, c.qos, out)
 			s := startSite(t, rarely+text)
 			s.ready()
 			want := make([]string, total)

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -11,8 +12,23 @@ import (
 	"sluice/internal/sleep"
 )
 
-// formerTimeout bounds each step with a former service, which may be gone for good.
-const formerTimeout = 5 * time.Second
+const (
+	// formerTimeout bounds each step with a former service, which may be gone for good.
+	formerTimeout = 5 * time.Second
+	// A step is tried formerTries times, formerPause apart. Giving up on a former doubles
+	// the calls that it has, so one sync that fails is no reason to.
+	formerTries, formerPause = 5, 50 * time.Millisecond
+)
+
+// tryAFewTimes gives the error of the last try, if none succeeds.
+func tryAFewTimes(ctx context.Context, step func() error) error {
+	for tries := 1; ; tries++ {
+		err := step()
+		if err == nil || tries == formerTries || !sleep.For(ctx, formerPause) {
+			return err
+		}
+	}
+}
 
 // Former opens an exactly-once service as an earlier config had it. After a crash or a
 // time-out it may have calls that still count as waiting. The present service cannot
@@ -120,7 +136,11 @@ func (r *recovery) recall(ctx context.Context, calls []message.Call) service.Str
 	if r.former != nil {
 		ctx, cancel := context.WithTimeout(ctx, formerTimeout)
 		defer cancel()
-		stretch, err := r.former.Recall(ctx, calls)
+		var stretch service.Stretch
+		err := tryAFewTimes(ctx, func() (err error) {
+			stretch, err = r.former.Recall(ctx, calls)
+			return err
+		})
 		if err == nil {
 			return stretch
 		}
@@ -136,7 +156,7 @@ func (r *recovery) finishTaken(ctx context.Context, calls []message.Call) (done 
 	if present, ok := r.service.kind.(service.Releaser); ok {
 		r.service.formers.files.Lock()
 		defer r.service.formers.files.Unlock()
-		if err := present.Release(ctx); err != nil {
+		if err := tryAFewTimes(ctx, func() error { return present.Release(ctx) }); err != nil {
 			return 0, err
 		}
 	}
@@ -147,10 +167,13 @@ func (r *recovery) finishTaken(ctx context.Context, calls []message.Call) (done 
 			break
 		}
 		report := deliverToFormer(ctx, former, calls[done:done+stretch.Calls])
-		done, err = done+report.Done, report.Err
+		done += report.Done
+		if report.Done == 0 {
+			err = cmp.Or(report.Err, errors.New("it reported neither progress nor an error"))
+		}
 	}
 	if writer, ok := former.(service.Releaser); ok {
-		if failure := writer.Release(r.working); failure != nil {
+		if failure := tryAFewTimes(r.working, func() error { return writer.Release(r.working) }); failure != nil {
 			return 0, errors.Join(err, failure)
 		}
 	}
@@ -165,7 +188,7 @@ func deliverToFormer(ctx context.Context, former service.Service, calls []messag
 	for {
 		report := former.Deliver(ctx, calls)
 		if report.Err == nil || report.Done > 0 || message.Sort(report.Err).Severity != message.IsOutage ||
-			!sleep.For(ctx, 50*time.Millisecond) {
+			!sleep.For(ctx, formerPause) {
 			return report
 		}
 	}

@@ -12,8 +12,9 @@ const (
 	wideWindow, widePatience = 10, time.Second
 	// A message that follows an acknowledgement within roundTrip may have waited for it.
 	roundTrip = 250 * time.Millisecond
-	// retest is how long a window that was seen to be full is taken as known.
-	retest = time.Minute
+	// A window that was seen to be full is taken as known for knownFor times as long as the
+	// sender was held up, and at most longestKnown. That bounds what asking again costs it.
+	knownFor, longestKnown = 40, time.Minute
 )
 
 // Sender says when a peer's acknowledgements are due under commit_every. That is sooner if its
@@ -49,7 +50,7 @@ func (s *Sender) Received(n int, now time.Time) {
 		s.resumed(now)
 	case !s.released.IsZero() && s.released.Sub(s.last) > max(2*s.pause, 8*now.Sub(s.released)):
 		// It was held up with fewer in flight than it once had, as some brokers send more when a session resumes.
-		s.most, s.knownUntil = s.had, now.Add(retest)
+		s.most, s.knownUntil = s.had, now.Add(longestKnown)
 	default:
 		s.pause = max(now.Sub(s.last), s.pause-s.pause/8)
 	}
@@ -62,7 +63,7 @@ func (s *Sender) resumed(now time.Time) {
 	silence, delay := s.released.Sub(s.last), now.Sub(s.released)
 	eager := delay < min(silence/8, roundTrip)
 	if silence > max(delay, s.pause) || eager && (s.eager || s.most >= wideWindow) {
-		s.knownUntil, s.pause = now.Add(retest), delay
+		s.knownUntil, s.pause = now.Add(min(knownFor*silence, longestKnown)), delay
 	}
 	s.eager, s.pause = eager, max(s.pause, delay)
 }
