@@ -18,7 +18,7 @@ func upgraded(t *testing.T, name, yaml string, after time.Duration) (r *rig, let
 	if err != nil {
 		t.Fatal(err)
 	}
-	r = newRig(t, yaml, none{})
+	r = newRig(t, yaml, packedIf(true))
 	r.pass(after)
 	for line := range strings.Lines(string(text)) {
 		kind, digits, _ := strings.Cut(strings.TrimSpace(line), " ")

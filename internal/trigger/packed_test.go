@@ -53,8 +53,12 @@ func TestPackedKeysAndPiecesChangeNoResult(t *testing.T) {
 		"buffer":       {"buffer: {by: value.k, size: 4, wait: 40s, of: {v: value.v, t: value.text}, forward: [all, first, last]}", window},
 		"window":       {"buffer: {by: value.k, every: 20s, of: value.v, forward: [average, minimum]}", window},
 		"timed window": {timed, "buffer: {by: value.k, every: 10s, grace: 3s, of: value.v, forward: [sum, first, maximum]}", window},
-		"counter":      {timed, "buffer: {by: value.k, every: 10s, hold: 15s, amend: 30s, of: value.v, forward: [increase, durations]}", window},
-		"several":      {timed, "reorder: {by: value.k, within: 5s}", "buffer: {by: value.k, every: 20s, of: value.v, forward: sum}", "watch: {}"},
+		"counter": {
+			timed, "buffer: {by: value.k, every: 10s, hold: 15s, amend: 30s, of: value.v, forward: [increase, durations]}", window,
+		},
+		"several": {
+			timed, "reorder: {by: value.k, within: 5s}", "buffer: {by: value.k, every: 20s, of: value.v, forward: sum}", "watch: {}",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

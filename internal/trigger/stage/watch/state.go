@@ -40,7 +40,8 @@ func readValues(r *wire.Reader, e *entry) {
 
 // appendTimes stores each time relative to one that is near it, which is shorter.
 func (w *watched) appendTimes(dst []byte, timed bool, now stage.Clock) []byte {
-	for _, n := range [...]int64{w.since, w.nextSince - w.since, w.previousSince, w.began - w.nextSince, w.reported - w.began, int64(w.repeats)} {
+	times := [...]int64{w.since, w.nextSince - w.since, w.previousSince, w.began - w.nextSince, w.reported - w.began, int64(w.repeats)}
+	for _, n := range times {
 		dst = wire.AppendInt(dst, n)
 	}
 	if !timed {
