@@ -13,7 +13,7 @@ import { brief, sentence } from "./format.js";
 import { historyPage } from "./history.js";
 import { deadLetters, follow, watch } from "./live.js";
 import { overviewPage } from "./overview.js";
-import { button, empty, toast } from "./parts.js";
+import { button, confirmed, empty, toast } from "./parts.js";
 import { pointsPage } from "./points.js";
 import { app, brand, signOut, start } from "./session.js";
 import { triggerPage } from "./trigger.js";
@@ -28,6 +28,7 @@ import { tryPage } from "./try.js";
  * @property {Session} session
  * @property {string} name what follows the section in the address
  * @property {URLSearchParams} query
+ * @property {(has: boolean) => void} unsaved says whether leaving the page would lose work, so that the user is asked first
  * @property {(task: import("./current.js").Task) => Promise<void>} keep runs a task now, and then as often as it takes
  *   to keep the page current. A failure is shown, and a 404 replaces the page.
  */
@@ -94,8 +95,18 @@ function showConsole(session, signal) {
   }
 
   let page = new AbortController();
-  /** @param {Event} [event] */
+  let hasUnsaved = false;
+  const unsaved = (/** @type {boolean} */ has) => void (hasUnsaved = has);
+  addEventListener("beforeunload", (e) => hasUnsaved && e.preventDefault(), { signal });
+  /** @param {HashChangeEvent} [event] */
   const route = (event) => {
+    if (event && hasUnsaved) {
+      history.replaceState(null, "", event.oldURL);
+      return confirmed("Leave without saving?", "What you have entered on this page is lost if you leave.", "Leave", () => {
+        unsaved(false);
+        location.href = event.newURL;
+      });
+    }
     page.abort();
     page = new AbortController();
     document.querySelectorAll("dialog").forEach((d) => d.close());
@@ -109,7 +120,7 @@ function showConsole(session, signal) {
     app.querySelector("main")?.replaceWith(main);
     if (event) main.focus({ preventScroll: true });
     scrollTo(0, 0);
-    const visit = { main, signal: page.signal, session, name, query: new URLSearchParams(query) };
+    const visit = { main, signal: page.signal, session, name, unsaved, query: new URLSearchParams(query) };
     const wayBack = (name || query) && h("a.button", { href: `#/${section.path}` }, `Go to ${section.title}`);
     show((name && section.named) || section.page, visit, wayBack || false);
   };

@@ -164,7 +164,7 @@ function serviceForm(trigger, triggerName, existing, known, changed) {
 }
 
 /** @param {import("./app.js").Visit} visit */
-export async function buildPage({ main, signal, session, query }) {
+export async function buildPage({ main, signal, session, query, unsaved }) {
   const [message, editing] = [handed, query.get("name") ?? ""];
   handed = undefined;
   const title = editing ? `Change ${editing}` : "Make a trigger";
@@ -187,9 +187,14 @@ export async function buildPage({ main, signal, session, query }) {
   let [timer, turn] = [0, 0];
   signal.addEventListener("abort", () => clearTimeout(timer));
 
-  function changed() {
+  function previewSoon() {
     clearTimeout(timer);
     timer = setTimeout(preview, 300);
+  }
+
+  function changed() {
+    unsaved(true);
+    previewSoon();
   }
 
   /** Has Sluice write the forms into the file's text, and try the messages. @param {boolean} test */
@@ -224,9 +229,16 @@ export async function buildPage({ main, signal, session, query }) {
 
   const forms = stageForms(stages, known, changed);
   const services = serviceForm(trigger, name, running.services, known, changed);
-  const messages = samples(message, forms, changed, signal);
-  const toEditor = () => button("Open in the editor", async () => editWith(file, (await compose(withTest.checked)).text));
-  const showTrigger = () => (location.hash = `#/overview/${name.value.trim()}`);
+  const messages = samples(message, forms, previewSoon, signal);
+  const toEditor = () => button("Open in the editor", async () => {
+    const { text } = await compose(withTest.checked);
+    unsaved(false);
+    editWith(file, text);
+  });
+  const showTrigger = () => {
+    unsaved(false);
+    location.hash = `#/overview/${name.value.trim()}`;
+  };
   const save = async () => reviewAndSave(file, (await compose(withTest.checked)).draft, showTrigger, toEditor());
   fill(main,
     heading(title, h("label.check", withTest, "Write a test"), toEditor(), button("Review and save", save, "primary")),
@@ -237,5 +249,6 @@ export async function buildPage({ main, signal, session, query }) {
         card("Stages", forms.element), card("Services", services.element)),
       h("div.stack.preview", problems, messages.element)));
   clearTimeout(timer);
+  unsaved(false);
   await preview();
 }
