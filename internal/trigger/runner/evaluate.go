@@ -21,8 +21,10 @@ const (
 	// reads before it commits its position. The journal is trimmed to that.
 	idleBytes = 16 << 10
 	// An outbox record ends at twice the size of the journal's, since it may get only every second
-	// commit. These are the bounds of that. Messages with several calls each get the upper one.
+	// commit. These are the bounds of that.
 	leastRecord, mostRecord = 192 << 10, 1536 << 10
+	// leastFannedOut is the lower bound where each message makes several calls.
+	leastFannedOut = 512 << 10
 	// longestWait bounds the wait for a deadline, since the system clock may be set.
 	longestWait = 5 * time.Second
 	// shortWait is the wait for a commit in flight, or for space in the outbox.
@@ -279,7 +281,7 @@ func (e *evaluation) handle(ctx context.Context, records []log.Record) error {
 		e.unsealed += len(record.Data)
 		e.sizeLimit = min(max(2*len(record.Data), leastRecord), mostRecord)
 		if e.fansOut {
-			e.sizeLimit = mostRecord
+			e.sizeLimit = max(e.sizeLimit, leastFannedOut)
 		}
 		if !e.advance(batch.Stamp) {
 			return nil

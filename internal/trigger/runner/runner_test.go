@@ -247,7 +247,7 @@ func TestABacklogGivesTheBuffersOfLiveTraffic(t *testing.T) {
 func TestALargeBatchIsCutIntoRecordsAndTrimmedAway(t *testing.T) {
 	r := newRig(t)
 	var want []string
-	for range 300 {
+	for range 600 {
 		want = append(want, noise(10_000))
 	}
 	r.send(want...)
@@ -258,7 +258,7 @@ func TestALargeBatchIsCutIntoRecordsAndTrimmedAway(t *testing.T) {
 	check(t, err)
 	testbed.Eventually(t, "the logs to be trimmed", func() bool { return r.Journal().Log().Extent().Bytes+outbox.Extent().Bytes < 1000 })
 	if outbox.Extent().Next < 6 {
-		t.Errorf("3 MB of calls went into %+v", outbox.Extent())
+		t.Errorf("6 MB of calls went into %+v", outbox.Extent())
 	}
 }
 
