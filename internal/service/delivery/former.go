@@ -126,6 +126,10 @@ func (r *recovery) deliver(ctx context.Context, calls []message.Call) error {
 		}
 		if done > 0 {
 			r.finish(calls[:done], nil, nil)
+			// A newer target is about to get the later calls, and after a crash would seem to have these too.
+			if err := r.commit(ctx); err != nil {
+				return err
+			}
 		}
 		calls = calls[done:]
 	}
