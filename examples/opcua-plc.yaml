@@ -26,7 +26,6 @@ points:
 triggers:
   changes:
     on: points.*.changed
-    decode: json
     map:
       line: value.labels.line
       machine: value.labels.machine
