@@ -97,6 +97,24 @@ services: {out: {go: {}}, write: {point: {set: {valve: value}}}}`, plc.url)
 	}
 }
 
+func TestCommitEveryDelaysNoCallOfATimerNorOneThatWouldExpire(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ stage, service string }{
+		"a buffer's wait": {stage: "buffer: {wait: 50ms, forward: last},"},
+		"a watch's for":   {stage: "watch: {for: 50ms},"},
+		"max_age":         {service: "max_age: 5s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := startSite(t, rarely+local+fmt.Sprintf("triggers: {all: {topic: in, decode: json, %s service: out}}\n"+
+				"services: {out: {go: {}, %s}}", c.stage, c.service))
+			s.ready()
+			s.answered(s.client().Publish("in", 0, false, "1"))
+			s.expect("1")
+		})
+	}
+}
+
 func TestCommitEveryHoldsUpNoBrokerWhoseWindowIsFull(t *testing.T) {
 	t.Parallel()
 	const total, window = 200, 20

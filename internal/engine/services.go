@@ -34,7 +34,8 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 			env.Publisher = publisher{e, p.Connection}
 		}
 		heard := next.config.HearsReplies(name)
-		awaited := traits.Acts || c.Reply != "" || (heard || len(traits.Points) > 0) && next.anyActs()
+		expires := c.Delivery.MaxAge > 0 && c.Delivery.MaxAge <= 2*next.config.CommitEvery
+		awaited := traits.Acts || c.Reply != "" || expires || (heard || len(traits.Points) > 0) && next.anyActs()
 		s.fingerprint += fmt.Sprint(heard, awaited)
 		if heard || c.Reply != "" {
 			env.Reply = func(ctx context.Context, call *message.Call, response []byte) error {

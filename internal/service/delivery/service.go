@@ -32,7 +32,7 @@ type Service struct {
 	Announce Announcer
 	// Clock, if set, keeps a change of the system clock out of a call's age.
 	Clock *clock.History
-	// Awaited means that equipment or a requester waits for each call, so commit_every delays none.
+	// Awaited means that equipment or a requester waits for each call, or that calls expire soon. So commit_every delays none.
 	Awaited bool
 
 	name    string

@@ -93,7 +93,7 @@ type evaluation struct {
 	unsealed    int
 	uncommitted bool
 	// first is the journal's record from which those changes stem. awaited means that
-	// somebody waits for one of the record's calls, so that commit_every must not delay it.
+	// commit_every must not delay one of the record's calls.
 	first   uint64
 	awaited bool
 	// joining is set while a commit of the journal waits for the record.
@@ -351,9 +351,11 @@ func (e *evaluation) handleOne(ctx context.Context, arrival int64) (handled bool
 	return true
 }
 
-// advance lets time pass. If the logic stops early, the record is due, however small it is.
+// advance lets time pass. If a timer makes a call or the logic stops early, the record is due, however small it is.
 func (e *evaluation) advance(now message.Stamp) (reached bool) {
+	calls := e.calls.Len()
 	reached = e.logic.Advance(now, e)
+	e.awaited = e.awaited || e.calls.Len() > calls
 	e.urgent = e.urgent || !reached && !e.Full()
 	return reached
 }
