@@ -19,6 +19,7 @@ const (
 	baseline  = "baseline"
 	bare      = "bare" // a loop that only writes rows to a database
 	mosquitto = "mosquitto"
+	flashMQ   = "flashmq"
 )
 
 // A program is one of those that are measured side by side.
@@ -77,6 +78,10 @@ func programs() []program {
 		{
 			name: mosquitto, kinds: []string{"broker"},
 			args: fixed("-c", "mosquitto.conf"), configs: map[string]string{"mosquitto.conf": "mosquitto.conf"},
+		},
+		{
+			name: flashMQ, kinds: []string{"broker"},
+			args: fixed("--config-file", "flashmq.conf"), configs: map[string]string{"flashmq.conf": "flashmq.conf"},
 		},
 	}
 }

@@ -81,12 +81,12 @@ func (w *workload) windows(devices int, forward, result string) {
 	}
 }
 
-func brokerWork(name string, publishers, subscribers int, persistent bool, t target) workload {
+func brokerWork(name string, publishers, subscribers int, persistent bool, targets ...target) workload {
 	return route(name, "broker", func(w *workload) {
 		w.Kind, w.method, w.persistent = "broker", fan(publishers, subscribers), persistent
 		w.expect, w.perResult, w.lead = each(all), 1, w.lead/subscribers
 		w.paced = true // a publisher's acknowledgement says nothing of the subscribers
-	}, t)
+	}, targets...)
 }
 
 func workloads() []workload {
@@ -110,7 +110,7 @@ func workloads() []workload {
 			w.Stages, w.expect, w.perResult = []string{decodeJSON}, each(noTemp), 1
 		}, timesOwn(0.5, "bridge")),
 		brokerWork("broker-4to1", 4, 1, false, times(4, mosquitto)),
-		brokerWork("broker-1to100", 1, 100, false, times(4, mosquitto)),
+		brokerWork("broker-1to100", 1, 100, false, times(4, mosquitto), times(4, flashMQ)),
 		brokerWork("broker-4to1-persistent", 4, 1, true, times(2, mosquitto)),
 		brokerWork("broker-1to100-persistent", 1, 100, true, times(2, mosquitto)),
 		route("broker-idle", "broker", func(w *workload) { w.Kind, w.method, w.once = "broker", idle(10_000), true }, within(80)),
