@@ -45,15 +45,17 @@ func (r *round) commitInTime(ctx context.Context) error {
 	}
 	var until <-chan struct{}
 	var before, after time.Duration
+	// A publisher's cursor is in its session, which cannot be asked once an edit has left that unused.
+	recalls := s.traits.ExactlyOnce && s.traits.Publishes == nil
 	switch _, syncs := s.kind.(service.Syncer); {
 	case syncs:
 		before = syncLag
-	case pace.CommitEvery > 0 && !s.Awaited && !s.traits.ExactlyOnce:
+	case pace.CommitEvery > 0 && !s.Awaited && !recalls:
 		before = min(sparingLag, pace.CommitEvery)
 	default:
 		after = commitPause
 	}
-	if pace.Defers && s.traits.ExactlyOnce && !s.traits.Acts && !s.traits.ShowsAtSync {
+	if pace.Defers && recalls && !s.traits.Acts && !s.traits.ShowsAtSync {
 		lag := max(cmp.Or(pace.ProgressLag, longLag), pace.CommitEvery)
 		lagging, end := context.WithDeadline(ctx, log.NextMultiple(time.Now(), lag).Add(lag+lag/4))
 		defer end()
