@@ -97,17 +97,22 @@ services: {out: {go: {}}, write: {point: {set: {valve: value}}}}`, plc.url)
 	}
 }
 
-func TestCommitEveryDelaysNoCallOfATimerNorOneThatWouldExpire(t *testing.T) {
+func TestCommitEveryDelaysNoCallWhoseTimeMatters(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ stage, service string }{
-		"a buffer's wait": {stage: "buffer: {wait: 50ms, forward: last},"},
-		"a watch's for":   {stage: "watch: {for: 50ms},"},
-		"max_age":         {service: "max_age: 5s"},
+	for name, text := range map[string]string{
+		"a buffer's wait": "triggers: {all: {topic: in, decode: json, buffer: {wait: 50ms, forward: last}, service: out}}\n" + out,
+		"a watch's for":   "triggers: {all: {topic: in, decode: json, watch: {for: 50ms}, service: out}}\n" + out,
+		"max_age":         "triggers: {all: {topic: in, service: out}}\nservices: {out: {go: {}, max_age: 5s}}",
+		// Until it is set, other triggers' messages would see the old value.
+		"a point": `points: {order: {}}
+triggers:
+  set:  {topic: in, decode: json, service: store}
+  seen: {on: points.order.value.changed, map: points.order.value, service: out}
+services: {out: {go: {}}, store: {point: {set: {order: value}}}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := startSite(t, rarely+local+fmt.Sprintf("triggers: {all: {topic: in, decode: json, %s service: out}}\n"+
-				"services: {out: {go: {}, %s}}", c.stage, c.service))
+			s := startSite(t, rarely+local+text)
 			s.ready()
 			s.answered(s.client().Publish("in", 0, false, "1"))
 			s.expect("1")

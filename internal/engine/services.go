@@ -35,7 +35,7 @@ func (e *Engine) buildServices(ctx context.Context, old, next *assembly) error {
 		}
 		heard := next.config.HearsReplies(name)
 		expires := c.Delivery.MaxAge > 0 && c.Delivery.MaxAge <= 2*next.config.CommitEvery
-		awaited := traits.Acts || c.Reply != "" || expires || (heard || len(traits.Points) > 0) && next.anyActs()
+		awaited := traits.Acts || c.Reply != "" || expires || len(traits.Points) > 0 || heard && next.anyActs()
 		s.fingerprint += fmt.Sprint(heard, awaited)
 		if heard || c.Reply != "" {
 			env.Reply = func(ctx context.Context, call *message.Call, response []byte) error {

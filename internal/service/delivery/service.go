@@ -32,7 +32,7 @@ type Service struct {
 	Announce Announcer
 	// Clock, if set, keeps a change of the system clock out of a call's age.
 	Clock *clock.History
-	// Awaited means that equipment or a requester waits for each call, or that calls expire soon. So commit_every delays none.
+	// Awaited means that commit_every delays no call: equipment, a requester or a point waits for each, or they expire soon.
 	Awaited bool
 
 	name    string
