@@ -78,16 +78,16 @@ func Exists(dir string) bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-// rescuedInfix follows the directory's name in that of the copy of a deleted store.
-const rescuedInfix = "-rescued-"
+// rescueDir is where the copy of a store that was deleted from dir goes. A service that may
+// not write beside dir has it made in advance.
+func rescueDir(dir string) string { return filepath.Clean(dir) + "-rescued" }
 
 // Rescued gives the latest copy that was saved of a store that was deleted from dir, or "".
 func Rescued(dir string) (path string) {
-	parent, name := filepath.Split(filepath.Clean(dir))
-	entries, _ := os.ReadDir(filepath.Clean(parent))
+	entries, _ := os.ReadDir(rescueDir(dir))
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), name+rescuedInfix) && strings.HasSuffix(entry.Name(), ".db") {
-			path = filepath.Join(parent, entry.Name())
+		if strings.HasSuffix(entry.Name(), ".db") {
+			path = filepath.Join(rescueDir(dir), entry.Name())
 		}
 	}
 	return path
@@ -101,8 +101,12 @@ func (s *Store) checkBeforeCommit() error {
 	if err == nil || l.final.Load() != nil || !slices.ContainsFunc(l.files, openFile.deleted) {
 		return err
 	}
-	path := filepath.Clean(s.dir) + rescuedInfix + time.Now().UTC().Format("20060102T150405") + ".db"
-	if failure := backUp(context.Background(), s.writer.conn, path); failure != nil {
+	path := filepath.Join(rescueDir(s.dir), time.Now().UTC().Format("20060102T150405")+".db")
+	failure := os.MkdirAll(rescueDir(s.dir), 0o700)
+	if failure == nil {
+		failure = backUp(context.Background(), s.writer.conn, path)
+	}
+	if failure != nil {
 		err = fmt.Errorf("%w (no copy could be saved: %w)", err, failure)
 	} else {
 		err = fmt.Errorf("the store in %s was deleted or replaced while Sluice was running, so nothing more is acknowledged; "+

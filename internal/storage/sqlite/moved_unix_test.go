@@ -49,7 +49,7 @@ func TestAStoreThatIsNotInItsPlaceCommitsNothingAndLosesNothing(t *testing.T) {
 			}
 			_ = s.Close() // SQLite may fail to tidy up files that are gone.
 			if name != "renamed" {
-				rescued, _ := filepath.Glob(dir + "-rescued-*.db")
+				rescued, _ := filepath.Glob(dir + "-rescued/*.db")
 				if len(rescued) != 1 || !strings.Contains(err.Error(), rescued[0]) {
 					t.Fatalf("the copies are %v, and the error is %v", rescued, err)
 				}

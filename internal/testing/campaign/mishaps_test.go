@@ -94,16 +94,16 @@ func TestARescuedStoreIsNotLeftBehind(t *testing.T) {
 	client.Publish("t", 1, false, "acknowledged").Wait()
 	must(t, os.RemoveAll(sluice.Data))
 	client.Publish("t", 1, false, "refused")
-	testbed.Eventually(t, "the rescue", func() bool { return strings.Contains(sluice.Log(), "-rescued-") })
+	testbed.Eventually(t, "the rescue", func() bool { return strings.Contains(sluice.Log(), "-rescued/") })
 	client.Disconnect(0)
-	if _, stderr, _ := sluice.Try("status"); !strings.Contains(stderr, "-rescued-") {
+	if _, stderr, _ := sluice.Try("status"); !strings.Contains(stderr, "-rescued/") {
 		t.Errorf("status says %q", stderr)
 	}
 	sluice.Kill()
-	if _, stderr, code := sluice.Try("run"); code != 1 || !strings.Contains(stderr, "-rescued-") {
+	if _, stderr, code := sluice.Try("run"); code != 1 || !strings.Contains(stderr, "-rescued/") {
 		t.Fatalf("run ended with %d and %q", code, stderr)
 	}
-	rescued, err := filepath.Glob(sluice.Data + "-rescued-*")
+	rescued, err := filepath.Glob(sluice.Data + "-rescued/*")
 	must(t, err)
 	must(t, os.MkdirAll(sluice.Data, 0o700))
 	must(t, os.Rename(rescued[0], filepath.Join(sluice.Data, "sluice.db")))
