@@ -18,6 +18,8 @@ type peer struct {
 	waits bool
 	// resent is how many it sends at the start, whatever its window.
 	resent int
+	// empties means that an acknowledgement releases its whole queue, as in Mosquitto 2.0.11.
+	empties bool
 }
 
 // run gives the commits, the messages sent and the longest queue at the peer in ten minutes.
@@ -35,7 +37,11 @@ func (p peer) run(seed uint64, commitEvery time.Duration) (commits, sent, queue 
 			queued, next = queued+p.burst, next.Add(p.gap+time.Duration(random.Int64N(int64(p.gap/50))))
 		}
 		queue = max(queue, queued)
-		if n := min(queued, p.window-inFlight); n > 0 && !now.Before(open) {
+		n := min(queued, p.window-inFlight)
+		if p.empties && inFlight == 0 {
+			n = queued
+		}
+		if n > 0 && !now.Before(open) {
 			if inFlight == 0 {
 				since = now
 			}
@@ -68,6 +74,7 @@ func TestCommitEverySparesCommitsAndHoldsUpNoSender(t *testing.T) {
 		"a flood, window of 20":         {peer{gap: time.Millisecond, burst: 1, window: 20}, wide, 50},
 		"ten a second, window of 1":     {peer{gap: 100 * time.Millisecond, burst: 1, window: 1}, wide, 3},
 		"a window that was passed once": {peer{gap: 100 * time.Millisecond, burst: 1, window: 20, resent: 100}, wide, 35},
+		"a window that is often passed": {peer{gap: 4 * time.Millisecond, burst: 1, window: 20, resent: 100, empties: true}, wide, 200},
 		"a loop that waits":             {peer{gap: time.Second, burst: 1, window: 1, waits: true}, wide, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
