@@ -28,7 +28,9 @@ func TestAnExactlyOncePublishersProgressIsNotPutOff(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	running.Go(func() { _ = d.Run(ctx, delivery.NewService("erp", r.config, traits, kind, slog.New(slog.DiscardHandler))) })
+	running.Go(func() {
+		_ = d.Run(ctx, delivery.NewService("erp", r.config, traits, kind, slog.New(slog.DiscardHandler)))
+	})
 	r.add(3, time.Now())
 	testbed.Eventually(t, "the progress to be committed", func() bool {
 		_, needed := d.Needs(3)
