@@ -58,8 +58,8 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func printStatus(w io.Writer, s *engine.Status) error {
-	fmt.Fprintf(w, "node %s, with %s of %s on disk, runs config %s\n",
-		s.Node, setting.Size(s.Store.Used), setting.Size(s.Store.Limit), s.Config.Hash)
+	fmt.Fprintf(w, "node %s runs config %s, and uses %s of %s on disk, beside %s of history\n",
+		s.Node, s.Config.Hash, setting.Size(s.Store.Used), setting.Size(s.Store.Limit), setting.Size(s.Store.History))
 	if !s.Store.State {
 		fmt.Fprintf(w, "\n%s\n", s.Store.Error)
 	}
