@@ -60,7 +60,9 @@ func programs() []program {
 		{
 			name: "ekuiper", peer: true, kinds: []string{"route", "window", "bridge", "http"}, args: fixed(),
 			folders: []string{"etc", "etc/sources", "etc/sinks", "etc/multilingual", "data", "log", "plugins"}, unflushed: 150,
-			configs: map[string]string{"etc/kuiper.yaml": "ekuiper.yaml", "etc/mqtt_source.yaml": "ekuiper-mqtt.yaml", "data/init.json": "ekuiper-rules.json"},
+			configs: map[string]string{
+				"etc/kuiper.yaml": "ekuiper.yaml", "etc/mqtt_source.yaml": "ekuiper-mqtt.yaml", "data/init.json": "ekuiper-rules.json",
+			},
 		},
 		{
 			name: "node-red", peer: true, kinds: []string{"route", "window", "bridge", "http"},

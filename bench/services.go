@@ -18,7 +18,8 @@ func serviceFeatures() []workload {
 	return []workload{
 		service("csv-file", "file: {path: out.jsonl, format: csv}", func(w *workload) { w.asJSON = csvAsJSON }),
 		service("exec", `exec: {command: [awk, '{print >> "out.jsonl"}']}`, slow),
-		service("exec-persistent", "exec: {command: [tee, -a, out.jsonl], persistent: true}", func(w *workload) { w.lead, w.paced = 4096, true }),
+		service("exec-persistent", "exec: {command: [tee, -a, out.jsonl], persistent: true}",
+			func(w *workload) { w.lead, w.paced = 4096, true }),
 		service("go", "go: {}", func(w *workload) { w.embedded = true }),
 		feature("kafka", func(w *workload) { w.Kind = "kafka" }),
 	}

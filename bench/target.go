@@ -42,7 +42,8 @@ func timesPeerIn(least float64, workload string) target {
 	return func(all results, own *result) (verdict, bool) {
 		var fastest *result
 		for _, r := range all {
-			if r.workload.name == cmp.Or(workload, own.workload.name) && r.program.peer && r.ok() && (fastest == nil || r.median().rate > fastest.median().rate) {
+			if r.workload.name == cmp.Or(workload, own.workload.name) && r.program.peer && r.ok() &&
+				(fastest == nil || r.median().rate > fastest.median().rate) {
 				fastest = r
 			}
 		}

@@ -104,7 +104,8 @@ func workloads() []workload {
 		route("http-batch", "", func(w *workload) { w.Kind, w.Batch, w.alone = "http", true, true }, timesOwn(0.5, "route")),
 		route("postgres", "sql", func(w *workload) { w.Kind = "postgres" }, times(0.5, bare)),
 		route("sqlite", "sql", func(w *workload) { w.Kind = "sqlite" }, times(0.5, bare)),
-		route("drain", "", func(w *workload) { w.method, w.alone, w.once = drain, true, true }, subscribedInASecond, timesOwn(1, "route"), within(64)),
+		route("drain", "", func(w *workload) { w.method, w.alone, w.once = drain, true, true }, subscribedInASecond,
+			timesOwn(1, "route"), within(64)),
 		route("points", "", func(w *workload) {
 			w.Kind, w.Points, w.alone, w.devices = "bridge", true, true, 10_000
 			w.Stages, w.expect, w.perResult = []string{decodeJSON}, each(noTemp), 1
@@ -114,7 +115,8 @@ func workloads() []workload {
 		brokerWork("broker-4to1-persistent", 4, 1, true, times(2, mosquitto)),
 		brokerWork("broker-1to100-persistent", 1, 100, true, times(2, mosquitto)),
 		route("broker-idle", "broker", func(w *workload) { w.Kind, w.method, w.once = "broker", idle(10_000), true }, within(80)),
-	}, slices.Concat(jobs(), formats(), overlaps(), historyWork(), gateway(), clusterWork(), features(), serviceFeatures(), slowDisk(), tasks())...)
+	}, slices.Concat(jobs(), formats(), overlaps(), historyWork(), gateway(), clusterWork(), features(),
+		serviceFeatures(), slowDisk(), tasks())...)
 }
 
 // slowDisk is route on a disk that syncs as slowly as an SD card.
@@ -137,7 +139,8 @@ func pick(names []string) ([]workload, error) {
 	var known []string
 	for _, w := range workloads() {
 		known = append(known, w.name, w.group)
-		if len(names) == 0 && !slices.Contains([]string{"features", "tasks", "sd", "history", "gateway"}, w.group) || slices.Contains(names, w.name) || slices.Contains(names, w.group) {
+		if len(names) == 0 && !slices.Contains([]string{"features", "tasks", "sd", "history", "gateway"}, w.group) ||
+			slices.Contains(names, w.name) || slices.Contains(names, w.group) {
 			picked = append(picked, w)
 		}
 	}

@@ -122,7 +122,8 @@ func (p platform) release(version, manual string) error {
 	}
 	env := []string{"VERSION=" + version, "ARCH=" + p.packageArch, "BINARY=" + binary, "MANUAL=" + manual}
 	for _, format := range []string{"deb", "rpm"} {
-		if _, err := run(env, "go", "run", nfpm, "package", "--config", "release/nfpm.yaml", "--packager", format, "--target", dist); err != nil {
+		if _, err := run(env, "go", "run", nfpm, "package", "--config", "release/nfpm.yaml", "--packager",
+			format, "--target", dist); err != nil {
 			return err
 		}
 	}

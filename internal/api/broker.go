@@ -20,7 +20,8 @@ type brokerSessionRequest struct {
 }
 
 func (s *Server) routeBroker(api huma.API) {
-	huma.Register(api, operation("list-broker-sessions", http.MethodGet, "/broker/sessions", "List the sessions of the embedded broker's clients"),
+	huma.Register(api, operation("list-broker-sessions", http.MethodGet, "/broker/sessions",
+		"List the sessions of the embedded broker's clients"),
 		func(_ context.Context, r *brokerSessionsRequest) (*body[Page[broker.Session]], error) {
 			sessions, err := s.engine.BrokerSessions(r.After, r.Limit+1)
 			return respond(cut(sessions, r.Limit, func(s broker.Session) string { return strconv.FormatInt(s.ID, 10) }), err)

@@ -98,7 +98,8 @@ func (s *Server) routeConfig(api huma.API) {
 			}
 			return &tagged[ConfigFile]{f.etag, ConfigFile{f.path, s.configFiles(), f.text, f.broken, f.deleted}}, nil
 		})
-	huma.Register(api, operation("check-saved-config", http.MethodGet, "/config/check", "Check the config as it is on disk, and run its tests"),
+	huma.Register(api, operation("check-saved-config", http.MethodGet, "/config/check",
+		"Check the config as it is on disk, and run its tests"),
 		func(_ context.Context, r *fileRequest) (*body[Review], error) {
 			if _, err := s.readConfig(r.File); err != nil {
 				return nil, err

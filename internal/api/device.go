@@ -114,11 +114,13 @@ func (s *Server) routeDevices(api huma.API) {
 			to := cmp.Or(r.To, time.Now())
 			return respond(registry.History.Chart(ctx, r.Name, r.Module, cmp.Or(r.From, to.Add(-24*time.Hour)), to, r.Points))
 		}))
-	huma.Register(api, operation("get-access", http.MethodGet, "/devices/{name}/access", "How a board connects, with KEY in place of its key"),
+	huma.Register(api, operation("get-access", http.MethodGet, "/devices/{name}/access",
+		"How a board connects, with KEY in place of its key"),
 		owned(registry, func(_ context.Context, r *DevicePath) (*body[device.Access], error) {
 			return respond(registry.Access(r.Name))
 		}))
-	huma.Register(api, operation("describe-module", http.MethodPut, "/devices/{name}/modules/{module}", "Give a module a name, a unit and a kind"),
+	huma.Register(api, operation("describe-module", http.MethodPut, "/devices/{name}/modules/{module}",
+		"Give a module a name, a unit and a kind"),
 		owned(registry, func(ctx context.Context, r *describeRequest) (*struct{}, error) {
 			return nil, refusal(registry.Describe(ctx, r.Name, r.Module, r.Body))
 		}))

@@ -113,7 +113,8 @@ type HistoryPurge struct {
 }
 
 func (s *Server) routeHistory(api huma.API) {
-	huma.Register(api, operation("list-history", http.MethodGet, "/history", "List recorded messages, in the order of their arrival"), s.history)
+	huma.Register(api, operation("list-history", http.MethodGet, "/history",
+		"List recorded messages, in the order of their arrival"), s.history)
 	huma.Register(api, operation("get-history", http.MethodGet, "/history/message", "Show a recorded message or call, and what became of it"),
 		func(ctx context.Context, r *wayRequest) (*body[Way], error) { return respond(s.way(ctx, r.ID)) })
 	huma.Register(api, operation("purge-history", http.MethodPost, "/history/purge", "Remove recorded messages for good"),
@@ -143,7 +144,8 @@ func (s *Server) history(ctx context.Context, r *searchRequest) (*body[HistoryPa
 	if err := mqtt.ValidFilter(r.Topic); err != nil && r.Topic != "" {
 		return nil, huma.Error422UnprocessableEntity(err.Error())
 	}
-	found, err := s.engine.History(ctx, r.Trigger, history.Query{Span: span, Topic: r.Topic, Text: r.Text, Newest: r.Newest, Limit: r.Limit}, after)
+	found, err := s.engine.History(ctx, r.Trigger,
+		history.Query{Span: span, Topic: r.Topic, Text: r.Text, Newest: r.Newest, Limit: r.Limit}, after)
 	page := HistoryPage{Page: Page[Recorded]{Items: []Recorded{}}, Damaged: found.Damaged}
 	byTrigger := map[string]variables{}
 	for i := range found.Entries {
@@ -162,7 +164,10 @@ func (s *Server) history(ctx context.Context, r *searchRequest) (*body[HistoryPa
 }
 
 func recordedOf(e *history.Entry, trigger string, vs variables) Recorded {
-	r := Recorded{ID: e.ID(), Time: time.Unix(0, e.Time).UTC(), Trigger: trigger, Message: MessageOf(&e.Message), Outcome: e.Outcome, Error: vs.inError(e.Error)}
+	r := Recorded{
+		ID: e.ID(), Time: time.Unix(0, e.Time).UTC(), Trigger: trigger, Message: MessageOf(&e.Message), Outcome: e.Outcome,
+		Error: vs.inError(e.Error),
+	}
 	if e.Outcome == history.Filtered || e.Outcome == history.Buffered {
 		r.Stage = e.Stage
 	}

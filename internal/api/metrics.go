@@ -33,7 +33,8 @@ func (s *Server) gather() []*dto.MetricFamily {
 	m := samples{families: map[string]*dto.MetricFamily{}}
 	m.with("version", s.version).gauge("build_info", "Always 1; the label has the version.", 1)
 	for name, age := range inOrder(s.engine.BacklogAges(context.Background())) {
-		m.with("trigger", name).gauge("trigger_backlog_age_seconds", "How long its oldest message that is not yet evaluated has waited.", age.Seconds())
+		m.with("trigger", name).gauge("trigger_backlog_age_seconds",
+			"How long its oldest message that is not yet evaluated has waited.", age.Seconds())
 	}
 	m.status(s.engine.Status())
 	return slices.SortedFunc(maps.Values(m.families), func(a, b *dto.MetricFamily) int { return cmp.Compare(*a.Name, *b.Name) })

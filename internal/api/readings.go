@@ -40,7 +40,8 @@ func (s *Server) routeReadings(api huma.API) {
 			records, err := read(ctx, &r.ModuleRange, r.After, r.Limit+1)
 			return respond(cut(records, r.Limit, device.Record.Mark), err)
 		}))
-	huma.Register(api, operation("export-readings", http.MethodGet, "/devices/{name}/readings.csv", "Get a module's readings as CSV, newest first"),
+	huma.Register(api, operation("export-readings", http.MethodGet, "/devices/{name}/readings.csv",
+		"Get a module's readings as CSV, newest first"),
 		owned(registry, func(ctx context.Context, r *ModuleRange) (*huma.StreamResponse, error) {
 			first, err := read(ctx, r, "", csvPage)
 			if err != nil {

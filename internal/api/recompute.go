@@ -74,7 +74,8 @@ type triggerRequest struct {
 
 func (s *Server) routeRecompute(api huma.API) {
 	const replay = "/history/replays/{name}"
-	huma.Register(api, operation("diff", http.MethodPost, "/history/diff", "Compare the running config with the one on disk, on recorded messages"), s.diffFile)
+	huma.Register(api, operation("diff", http.MethodPost, "/history/diff",
+		"Compare the running config with the one on disk, on recorded messages"), s.diffFile)
 	huma.Register(api, operation("start-replay", http.MethodPost, replay, "Run a trigger's recorded messages again, to one service"),
 		func(ctx context.Context, r *replayRequest) (*body[runner.Recomputation], error) {
 			span, err := r.Body.span()
@@ -150,7 +151,9 @@ func diffOf(trigger string, d *recompute.Diff, before, after variables) Diff {
 	out := Diff{trigger, d.Messages, d.Same, d.Changed, d.Added, d.Removed, d.Dead, []Example{}, d.Notes}
 	for _, e := range d.Examples {
 		either := cmp.Or(e.After, e.Before)
-		example := Example{Kind: e.Kind, Message: e.Message, Time: time.Unix(0, either.Time).UTC(), Topic: either.Topic, Error: after.inError(e.Error)}
+		example := Example{
+			Kind: e.Kind, Message: e.Message, Time: time.Unix(0, either.Time).UTC(), Topic: either.Topic, Error: after.inError(e.Error),
+		}
 		if e.Kind != recompute.Dead {
 			example.Before, example.After = resultOf(e.Before, before), resultOf(e.After, after)
 		}

@@ -31,7 +31,8 @@ func (s *Server) routeTriggers(api huma.API) {
 		func(_ context.Context, r *pageRequest) (*body[Page[Trigger]], error) {
 			return pageOf(s.engine.Status().Triggers, r, func(name string, t engine.TriggerStatus) Trigger { return Trigger{name, t} }), nil
 		})
-	huma.Register(api, operation("control-trigger", http.MethodPost, "/triggers/{name}/{action}", "Enable, disable, suspend, resume or forget a trigger"),
+	huma.Register(api, operation("control-trigger", http.MethodPost, "/triggers/{name}/{action}",
+		"Enable, disable, suspend, resume or forget a trigger"),
 		func(ctx context.Context, r *controlRequest) (*struct{}, error) {
 			return nil, refusal(s.engine.Control(ctx, r.Name, r.Action))
 		})

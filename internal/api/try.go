@@ -43,7 +43,8 @@ type tryRequest struct {
 }
 
 func (s *Server) routeTry(api huma.API) {
-	huma.Register(api, operation("list-recent", http.MethodGet, "/triggers/{name}/recent", "A sample of a trigger's last messages, newest first"),
+	huma.Register(api, operation("list-recent", http.MethodGet, "/triggers/{name}/recent",
+		"A sample of a trigger's last messages, newest first"),
 		func(ctx context.Context, r *recentRequest) (*body[[]Recent], error) {
 			page, err := s.history(ctx, &searchRequest{Trigger: r.Name, Newest: true, Limit: 20})
 			if err != nil {
@@ -55,7 +56,8 @@ func (s *Server) routeTry(api huma.API) {
 			}
 			return respond(recent, nil)
 		})
-	huma.Register(api, operation("try-trigger", http.MethodPost, "/triggers/{name}/try", "Show what a trigger makes of a message; no service is called"),
+	huma.Register(api, operation("try-trigger", http.MethodPost, "/triggers/{name}/try",
+		"Show what a trigger makes of a message; no service is called"),
 		func(ctx context.Context, r *tryRequest) (*body[*scenario.Evaluation], error) {
 			e, err := s.try(ctx, s.engine.Config(), r.Name, r.Body)
 			if err != nil {
@@ -76,7 +78,9 @@ func (s *Server) try(ctx context.Context, cfg *config.Config, name string, t Tri
 	if err != nil {
 		return nil, err
 	}
-	in := scenario.Input{Topic: topic, Payload: p.Payload, Props: p.Props, Retained: p.Retain, Given: given, Now: time.Now().Truncate(time.Second)}
+	in := scenario.Input{
+		Topic: topic, Payload: p.Payload, Props: p.Props, Retained: p.Retain, Given: given, Now: time.Now().Truncate(time.Second),
+	}
 	if t.ID != "" || p.QoS > 0 {
 		in.QoS = &p.QoS
 	}

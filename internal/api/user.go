@@ -61,7 +61,8 @@ func (s *Server) routeUsers(api huma.API) {
 			if caller := callerOf(ctx); !caller.actsFor(r.Name) {
 				return nil, errAdminOnly()
 			} else if !caller.Admin {
-				if _, err := s.checkPassword(ctx, r.Name, r.Body.Current, r.remote, huma.Error403Forbidden("the present password is wrong")); err != nil {
+				if _, err := s.checkPassword(ctx, r.Name, r.Body.Current, r.remote,
+					huma.Error403Forbidden("the present password is wrong")); err != nil {
 					return nil, err
 				}
 			}

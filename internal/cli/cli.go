@@ -91,7 +91,8 @@ func NewRoot() *cobra.Command {
 	add(groupConfig, "Work on a config:", a.checkCommand(), a.testCommand(), a.evalCommand(), a.browseCommand(), schemaCommand())
 	running := []*cobra.Command{
 		a.statusCommand(), a.consoleCommand(), a.reloadCommand(), a.pubCommand(), a.subCommand(),
-		a.triggerCommand(), a.stateCommand(), a.serviceCommand(), a.deadCommand(), a.historyCommand(), a.diffCommand(), a.replayCommand(), a.pointCommand(), a.backupCommand(),
+		a.triggerCommand(), a.stateCommand(), a.serviceCommand(), a.deadCommand(), a.historyCommand(), a.diffCommand(),
+		a.replayCommand(), a.pointCommand(), a.backupCommand(),
 		a.userCommand(), a.deviceCommand(), a.commandCommand(), a.sessionCommand(),
 	}
 	for _, c := range running {

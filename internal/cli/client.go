@@ -71,7 +71,9 @@ func (a *app) client() (*client, error) {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = secure
-	c := &client{url: strings.TrimRight(a.remote.url, "/"), token: strings.TrimSpace(os.Getenv(tokenVariable)), http: &http.Client{Transport: transport}}
+	c := &client{
+		url: strings.TrimRight(a.remote.url, "/"), token: strings.TrimSpace(os.Getenv(tokenVariable)), http: &http.Client{Transport: transport},
+	}
 	switch {
 	case c.url == "":
 		transport.Proxy = nil

@@ -87,7 +87,8 @@ func awaitCommand(ctx context.Context, c *client, command *device.Command, until
 	}
 	path := fmt.Sprintf("%s/commands/%d?until=%s", devicePath(command.Device), command.ID, until)
 	for deadline := time.Now().Add(wait); wait > 0 && !command.Settled(until); wait = time.Until(deadline) {
-		if err := c.call(ctx, http.MethodGet, fmt.Sprintf("%s&wait=%dms", path, min(wait, readTimeout/2).Milliseconds()+1), nil, command); err != nil {
+		if err := c.call(ctx, http.MethodGet, fmt.Sprintf("%s&wait=%dms", path, min(wait, readTimeout/2).Milliseconds()+1),
+			nil, command); err != nil {
 			return err
 		}
 	}
@@ -97,7 +98,8 @@ func awaitCommand(ctx context.Context, c *client, command *device.Command, until
 func shortfall(c device.Command) error {
 	switch c.State {
 	case device.Queued:
-		return fmt.Errorf("no board has taken the command; it waits until %s, and `sluice device list` shows who is online", c.Expires.Format(time.RFC3339))
+		return fmt.Errorf("no board has taken the command; it waits until %s, and `sluice device list` shows who is online",
+			c.Expires.Format(time.RFC3339))
 	case device.Expired:
 		return errors.New("no board took or acknowledged the command within its ttl; `sluice device list` shows who is online")
 	case device.Superseded:

@@ -13,8 +13,9 @@ func (a *app) consoleCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "console",
 		Short: "Print a link that signs you in to the console",
-		Long:  fmt.Sprintf("Print a link that signs you in to the console as the admin. It works once, within %.0f minutes.", api.LinkLife.Minutes()),
-		Args:  asInUse,
+		Long: fmt.Sprintf("Print a link that signs you in to the console as the admin. It works once, within %.0f minutes.",
+			api.LinkLife.Minutes()),
+		Args: asInUse,
 		RunE: a.calls(func(cmd *cobra.Command, c *client, _ []string) error {
 			var link api.Link
 			err := c.call(cmd.Context(), http.MethodPost, "/links", nil, &link)

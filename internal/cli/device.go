@@ -55,7 +55,8 @@ func (a *app) deviceCommand() *cobra.Command {
 	destructive(remove).PreRunE = a.calls(func(cmd *cobra.Command, c *client, args []string) error {
 		return confirmRemoval(cmd, c, args[0])
 	})
-	return group("device", "Manage sensors and actuators", jsonFlag(add, &asJSON), a.deviceList(), a.deviceHistory(), jsonFlag(rotate, &asJSON), remove)
+	return group("device", "Manage sensors and actuators",
+		jsonFlag(add, &asJSON), a.deviceList(), a.deviceHistory(), jsonFlag(rotate, &asJSON), remove)
 }
 
 // printAccess asks for a key, and shows what a board needs.
@@ -95,7 +96,9 @@ func (a *app) deviceList() *cobra.Command {
 }
 
 func (a *app) deviceHistory() *cobra.Command {
-	cmd := &cobra.Command{Use: "history NAME [MODULE]", Short: "List a module's readings, newest first; the default module is m1", Args: asInUse}
+	cmd := &cobra.Command{
+		Use: "history NAME [MODULE]", Short: "List a module's readings, newest first; the default module is m1", Args: asInUse,
+	}
 	limit := cmd.Flags().Int("limit", 100, "at most `N` readings; 0 for all")
 	return listing(a, cmd, func(cmd *cobra.Command, c *client, args []string) ([]device.Record, error) {
 		return list[device.Record](cmd.Context(), c, devicePath(args[0])+"/readings", url.Values{"module": args[1:]}, *limit)

@@ -68,7 +68,8 @@ func printDiffs(w io.Writer, diffs []api.Diff) error {
 
 func printExamples(w io.Writer, d *api.Diff) {
 	for _, e := range d.Examples {
-		fmt.Fprintf(w, "\n%s: %s, by %s on %s at %s\n", d.Trigger, e.Kind, cmp.Or(e.Message, "a timer"), phrase.Printable(e.Topic), e.Time.Format(arrivalLayout))
+		fmt.Fprintf(w, "\n%s: %s, by %s on %s at %s\n",
+			d.Trigger, e.Kind, cmp.Or(e.Message, "a timer"), phrase.Printable(e.Topic), e.Time.Format(arrivalLayout))
 		for sign, r := range []*api.Result{e.Before, e.After} {
 			if r == nil {
 				continue

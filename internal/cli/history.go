@@ -38,7 +38,8 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:  asInUse,
 		RunE: a.calls(func(cmd *cobra.Command, c *client, args []string) error {
 			query := url.Values{
-				"trigger": {firstOrNone(args)}, "topic": {topic}, "text": {text}, "from": {period.From}, "until": {period.Until}, "newest": {strconv.FormatBool(newest)},
+				"trigger": {firstOrNone(args)}, "topic": {topic}, "text": {text}, "from": {period.From},
+				"until": {period.Until}, "newest": {strconv.FormatBool(newest)},
 			}
 			if !asJSON {
 				return c.printHistory(cmd, query, limit)

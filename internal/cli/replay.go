@@ -98,7 +98,8 @@ func (c *client) followReplay(cmd *cobra.Command, path string, state *runner.Rec
 		}
 		if time.Since(shown) >= time.Second {
 			shown = time.Now()
-			cmd.PrintErrf("%d of %d messages, %d of %d calls delivered %s\n", state.Evaluated, state.Messages, state.Delivered, state.Calls, phrase.Printable(state.Error))
+			cmd.PrintErrf("%d of %d messages, %d of %d calls delivered %s\n",
+				state.Evaluated, state.Messages, state.Delivered, state.Calls, phrase.Printable(state.Error))
 		}
 	}
 	return nil

@@ -48,7 +48,8 @@ func (a *app) sessionCommand() *cobra.Command {
 			var s broker.Session
 			err := c.call(cmd.Context(), http.MethodDelete, "/broker/sessions/"+args[0], nil, &s)
 			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "the session of %s is ended, with a queue of %v\n", phrase.Printable(s.Client), setting.Size(s.Queued))
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "the session of %s is ended, with a queue of %v\n",
+					phrase.Printable(s.Client), setting.Size(s.Queued))
 			}
 			return err
 		}),

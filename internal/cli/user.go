@@ -20,9 +20,10 @@ func (a *app) userCommand() *cobra.Command {
 	add := a.passwordCommand("add NAME", "Add a user, and print a new password", func(name, password string) (string, string, any) {
 		return http.MethodPost, "/users", api.Account{Name: name, Password: password}
 	})
-	password := a.passwordCommand("password NAME", "Give a user a new password, and end their sign-ins", func(name, password string) (string, string, any) {
-		return http.MethodPut, "/users/" + url.PathEscape(name) + "/password", api.PasswordChange{Password: password}
-	})
+	password := a.passwordCommand("password NAME", "Give a user a new password, and end their sign-ins",
+		func(name, password string) (string, string, any) {
+			return http.MethodPut, "/users/" + url.PathEscape(name) + "/password", api.PasswordChange{Password: password}
+		})
 	all := listing(a, &cobra.Command{Use: "list", Short: "List the users", Args: asInUse},
 		func(cmd *cobra.Command, c *client, _ []string) ([]device.User, error) {
 			return list[device.User](cmd.Context(), c, "/users", url.Values{}, 0)

@@ -23,7 +23,9 @@ func (c *Config) checkPlant(k *setting.Checker) {
 		connections = append(connections, topic.Connection{Name: Local, Local: true})
 	}
 	for _, e := range c.Connections {
-		connections = append(connections, topic.Connection{Name: e.Name, Lifetime: e.Value.Lifetime, Old: strings.HasPrefix(e.Value.Version, "3")})
+		connections = append(connections, topic.Connection{
+			Name: e.Name, Lifetime: e.Value.Lifetime, Old: strings.HasPrefix(e.Value.Version, "3"),
+		})
 	}
 	c.Plant.Check(k, connections)
 	if c.Cluster != nil {
@@ -85,7 +87,8 @@ func (c *Config) checkSessions(k *setting.Checker) {
 			if connection, ok := c.Connections.Get(s.Connection); ok {
 				connection.CheckQoS(k, s.QoS, s.Place.At("qos"))
 				if key := s.Needs5; key != "" && strings.HasPrefix(connection.Version, "3") {
-					k.Errorf(s.Place.At(key), "%s needs MQTT 5, and connection %s has version %s; remove one of the two", key, s.Connection, connection.Version)
+					k.Errorf(s.Place.At(key), "%s needs MQTT 5, and connection %s has version %s; remove one of the two",
+						key, s.Connection, connection.Version)
 				}
 			}
 		}
@@ -106,7 +109,8 @@ func (c *Config) checkFiles(k *setting.Checker) {
 			continue
 		}
 		if other, taken := writers[path]; taken {
-			k.Errorf(e.Value.At(e.Value.KindName()), "services %s and %s write the same file, which has one writer; let the triggers share one service", other, e.Name)
+			k.Errorf(e.Value.At(e.Value.KindName()),
+				"services %s and %s write the same file, which has one writer; let the triggers share one service", other, e.Name)
 		}
 		writers[path] = e.Name
 	}

@@ -12,7 +12,8 @@ import (
 func (c *Config) checkCommands(k *setting.Checker) {
 	for _, e := range c.Services {
 		if e.Value.Traits().Device != "" && c.Broker == nil {
-			k.Warnf(e.Value.At(e.Value.KindName()), "the commands of service %s would all expire, since boards connect to the embedded broker; add a broker section", e.Name)
+			k.Warnf(e.Value.At(e.Value.KindName()),
+				"the commands of service %s would all expire, since boards connect to the embedded broker; add a broker section", e.Name)
 		}
 	}
 }

@@ -151,7 +151,8 @@ func (c *Config) rootsOf(names []string) (roots []string) {
 }
 
 func joinWarning(name, setter string, setterTopics, readerTopics []string) string {
-	topics := slices.Concat(setterTopics, slices.DeleteFunc(slices.Clone(readerTopics), func(f string) bool { return slices.Contains(setterTopics, f) }))
+	topics := slices.Concat(setterTopics, slices.DeleteFunc(slices.Clone(readerTopics),
+		func(f string) bool { return slices.Contains(setterTopics, f) }))
 	return fmt.Sprintf("trigger %[2]s sets the point %[1]s, and MQTT gives no order between two triggers, so after a stop or in a burst "+
 		"this may read an older or a newer value; where the order matters, use one trigger with topic: [%[3]s] and "+
 		"stages: [{state: {set: {%[1]s: 'IS_UPDATE ? NEW_VALUE : nil'}}}, {where: not IS_UPDATE}], and read state.%[1]s",

@@ -145,7 +145,8 @@ func (b *Batch) start() {
 // Commit stores the commands together with a service's cursor, and sends them.
 func (b *Batch) Commit(ctx context.Context, service string, cursor message.CallID) error {
 	err := b.owner.store.Commit(ctx, func(tx *sqlite.Tx) error {
-		_, err := tx.Exec(`INSERT OR REPLACE INTO device_cursors VALUES (?, ?, ?, ?)`, service, cursor.Stream, int64(cursor.Run), int64(cursor.N))
+		_, err := tx.Exec(`INSERT OR REPLACE INTO device_cursors VALUES (?, ?, ?, ?)`, service, cursor.Stream,
+			int64(cursor.Run), int64(cursor.N))
 		if err != nil {
 			return err
 		}
@@ -160,7 +161,8 @@ func (b *Batch) Commit(ctx context.Context, service string, cursor message.CallI
 // Cursor is the last call of a stream whose commands a service has committed.
 func (cs *Commands) Cursor(ctx context.Context, service, stream string) (message.CallID, error) {
 	var run, n int64
-	err := cs.store.DB().QueryRowContext(ctx, `SELECT run, n FROM device_cursors WHERE service = ? AND stream = ?`, service, stream).Scan(&run, &n)
+	err := cs.store.DB().QueryRowContext(ctx, `SELECT run, n FROM device_cursors WHERE service = ? AND stream = ?`,
+		service, stream).Scan(&run, &n)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}

@@ -91,7 +91,8 @@ func (h *History) Chart(ctx context.Context, name, module string, from, to time.
 		sums, table = `sum(count), min(low), sum(total) / sum(count), max(high)`, `device_rollups`
 	}
 	// A query for each bucket reads its rows in the key's order. GROUP BY would sort them all.
-	bucket, err := h.store.DB().PrepareContext(ctx, `SELECT `+sums+` FROM `+table+` WHERE device = ? AND module = ? AND time >= ? AND time < ?`)
+	bucket, err := h.store.DB().PrepareContext(ctx,
+		`SELECT `+sums+` FROM `+table+` WHERE device = ? AND module = ? AND time >= ? AND time < ?`)
 	if err != nil {
 		return Chart{}, err
 	}

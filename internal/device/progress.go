@@ -243,7 +243,8 @@ func (cs *Commands) confirm(d *device, m module, arrived int64) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for _, c := range slices.Backward(d.open) {
-		if c.Module == m.number && c.id > d.answered[m.number] && c.left != 0 && c.left <= arrived && value.Equal(valueOf(unescape(c.Text)), m.value) {
+		if c.Module == m.number && c.id > d.answered[m.number] && c.left != 0 && c.left <= arrived &&
+			value.Equal(valueOf(unescape(c.Text)), m.value) {
 			cs.advance(c, confirmed)
 			break
 		}

@@ -106,7 +106,8 @@ func (in *intake) store(tx *sqlite.Tx) error {
 				value = ?3, updated = ?4, changed = ?5, kept = kept + 1, rolled = rolled + ?6`, id, s.Module, m.value.AppendJSON(nil), m.updated, m.changed, rolled)
 		}
 		if err == nil {
-			_, err = tx.Exec(`INSERT OR REPLACE INTO device_readings VALUES (?, ?, ?, ?, ?, ?)`, id, s.Module, in.time, in.arrived-in.time, s.Text, number)
+			_, err = tx.Exec(`INSERT OR REPLACE INTO device_readings VALUES (?, ?, ?, ?, ?, ?)`, id, s.Module, in.time,
+				in.arrived-in.time, s.Text, number)
 		}
 		if err != nil {
 			return err

@@ -44,7 +44,8 @@ func (cs *Commands) save(ctx context.Context) error {
 	}
 	err := cs.store.Commit(ctx, func(tx *sqlite.Tx) error {
 		for _, c := range copies {
-			if _, err := tx.Exec(`UPDATE device_commands SET progress = ?, updated = ? WHERE id = ?`, int(c.progress), c.updated, c.id); err != nil {
+			if _, err := tx.Exec(`UPDATE device_commands SET progress = ?, updated = ? WHERE id = ?`, int(c.progress),
+				c.updated, c.id); err != nil {
 				return err
 			}
 		}

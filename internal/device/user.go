@@ -116,7 +116,8 @@ func (us *Users) put(ctx context.Context, name, password string, check func(exis
 		return err
 	}
 	u.PasswordSet = moment(time.Now().UnixNano())
-	if err := exec(ctx, us.store, `INSERT OR REPLACE INTO device_users VALUES (?, ?, ?)`, name, u.hash, u.PasswordSet.UnixNano()); err != nil {
+	if err := exec(ctx, us.store, `INSERT OR REPLACE INTO device_users VALUES (?, ?, ?)`, name, u.hash,
+		u.PasswordSet.UnixNano()); err != nil {
 		return err
 	}
 	us.mu.Lock()

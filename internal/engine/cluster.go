@@ -162,7 +162,8 @@ func (c *clusterSide) reconcile(ctx context.Context) bool {
 }
 
 func (a *assembly) awaitingReplacement() []*stream {
-	return slices.DeleteFunc(slices.Collect(maps.Values(a.streams)), func(s *stream) bool { return !s.OldSession || s.replaced || !s.trigger.shouldListen() })
+	return slices.DeleteFunc(slices.Collect(maps.Values(a.streams)),
+		func(s *stream) bool { return !s.OldSession || s.replaced || !s.trigger.shouldListen() })
 }
 
 // markReplaced marks the streams with old sessions whose triggers are subscribed anew.

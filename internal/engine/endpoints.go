@@ -42,7 +42,8 @@ func (e *Engine) buildEndpoints(ctx context.Context, old, next *assembly) error 
 		next.endpoints[config.Local] = was
 	} else if cfg.Broker != nil {
 		b, err := broker.New(ctx, cfg.Broker, broker.Options{
-			Store: e.store, Logger: e.logger, MaxMessage: int(cfg.Limits.Message), Full: e.diskFull, Devices: e.devices.Boards, HTTP: e.devices.Boards.Handler(),
+			Store: e.store, Logger: e.logger, MaxMessage: int(cfg.Limits.Message), Full: e.diskFull,
+			Devices: e.devices.Boards, HTTP: e.devices.Boards.Handler(),
 			Clock:  e.clock,
 			Events: e.plant.local, Memory: &e.memory.Network, Stored: func() int64 { return e.used(e.current.Load()) },
 		})
@@ -96,7 +97,8 @@ func (e *Engine) clientID(ctx context.Context, connectionID string) (string, err
 // updateBroker gives an embedded broker that is kept its new config.
 func updateBroker(ctx context.Context, from, to *assembly) error {
 	p := to.endpoints[config.Local]
-	if p == nil || p.broker == nil || p != from.endpoints[config.Local] || from.config.Broker.Fingerprint() == to.config.Broker.Fingerprint() {
+	if p == nil || p.broker == nil || p != from.endpoints[config.Local] ||
+		from.config.Broker.Fingerprint() == to.config.Broker.Fingerprint() {
 		return nil
 	}
 	return p.broker.Update(ctx, to.config.Broker)

@@ -65,7 +65,8 @@ func newPlantSide(ctx context.Context, e *Engine, cfg *config.Config) (*plantSid
 		elements = new(plant.Config)
 	}
 	var err error
-	if s.local, err = plant.Open(ctx, elements, plant.Options{Backend: e.store, ID: e.store.ID(), DataDir: cfg.DataDir, Modules: e.devices, OnChange: e.pointChanged, Logger: e.logger}); err != nil {
+	if s.local, err = plant.Open(ctx, elements,
+		plant.Options{Backend: e.store, ID: e.store.ID(), DataDir: cfg.DataDir, Modules: e.devices, OnChange: e.pointChanged, Logger: e.logger}); err != nil {
 		return nil, err
 	}
 	if cfg.Cluster != nil {

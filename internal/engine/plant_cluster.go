@@ -25,7 +25,10 @@ const (
 // join makes the plant one that the cluster shares.
 func (s *plantSide) join() error {
 	e, c := s.engine, s.engine.cluster
-	s.node = plant.NewNode(&s.config.Plant, plant.Options{Backend: c.Store, ID: "cluster " + s.config.Cluster.Name, DataDir: s.config.DataDir, Modules: e.devices, OnChange: e.pointChanged, Logger: e.logger}, s)
+	s.node = plant.NewNode(&s.config.Plant, plant.Options{
+		Backend: c.Store, ID: "cluster " + s.config.Cluster.Name, DataDir: s.config.DataDir, Modules: e.devices,
+		OnChange: e.pointChanged, Logger: e.logger,
+	}, s)
 	s.plant, s.reader = s.node, s.node
 	return errors.Join(
 		placement.Answer(c.member, readingsTopic, s.node.AnswerReadings), placement.Answer(c.member, setTopic, s.answerSet),

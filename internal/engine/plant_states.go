@@ -43,7 +43,8 @@ func (s *plantSide) watchStates(ctx context.Context) error {
 func (s *plantSide) watched(last map[event.Element]bool) map[event.Element]bool {
 	cfg, works := s.engine.Config(), map[event.Element]bool{}
 	for _, name := range slices.Concat(cfg.Plant.Events(), cfg.Events()) {
-		if kind := name.Element.Kind; name.What == event.StateChanged && (kind == event.Connections || kind == event.Triggers || kind == event.Services) {
+		if kind := name.Element.Kind; name.What == event.StateChanged &&
+			(kind == event.Connections || kind == event.Triggers || kind == event.Services) {
 			works[name.Element] = last[name.Element]
 		}
 	}

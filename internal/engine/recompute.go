@@ -51,7 +51,8 @@ func (e *Engine) Diff(ctx context.Context, other *config.Config, name string, sp
 		}
 		before.Services = func(names []string) []string { return names }
 		var after recompute.Side
-		if c, kept := other.Triggers.Get(ids.name(config.Triggers, t.id)); kept && ids.id(config.Triggers, ids.name(config.Triggers, t.id)) == t.id {
+		if c, kept := other.Triggers.Get(ids.name(config.Triggers, t.id)); kept &&
+			ids.id(config.Triggers, ids.name(config.Triggers, t.id)) == t.id {
 			if after, err = e.side(ctx, a, other, &c, s.Name, tables, d); err != nil {
 				return nil, err
 			}
@@ -157,7 +158,8 @@ func (a *assembly) replayTo(t *triggerElement, service string) (*trigger.Config,
 	case settings.Traits().Acts || len(settings.Traits().Points) > 0:
 		return nil, fmt.Errorf("service %s (%s) acts on equipment or sets points, which old messages must never do; replay to another service", service, s.kind)
 	case settings.Traits().Local && a.config.Clustered(t.config) && t.config.RunOn == "":
-		return nil, fmt.Errorf("service %s writes to a local file, and trigger %s may run on any node; replay to another service", service, t.name)
+		return nil, fmt.Errorf("service %s writes to a local file, and trigger %s may run on any node; replay to another service",
+			service, t.name)
 	}
 	c := t.config.AlsoCalling(service)
 	if c == nil {

@@ -98,7 +98,10 @@ func (e *Engine) buildStreams(ctx context.Context, old, next *assembly) error {
 }
 
 func (e *Engine) openStream(ctx context.Context, s *stream) (err error) {
-	o := runner.Options{Trigger: s.trigger.id, Stream: s.Name, Backend: e.backend(s.Lease != ""), FreeSpace: e.freeSpace, Memory: &e.memory.Evaluation, Logger: e.logger}
+	o := runner.Options{
+		Trigger: s.trigger.id, Stream: s.Name, Backend: e.backend(s.Lease != ""), FreeSpace: e.freeSpace,
+		Memory: &e.memory.Evaluation, Logger: e.logger,
+	}
 	if s.Source != "" {
 		if s.follower, err = e.cluster.Follow(ctx, runner.JournalName(s.Source)); err != nil {
 			return err

@@ -100,7 +100,8 @@ func (c *compiler) topic(names []*ast.StringNode) (term, []*ast.StringNode) {
 	c.refer("topic", names[0])
 	note(&c.topics, name)
 	if len(names) > 1 && !slices.Contains(topicAttributes[:], names[1].Value) {
-		return c.errorf(names[1], "a topic has no attribute %q; %s", names[1].Value, setting.Suggest(names[1].Value, topicAttributes[:], "")), nil
+		return c.errorf(names[1], "a topic has no attribute %q; %s",
+			names[1].Value, setting.Suggest(names[1].Value, topicAttributes[:], "")), nil
 	}
 	return giving(value.KindObject, func(s *Scope) value.Value {
 		if s.Topics == nil {

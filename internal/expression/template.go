@@ -164,7 +164,8 @@ func (t *Template) fill(dst []byte, result func([]byte, *Program) ([]byte, messa
 			return dst, message.Rejection(err)
 		}
 		if data := out[start:]; form == message.JSON && string(data) == "null" {
-			return dst, message.Rejection(fmt.Errorf("%s is null, so the template cannot be filled in; give it a default with ??", label(h.source)))
+			return dst, message.Rejection(fmt.Errorf("%s is null, so the template cannot be filled in; give it a default with ??",
+				label(h.source)))
 		} else if form == message.JSON && len(data) > 1 && data[0] == '"' { // a time or a duration
 			out = append(out[:start], data[1:len(data)-1]...)
 		}

@@ -95,7 +95,10 @@ func (c *Commit) end(err error) {
 
 // NewFeed makes a feed that holds its events until it runs.
 func NewFeed(j *journal.Journal) *Feed {
-	return &Feed{journal: j, wake: make(chan struct{}, 1), leave: make(chan struct{}), done: make(chan struct{}), batch: new(message.Batch), latest: map[string]overflow{}}
+	return &Feed{
+		journal: j, wake: make(chan struct{}, 1), leave: make(chan struct{}), done: make(chan struct{}),
+		batch: new(message.Batch), latest: map[string]overflow{},
+	}
 }
 
 // Add queues an event and never waits. If awaited is set, the caller will wait

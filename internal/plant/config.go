@@ -45,7 +45,8 @@ func (c *Config) Check(k *setting.Checker, connections []topic.Connection) {
 	}
 	for i := range c.Points {
 		p := &c.Points[i]
-		if p.Value.Polled() && !p.Value.Subscribed() && p.Value.Schedule.Empty() && !inPipeline[event.Element{Kind: event.Points, Name: p.Name}] {
+		if p.Value.Polled() && !p.Value.Subscribed() && p.Value.Schedule.Empty() &&
+			!inPipeline[event.Element{Kind: event.Points, Name: p.Name}] {
 			k.Warnf(p.Pos, "point %s is read only once, at the start; add every, cron or on, or read it in a pipeline", p.Name)
 		}
 	}
@@ -120,7 +121,8 @@ func (c *Config) checkCycles(k *setting.Checker) {
 		for i, e := range cycle {
 			names[i] = e.String()
 		}
-		k.Errorf(g.pos[cycle[0]], "these set each other off in a cycle: %s; take one of them out of its compute, on or run", strings.Join(names, " → "))
+		k.Errorf(g.pos[cycle[0]], "these set each other off in a cycle: %s; take one of them out of its compute, on or run",
+			strings.Join(names, " → "))
 	}
 }
 

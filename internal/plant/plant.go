@@ -188,7 +188,10 @@ type Status struct {
 func (p *Plant) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{Topics: p.core.topics.Status(), Points: p.core.points.Status(), Pipelines: p.core.pipelines.Status(), EventsDropped: map[string]uint64{}}
+	s := Status{
+		Topics: p.core.topics.Status(), Points: p.core.points.Status(), Pipelines: p.core.pipelines.Status(),
+		EventsDropped: map[string]uint64{},
+	}
 	s.Servers = p.core.points.ServerStatus(p.core.config.Servers)
 	for trigger, f := range p.feeds {
 		if n := f.events.Dropped(); n > 0 {

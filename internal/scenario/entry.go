@@ -80,7 +80,8 @@ func publication(m *message.Message) string {
 	}
 	correlation, _ := props.Bytes(mqtt.CorrelationData)
 	for _, p := range [][2]string{
-		{"content_type", props.Text(mqtt.ContentType)}, {"response_topic", props.Text(mqtt.ResponseTopic)}, {"correlation_data", string(correlation)},
+		{"content_type", props.Text(mqtt.ContentType)}, {"response_topic", props.Text(mqtt.ResponseTopic)},
+		{"correlation_data", string(correlation)},
 	} {
 		if p[1] != "" {
 			keys = append(keys, p[0]+": "+quote(p[1]))

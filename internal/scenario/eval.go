@@ -101,7 +101,8 @@ func evaluate(s *suite, name string, c *trigger.Config, in Input, trying bool) (
 	}
 	e := &Evaluation{Trigger: name, Topic: m.Topic}
 	if start.Sub(in.Now).Abs() > time.Minute {
-		e.Notes = append(e.Notes, fmt.Sprintf("the clock is set to the message's own time, %s, as if it had come on time", start.UTC().Format(time.RFC3339)))
+		e.Notes = append(e.Notes, fmt.Sprintf("the clock is set to the message's own time, %s, as if it had come on time",
+			start.UTC().Format(time.RFC3339)))
 	}
 	if !c.Input().Takes("", &m) {
 		e.Notes = append(e.Notes, fmt.Sprintf("the trigger does not listen to %s, so it would never get this message", m.Topic))

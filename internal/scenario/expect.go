@@ -26,7 +26,8 @@ func (w *world) expect(e *testcase.Expect) error {
 	}
 	w.letters[e.Dead] = letters[1:]
 	if !strings.Contains(letters[0].cause, e.Error) {
-		return fmt.Errorf("the dead letter of %s has another error\n  want %q in it\n  got  %s", e.Dead, e.Error, phrase.Printable(letters[0].cause))
+		return fmt.Errorf("the dead letter of %s has another error\n  want %q in it\n  got  %s",
+			e.Dead, e.Error, phrase.Printable(letters[0].cause))
 	}
 	return nil
 }
@@ -98,10 +99,12 @@ func (w *world) expectPublication(e *testcase.Expect) error {
 
 func (w *world) expectNone(name string) error {
 	if calls := w.calls[name]; len(calls) > 0 {
-		return fmt.Errorf("expected no call to %s, but it had %s, starting with\n  %s", name, phrase.Count(len(calls), "call"), show(calls[0].value))
+		return fmt.Errorf("expected no call to %s, but it had %s, starting with\n  %s",
+			name, phrase.Count(len(calls), "call"), show(calls[0].value))
 	}
 	if published := w.publications[name]; len(published) > 0 {
-		return fmt.Errorf("expected no publication of %s, but it had %s, starting with\n  %s", name, phrase.Count(len(published), "publication"), phrase.Printable(string(published[0])))
+		return fmt.Errorf("expected no publication of %s, but it had %s, starting with\n  %s",
+			name, phrase.Count(len(published), "publication"), phrase.Printable(string(published[0])))
 	}
 	return nil
 }

@@ -114,7 +114,8 @@ type timer struct {
 
 func newWorld(s *suite, start time.Time, maxLines int) *world {
 	return &world{
-		suite: s, rows: map[string]*table.Rows{}, now: start.UnixNano(), traced: start.UnixNano(), maxLines: maxLines, pins: map[string]value.Value{},
+		suite: s, rows: map[string]*table.Rows{}, now: start.UnixNano(), traced: start.UnixNano(), maxLines: maxLines,
+		pins:  map[string]value.Value{},
 		calls: map[string][]*delivery{}, publications: map[string][][]byte{}, letters: map[string][]letter{},
 		unanswered: map[string][]*delivery{},
 	}

@@ -20,7 +20,8 @@ const (
 var (
 	errTime      = fmt.Errorf("the script ran past the limit of %v; look for a loop that does not end", maxTime)
 	errMemory    = fmt.Errorf("the script took more than the limit of %d MiB; look for a list or a string that keeps growing", maxMemory>>20)
-	errCallDepth = fmt.Errorf("the script's calls nest deeper than the limit of %d; look for a function that keeps calling itself", maxCallDepth)
+	errCallDepth = fmt.Errorf("the script's calls nest deeper than the limit of %d; look for a function that keeps calling itself",
+		maxCallDepth)
 )
 
 // watchdog interrupts a call that overruns. It counts ticks and does not read the

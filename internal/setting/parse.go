@@ -48,11 +48,13 @@ func Parse(name string, src []byte, k *Checker) *Node {
 		}
 		if at := strings.IndexFunc(line, invisible); at >= 0 {
 			r, _ := utf8.DecodeRuneInString(line[at:])
-			k.Errorf(Pos{name, i + 1, utf8.RuneCountInString(line[:at]) + 1}, `here is the invisible character %U; remove it, or write "\u%04X" in double quotes`, r, r)
+			k.Errorf(Pos{name, i + 1, utf8.RuneCountInString(line[:at]) + 1},
+				`here is the invisible character %U; remove it, or write "\u%04X" in double quotes`, r, r)
 			return nil
 		}
 		if lead := hardSpace.FindString(line); lead != "" {
-			k.Errorf(Pos{name, i + 1, utf8.RuneCountInString(lead)}, "this is a no-break space, as comes from a web page; replace each with a plain space")
+			k.Errorf(Pos{name, i + 1, utf8.RuneCountInString(lead)},
+				"this is a no-break space, as comes from a web page; replace each with a plain space")
 			return nil
 		}
 		if line == "%YAML 1.2" { // the parser reads that version, and refuses its name

@@ -65,7 +65,8 @@ func (s *source) explain(e *yaml.LoadError) bool {
 	case tightKey.MatchString(s.line(pos.Line - 1)):
 		s.k.Errorf(s.pos(pos.Line-1, 1), tightTrap)
 	case strings.Contains(e.Message, "mapping values are not allowed"):
-		s.k.Errorf(s.pos(pos.Line, len(indent)+1), "this key is indented under one that has a value; line it up with the key above, or remove that one's value")
+		s.k.Errorf(s.pos(pos.Line, len(indent)+1),
+			"this key is indented under one that has a value; line it up with the key above, or remove that one's value")
 	case inFlow:
 		s.k.Errorf(pos, "the { or [ on line %d is not closed here; add the missing comma or bracket, and put any value that holds , [ ] { or } in quotes", start.Line)
 	default:

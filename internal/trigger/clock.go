@@ -56,7 +56,9 @@ func (l *Logic) Advance(now message.Stamp, out Output) (reached bool) {
 			return true
 		}
 		if fired > 0 && bounded != nil && (fired == mostFired || bounded.Full()) {
-			l.seen = message.Stamp{Wall: c.Now.Wall, Steady: now.Steady - (end.Steady - c.Now.Steady), Listening: now.Listening - (end.Listening - c.Now.Listening)}
+			l.seen = message.Stamp{
+				Wall: c.Now.Wall, Steady: now.Steady - (end.Steady - c.Now.Steady), Listening: now.Listening - (end.Listening - c.Now.Listening),
+			}
 			return false
 		}
 		ago := min(-wait, end.Steady-c.Now.Steady)

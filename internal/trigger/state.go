@@ -64,7 +64,9 @@ func (l *Logic) listParts() (parts []part) {
 	}
 	for i, e := range l.chain.Stages() {
 		if state, ok := e.Stage.(stage.Stateful); ok {
-			parts = append(parts, part{label: label{e.Name, digest(e.Traits.Identity), digest(l.config.stages[i].written.Fingerprint())}, state: state})
+			parts = append(parts, part{
+				label: label{e.Name, digest(e.Traits.Identity), digest(l.config.stages[i].written.Fingerprint())}, state: state,
+			})
 		}
 	}
 	return parts

@@ -71,7 +71,9 @@ func (f *Format) Check(k *setting.Checker, use codec.Use) {
 
 // Traits describes the format.
 func (f *Format) Traits() codec.Traits {
-	return codec.Traits{Gives: value.KindList, Text: true, Lines: true, Headed: f.BOM || f.Header == nil || *f.Header, ContentType: "text/csv"}
+	return codec.Traits{
+		Gives: value.KindList, Text: true, Lines: true, Headed: f.BOM || f.Header == nil || *f.Header, ContentType: "text/csv",
+	}
 }
 
 // NewDecoder gives a decoder.

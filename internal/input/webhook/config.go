@@ -39,7 +39,8 @@ func (c *Config) Check(k *setting.Checker, _ setting.Place, enabled bool) {
 	const declared = "webhook path"
 	switch {
 	case !c.Has("path"):
-	case !strings.HasPrefix(c.Path, "/") || path.Clean(c.Path) != c.Path || strings.ContainsAny(c.Path, "?%* {}") || mqtt.ValidTopic(c.Path) != nil:
+	case !strings.HasPrefix(c.Path, "/") || path.Clean(c.Path) != c.Path || strings.ContainsAny(c.Path, "?%* {}") ||
+		mqtt.ValidTopic(c.Path) != nil:
 		k.Errorf(c.At("path"), "%q is not a plain path; write one such as /orders, with no host, query, wildcard or final /", c.Path)
 	case enabled && slices.Contains(k.Names(declared), c.Path):
 		k.Errorf(c.At("path"), "another trigger takes %s; give each its own path, or give one trigger several services", c.Path)

@@ -111,7 +111,8 @@ func (u *User) check(k *setting.Checker, name string, t *setting.TLS) {
 		k.Errorf(u.At("password"), "user %s has no way to sign in; give it a password, certificate: true, or mqttsn client ids", name)
 	case isHash(password):
 		if _, err := bcrypt.Cost([]byte(password)); err != nil || len(password) != hashLength {
-			k.Errorf(u.At("password"), "the password of user %s starts like a bcrypt hash but is not a whole one; copy all %d characters", name, hashLength)
+			k.Errorf(u.At("password"), "the password of user %s starts like a bcrypt hash but is not a whole one; copy all %d characters",
+				name, hashLength)
 		}
 	case isOtherHash(password):
 		k.Errorf(u.At("password"), "the password of user %s is a hash of a kind that Sluice does not read; make a bcrypt one with `htpasswd -nB %s`", name, name)

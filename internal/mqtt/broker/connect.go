@@ -182,7 +182,8 @@ func (c *client) claimSession(id string, clean bool) (*session, *mqtt.Error) {
 	case !c.who.renew(config, id):
 		return nil, refusal(mqtt.NotAuthorized, "broker.users no longer admits it")
 	case s == nil && id != "" && len(b.sessions.byID) >= config.Limits.Sessions:
-		return nil, refusal(mqtt.QuotaExceeded, "the broker has %d sessions; raise broker.limits.sessions, or set session_expiry", len(b.sessions.byID))
+		return nil, refusal(mqtt.QuotaExceeded, "the broker has %d sessions; raise broker.limits.sessions, or set session_expiry",
+			len(b.sessions.byID))
 	case s != nil && s.user != c.who.user:
 		return nil, refusal(mqtt.BadClientID, "its client id has a session of user %s; give it another", s.user)
 	}

@@ -78,7 +78,8 @@ func (b *Broker) number(s *session, batch uint64, d *delivery, whole bool) bool 
 // round again only once the store knows that its last use is over.
 func (s *session) maySend(quota int) bool {
 	w := &s.window
-	return w.inFlight < quota && s.copiesSize < sessionMemory && w.next < w.oldest+maxWindow && (!s.persistent() || w.next < s.savedOldest+packetIDs)
+	return w.inFlight < quota && s.copiesSize < sessionMemory && w.next < w.oldest+maxWindow &&
+		(!s.persistent() || w.next < s.savedOldest+packetIDs)
 }
 
 func (s *session) finishReading(p *part) {

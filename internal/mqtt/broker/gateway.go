@@ -34,7 +34,8 @@ func (g gatewayBroker) Admit(clientID string, from netip.AddrPort) (sn.Pass, boo
 	} else if isKey {
 		l.identified = &identity{user: keyUser, proof: byKey}
 	} else if l.checkAnonymous(config) != nil {
-		b.warn("the broker refused an MQTT-SN sender; its client id must be a device's key, or be under mqttsn in broker.users", "address", l.host)
+		b.warn("the broker refused an MQTT-SN sender; its client id must be a device's key, or be under mqttsn in broker.users",
+			"address", l.host)
 		return nil, false
 	}
 	l.slot = b.listeners.admit(nil)

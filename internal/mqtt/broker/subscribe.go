@@ -65,7 +65,8 @@ func (c *client) checkSubscription(filter string) *mqtt.Error {
 	config, s := c.broker.config(), c.session
 	switch {
 	case !c.who.rules.maySubscribe(filter):
-		return refusal(mqtt.NotAuthorized, "user %s may not subscribe to %s; add it to the user's subscribe", c.who.user, c.broker.shown(filter))
+		return refusal(mqtt.NotAuthorized, "user %s may not subscribe to %s; add it to the user's subscribe",
+			c.who.user, c.broker.shown(filter))
 	case config.hides(filter):
 		return errPrivate()
 	case s.subscriptions[filter] != nil:

@@ -153,7 +153,9 @@ func (o *outbound) publish(ctx context.Context, pubs []message.Publication, last
 
 	cause := s.problem
 	if ctx.Err() != nil {
-		cause = &explained{"the broker has not acknowledged the message yet; check the network and the broker's load, or raise timeout", ctx.Err()}
+		cause = &explained{
+			"the broker has not acknowledged the message yet; check the network and the broker's load, or raise timeout", ctx.Err(),
+		}
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) && slices.Contains(o.orders, r) {
 		for i := range r.next { // At QoS 0, being in a write that is under way is all there is to wait for.

@@ -217,7 +217,8 @@ func packetOf(p *message.Publication) mqtt.Publish {
 }
 
 func (o *outbound) maySend(p *message.Publication, qos byte) bool {
-	return (qos < 2 || !o.unknownIDs.mustWait()) && o.mayGo(p) && (qos == 0 || o.inFlight < o.limits.inFlight && o.inFlight2 < o.limits.inFlight2)
+	return (qos < 2 || !o.unknownIDs.mustWait()) && o.mayGo(p) &&
+		(qos == 0 || o.inFlight < o.limits.inFlight && o.inFlight2 < o.limits.inFlight2)
 }
 
 // validate rejects what would make the broker hang up.

@@ -115,7 +115,8 @@ func (s *session) endLink(l *link, err error) {
 func (s *session) attach(l *link, brief bool) *inbound {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if seconds, ok := l.connack.Props.Uint(mqtt.SessionExpiry); ok && !s.clean && time.Duration(seconds)*time.Second < s.config.SessionExpiry {
+	if seconds, ok := l.connack.Props.Uint(mqtt.SessionExpiry); ok && !s.clean &&
+		time.Duration(seconds)*time.Second < s.config.SessionExpiry {
 		s.warnOnce("the broker keeps a session for less than session_expiry", "expiry", time.Duration(seconds)*time.Second)
 	}
 	s.in, s.stopping, s.resume = newInbound(s, l), false, make(chan struct{}, 1)

@@ -83,7 +83,8 @@ func warnNotRetained(k *setting.Checker, topics []*setting.Entry[Config]) {
 	case 1:
 		k.Warnf(topics[0].Pos, "topic %s is published on events and is not retained, so %s", topics[0].Name, advice)
 	default:
-		k.Warnf(topics[0].Pos, "topic %s and %d more are published on events and are not retained, so %s", topics[0].Name, len(topics)-1, advice)
+		k.Warnf(topics[0].Pos, "topic %s and %d more are published on events and are not retained, so %s",
+			topics[0].Name, len(topics)-1, advice)
 	}
 }
 

@@ -44,7 +44,8 @@ func (t *Table) Load(configs setting.Map[Config], connections []Connection) {
 	for i := range configs {
 		name, c := configs[i].Name, &configs[i].Value
 		topic := old[name]
-		if topic == nil || topic.lane != lanes[c.Connection] || topic.config.scheduled != c.scheduled || topic.config.Fingerprint() != c.Fingerprint() {
+		if topic == nil || topic.lane != lanes[c.Connection] || topic.config.scheduled != c.scheduled ||
+			topic.config.Fingerprint() != c.Fingerprint() {
 			topic = t.start(name, c, lanes[c.Connection])
 		}
 		topic.lane.topics = append(topic.lane.topics, topic)

@@ -64,7 +64,8 @@ const addressForms = "write ops@example.com or Operations <ops@example.com>"
 
 func (c *Config) checkURL(k *setting.Checker) {
 	u, err := url.Parse(strings.TrimSpace(c.URL.Reveal()))
-	if err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || len(u.Path) > 1 || u.RawQuery != "" || u.Fragment != "" {
+	if err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || len(u.Path) > 1 ||
+		u.RawQuery != "" || u.Fragment != "" {
 		k.Errorf(c.At("url"), "url is not like smtp://host:587 or smtps://host:465; give the user and the password in their own keys")
 		return
 	}

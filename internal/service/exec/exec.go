@@ -141,7 +141,8 @@ func (s *oneShot) run(ctx context.Context, call *message.Call) ([]byte, error) {
 	if s.reply != nil {
 		cmd.Stdout = stdout
 	}
-	cmd.Env = slices.Concat(cmd.Env, expression.CallVariables(&call.Message), []string{"SLUICE_ID=" + call.ID.String(), "SLUICE_TOPIC=" + call.Message.Topic})
+	cmd.Env = slices.Concat(cmd.Env, expression.CallVariables(&call.Message),
+		[]string{"SLUICE_ID=" + call.ID.String(), "SLUICE_TOPIC=" + call.Message.Topic})
 	if err := start(cmd); err != nil {
 		return nil, err
 	}

@@ -85,7 +85,8 @@ func (s *persistent) exchange(ctx context.Context, call *message.Call) ([]byte, 
 		s.stop(ctx)
 		return nil, s.failure(ctx, s.unexpectedLine("is not JSON", line), p.stderr)
 	}
-	if reason, _ := answer.Get("error"); !reason.IsNull() && !value.Equal(reason, value.Bool(false)) && !value.Equal(reason, value.String("")) {
+	if reason, _ := answer.Get("error"); !reason.IsNull() && !value.Equal(reason, value.Bool(false)) &&
+		!value.Equal(reason, value.String("")) {
 		return nil, s.failure(ctx, errors.New(s.config.secrets.Excerpt(reason.AppendText(nil))), p.stderr)
 	}
 	p.stderr.take() // it says nothing of a later call
@@ -113,7 +114,8 @@ func (s *persistent) ready(ctx context.Context, call *message.Call) (err error) 
 }
 
 func (s *persistent) unexpectedLine(what string, line []byte) error {
-	return fmt.Errorf("printed %q, which %s; print one JSON line for each call, and all else to standard error", s.config.secrets.Excerpt(line), what)
+	return fmt.Errorf("printed %q, which %s; print one JSON line for each call, and all else to standard error",
+		s.config.secrets.Excerpt(line), what)
 }
 
 // silence says why a process that was stopped gave no answer.

@@ -130,7 +130,8 @@ func (s *Service) accept(ctx context.Context, r request, response *http.Response
 		return s.config.unreachable(r, err)
 	}
 	if len(body) > service.MaxResponse {
-		return message.Rejection(fmt.Errorf("%s succeeded, but its response is above %d MiB, the most for a reply; make it send less", r, service.MaxResponse>>20))
+		return message.Rejection(fmt.Errorf("%s succeeded, but its response is above %d MiB, the most for a reply; make it send less",
+			r, service.MaxResponse>>20))
 	}
 	return s.reply(ctx, call, body)
 }

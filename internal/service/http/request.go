@@ -158,7 +158,8 @@ func (c *Config) gather(calls []message.Call, first []byte) (body []byte, n int,
 // typeOf is the Content-Type of a call's body. An unchanged payload need not be
 // in the form of its decoded value.
 func typeOf(call *message.Call) string {
-	if stated := mqtt.Properties(call.Message.Props).Text(mqtt.ContentType); call.Unchanged && stated != "" && httpguts.ValidHeaderFieldValue(stated) {
+	if stated := mqtt.Properties(call.Message.Props).Text(mqtt.ContentType); call.Unchanged && stated != "" &&
+		httpguts.ValidHeaderFieldValue(stated) {
 		return stated
 	}
 	switch form := call.Value.Form; {

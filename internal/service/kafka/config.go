@@ -73,7 +73,8 @@ func (c *Config) checkBrokers(k *setting.Checker) {
 	var brokers []string
 	for i, item := range c.Brokers {
 		for address := range strings.FieldsSeq(strings.ReplaceAll(item, ",", " ")) {
-			if _, port, err := net.SplitHostPort(address); err != nil || port == "" || strings.Trim(port, "0123456789") != "" || strings.Contains(address, "@") {
+			if _, port, err := net.SplitHostPort(address); err != nil || port == "" ||
+				strings.Trim(port, "0123456789") != "" || strings.Contains(address, "@") {
 				k.Errorf(c.AtItem("brokers", i), "a broker is written host:port, such as localhost:9092; tls and sasl have keys of their own")
 			}
 			brokers = append(brokers, address)

@@ -188,7 +188,8 @@ func (c *Config) fill(r *kgo.Record, call *message.Call) (err error) {
 	} else if call.Key != "" {
 		r.Key = []byte(call.Key)
 	}
-	r.Headers = append(make([]kgo.RecordHeader, 0, 1+len(c.headers)), kgo.RecordHeader{Key: idHeader, Value: call.ID.Append(make([]byte, 0, 32))})
+	r.Headers = append(make([]kgo.RecordHeader, 0, 1+len(c.headers)),
+		kgo.RecordHeader{Key: idHeader, Value: call.ID.Append(make([]byte, 0, 32))})
 	for i, t := range c.headers {
 		text, err := t.Fill([]byte{}, call)
 		if err != nil {

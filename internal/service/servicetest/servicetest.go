@@ -74,7 +74,10 @@ func (s *Stream) Calls(t testing.TB, values ...string) []message.Call {
 		}
 		s.Last.N++
 		c := &calls[i]
-		*c = message.Call{ID: s.Last, Time: 1_800_000_000e9, Key: "plant/a", Value: v.Datum(), Message: message.Message{Topic: "plant/a", Payload: []byte(text)}}
+		*c = message.Call{
+			ID: s.Last, Time: 1_800_000_000e9, Key: "plant/a",
+			Value: v.Datum(), Message: message.Message{Topic: "plant/a", Payload: []byte(text)},
+		}
 		for _, p := range s.Placeholders {
 			data, form, err := p.AppendDatum(nil, &expression.Scope{Message: &c.Message, Value: v, ID: c.ID})
 			if err != nil {

@@ -33,7 +33,8 @@ func (c *Config) Check(k *setting.Checker) {
 	valid := regexp.MustCompile(`^((nats|tls|ws|wss)://)?[^\s/,]+/?$`)
 	for i, url := range c.NATS {
 		if !valid.MatchString(url) {
-			k.Errorf(c.AtItem("nats", i), "%s is not a NATS address; write one such as nats://127.0.0.1:4222, and several as a list", setting.Redact(url))
+			k.Errorf(c.AtItem("nats", i), "%s is not a NATS address; write one such as nats://127.0.0.1:4222, and several as a list",
+				setting.Redact(url))
 		}
 	}
 }

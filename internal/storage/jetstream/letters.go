@@ -202,7 +202,9 @@ func (s *Store) Purge(ctx context.Context, q log.Query) (total int64, err error)
 
 // purgeInline is one request, made by hand because the client's drops the count.
 func (s *Store) purgeInline(ctx context.Context, q log.Query) (int64, error) {
-	request, err := json.Marshal(jetstream.StreamPurgeRequest{Subject: s.letterSubject(q.Trigger, inline), Sequence: q.Until - FirstLetter + 1})
+	request, err := json.Marshal(jetstream.StreamPurgeRequest{
+		Subject: s.letterSubject(q.Trigger, inline), Sequence: q.Until - FirstLetter + 1,
+	})
 	if err != nil {
 		return 0, err
 	}

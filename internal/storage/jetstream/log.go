@@ -150,7 +150,10 @@ func (l *Log) Append(ctx context.Context, e log.Entry) error {
 	// Each request has its own time limit, and the outcome is needed even at a stop.
 	ctx = context.WithoutCancel(ctx)
 	s, before, body := l.store, l.Tail(), l.store.marshalEntry(&e)
-	h := head{nonce: maphash.Bytes(l.seed, body) + before.Next, start: before.End, tail: before.After(e.Items, len(body)+messageOverhead), floor: l.floor}
+	h := head{
+		nonce: maphash.Bytes(l.seed, body) + before.Next, start: before.End,
+		tail: before.After(e.Items, len(body)+messageOverhead), floor: l.floor,
+	}
 	err := s.putBody(ctx, &h, s.subject("chunks", l.token), body)
 	if err == nil {
 		_, err = s.js.Publish(ctx, l.subject(), h.marshal(), jetstream.WithExpectLastSequence(before.Next-1))
@@ -182,7 +185,8 @@ func (l *Log) resolveConflict(ctx context.Context, h *head) error {
 	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		// Either another node has trimmed it, or it is not committed yet.
-		if there, err = l.last(ctx); errors.Is(err, jetstream.ErrMsgNotFound) && h.start == 0 || err == nil && (there.tail.Next == h.tail.Next-1 || there.nonce == h.nonce) {
+		if there, err = l.last(ctx); errors.Is(err, jetstream.ErrMsgNotFound) && h.start == 0 || err == nil &&
+			(there.tail.Next == h.tail.Next-1 || there.nonce == h.nonce) {
 			return errReplicating
 		}
 	}

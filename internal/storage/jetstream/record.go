@@ -120,5 +120,7 @@ func appendLetter(dst []byte, l *log.Letter) []byte {
 }
 
 func readLetter(r *wire.Reader) log.Letter {
-	return log.Letter{Trigger: r.String(), Service: r.String(), Error: r.String(), Topic: r.String(), Time: time.Unix(0, r.Int()).UTC(), Call: r.Bytes()}
+	return log.Letter{
+		Trigger: r.String(), Service: r.String(), Error: r.String(), Topic: r.String(), Time: time.Unix(0, r.Int()).UTC(), Call: r.Bytes(),
+	}
 }

@@ -96,7 +96,8 @@ func Connect(cfg *Config, node string, logger *slog.Logger, fenced func(name str
 		nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
 		// What is sent while disconnected must fail, and not arrive much later.
 		nats.ReconnectBufSize(-1),
-		nats.ReconnectErrHandler(refused), nats.DisconnectErrHandler(refused), nats.ReconnectHandler(func(conn *nats.Conn) { refused(conn, nil) }),
+		nats.ReconnectErrHandler(refused), nats.DisconnectErrHandler(refused),
+		nats.ReconnectHandler(func(conn *nats.Conn) { refused(conn, nil) }),
 		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) { refused(conn, err) }),
 	}
 	// NATS asks for these at each connect, and refuses the empty secret that stands for an unreadable file.
@@ -127,7 +128,8 @@ func Connect(cfg *Config, node string, logger *slog.Logger, fenced func(name str
 	if s.conn, err = nats.Connect(strings.Join(cfg.NATS, ","), options...); err != nil {
 		return nil, fmt.Errorf("cluster: %s; check its settings", setting.Redact(err.Error()))
 	}
-	if s.js, err = jetstream.New(s.conn, jetstream.WithDefaultTimeout(requestTimeout), jetstream.WithPublishAsyncTimeout(requestTimeout)); err != nil {
+	if s.js, err = jetstream.New(s.conn, jetstream.WithDefaultTimeout(requestTimeout),
+		jetstream.WithPublishAsyncTimeout(requestTimeout)); err != nil {
 		s.conn.Close()
 		return nil, fmt.Errorf("cluster: %w", err)
 	}
@@ -193,7 +195,8 @@ func (s *Store) prepare(ctx context.Context) (*common, error) {
 // message that it named.
 func conflicted(err error) bool {
 	e, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+	return ok && (e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence ||
+		e.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
 }
 
 // Explain puts a failure of NATS into words, with the remedy.
@@ -214,7 +217,8 @@ func (s *Store) Explain(err error) error {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return ErrLost
 	case answered && (apiError.ErrorCode == codeNotClustered || apiError.ErrorCode == codeNoPeers):
-		return fmt.Errorf("JetStream cannot keep %d copies (%s); start more NATS servers, or lower cluster.replicas", s.config.Replicas, apiError.Description)
+		return fmt.Errorf("JetStream cannot keep %d copies (%s); start more NATS servers, or lower cluster.replicas",
+			s.config.Replicas, apiError.Description)
 	case answered && (apiError.ErrorCode == codeNoStorage || apiError.ErrorCode == codeAccountFull ||
 		apiError.ErrorCode == codeStreamTooLarge):
 		return fmt.Errorf("JetStream has too little storage (%s); give its account more, or lower cluster.stream_size",

@@ -95,7 +95,8 @@ func (b *Builder) Add(c *message.Call, to Address, again bool) {
 	}
 	b.data = c.Append(b.data, b.time, again)
 	b.count++
-	if last := len(b.stretches) - 1; last >= 0 && b.stretches[last].Replayed == to.Replayed && slices.Equal(b.stretches[last].Services, to.Services) {
+	if last := len(b.stretches) - 1; last >= 0 && b.stretches[last].Replayed == to.Replayed &&
+		slices.Equal(b.stretches[last].Services, to.Services) {
 		b.stretches[last].calls++
 	} else {
 		b.stretches = append(b.stretches, stretch{1, to})

@@ -48,7 +48,8 @@ func inspectWAL(path string) error {
 	case err != nil:
 		return err
 	case mode[0] == 1:
-		return fmt.Errorf("the store %s is a backup, and %s-wal beside it is left from the store that it replaced; move that file away", path, File)
+		return fmt.Errorf("the store %s is a backup, and %s-wal beside it is left from the store that it replaced; move that file away",
+			path, File)
 	}
 	intact, err := readsToItsEnd(bufio.NewReaderSize(wal, 256<<10))
 	if err == nil && !intact {

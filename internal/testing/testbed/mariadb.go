@@ -33,7 +33,8 @@ func StartMariaDB(t testing.TB) *MariaDB {
 	t.Helper()
 	m := &MariaDB{t: t, server: Program(t, "mariadbd", "/usr/sbin", "/usr/libexec"), client: Program(t, "mariadb"), dir: t.TempDir()}
 	t.Cleanup(m.Kill)
-	install := exec.CommandContext(t.Context(), Program(t, "mariadb-install-db"), append(m.options(), "--skip-test-db", "--skip-name-resolve")...)
+	install := exec.CommandContext(t.Context(), Program(t, "mariadb-install-db"),
+		append(m.options(), "--skip-test-db", "--skip-name-resolve")...)
 	if out, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", install, err, out)
 	}
@@ -86,7 +87,8 @@ func (m *MariaDB) Kill() { m.process.End(syscall.SIGKILL) }
 // columns. Null is empty, and double quotes enclose names, as with PostgreSQL.
 func (m *MariaDB) Query(t testing.TB, sql string) string {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), m.client, "--no-defaults", "-h127.0.0.1", "-P"+strconv.Itoa(m.Port), "-usluice", "-p"+MariaDBPassword,
+	out, err := exec.CommandContext(t.Context(), m.client, "--no-defaults", "-h127.0.0.1",
+		"-P"+strconv.Itoa(m.Port), "-usluice", "-p"+MariaDBPassword,
 		"--default-character-set=utf8mb4", "-NB", "-Dplant", "-e", "SET sql_mode = CONCAT(@@sql_mode, ',ANSI_QUOTES'); "+sql).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", sql, err, out)

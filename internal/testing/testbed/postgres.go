@@ -30,7 +30,8 @@ type Postgres struct {
 // subtests do well to share one.
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
-	initdb, err := filepath.EvalSymlinks(Program(t, "initdb", "/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/opt/homebrew/opt/postgresql*/bin"))
+	initdb, err := filepath.EvalSymlinks(Program(t, "initdb", "/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin",
+		"/opt/homebrew/opt/postgresql*/bin"))
 	p := &Postgres{t: t, bin: filepath.Dir(initdb)}
 	must(p.t, err)
 	// The server does not run as root, and nobody else can enter a t.TempDir.
@@ -43,7 +44,8 @@ func StartPostgres(t testing.TB) *Postgres {
 	password := filepath.Join(p.dir, "password")
 	must(p.t, os.WriteFile(password, []byte(PostgresPassword), 0o600))
 	must(p.t, handOver(p.dir, password))
-	p.output(p.command("initdb", "-D", "data", "-U", "postgres", "-A", "scram-sha-256", "--pwfile", password, "-E", "UTF8", "--no-locale", "--no-sync"))
+	p.output(p.command("initdb", "-D", "data", "-U", "postgres", "-A", "scram-sha-256", "--pwfile", password, "-E",
+		"UTF8", "--no-locale", "--no-sync"))
 	for range 5 { // Another test may take the port first.
 		p.Port = FreePort(t)
 		p.URL = fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%d/postgres?sslmode=disable", PostgresPassword, p.Port)

@@ -35,7 +35,8 @@ func WithBinary(m *testing.M) int {
 	}
 	defer func() { _ = os.RemoveAll(dir) }() // It is in the system's temporary folder.
 	path := filepath.Join(dir, "sluice.exe")
-	out, err := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", path, "sluice/cmd/sluice").CombinedOutput()
+	out, err := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o",
+		path, "sluice/cmd/sluice").CombinedOutput()
 	if err == nil {
 		err = os.Setenv(binaryVariable, path)
 	}

@@ -118,7 +118,9 @@ func (s *side) Call(c *message.Call, services []string) {
 func (s *side) Dead(c *message.Call, err error) {
 	if s.in.Wants(s.logic, c) {
 		value := message.Datum{Form: c.Value.Form, Data: bytes.Clone(c.Value.Data[:min(len(c.Value.Data), 4<<10)])}
-		s.letters = append(s.letters, Example{Kind: Dead, Error: err.Error(), After: &Result{Time: c.Time, Topic: strings.Clone(c.Message.Topic), Value: value}})
+		s.letters = append(s.letters, Example{
+			Kind: Dead, Error: err.Error(), After: &Result{Time: c.Time, Topic: strings.Clone(c.Message.Topic), Value: value},
+		})
 	}
 }
 
@@ -136,7 +138,8 @@ func (s *side) result(i int) *Result {
 	}
 	result.Value = message.Datum{Form: message.Form(r.Byte()), Data: r.Bytes()}
 	for r.Len() > 0 {
-		result.Placeholders = append(result.Placeholders, message.Placeholder{Datum: message.Datum{Form: message.Form(r.Byte()), Data: r.Bytes()}})
+		result.Placeholders = append(result.Placeholders,
+			message.Placeholder{Datum: message.Datum{Form: message.Form(r.Byte()), Data: r.Bytes()}})
 	}
 	return result
 }

@@ -37,7 +37,9 @@ func History(ctx context.Context, backend log.Backend, stream, journal string, p
 // start they seem to hold all of that as backlog, so they are trimmed and measured.
 func (r *Runner) openHistory(ctx context.Context) error {
 	journal := r.journal.Log()
-	r.kept.stream = history.Stream{Name: r.Stream, Prefix: Prefix(r.Stream), Backend: r.Backend, Journal: journal, Outbox: r.outbox, Has: r.Partition.has}
+	r.kept.stream = history.Stream{
+		Name: r.Stream, Prefix: Prefix(r.Stream), Backend: r.Backend, Journal: journal, Outbox: r.outbox, Has: r.Partition.has,
+	}
 	journal.Keep(true)
 	r.outbox.Keep(true)
 	r.outbox.Trim(r.mark.Floor)

@@ -171,7 +171,10 @@ func (r *Runner) answer(ctx context.Context, plan *Plan, request *recomputeReque
 }
 
 func (r *Runner) ownHistory(ctx context.Context) (*history.Stream, error) {
-	s := &history.Stream{Name: r.Stream, Prefix: Prefix(r.Stream), Backend: r.Backend, Journal: r.journal.Log(), Outbox: r.outbox, Has: r.Partition.has, Keep: r.limits().History}
+	s := &history.Stream{
+		Name: r.Stream, Prefix: Prefix(r.Stream), Backend: r.Backend, Journal: r.journal.Log(), Outbox: r.outbox,
+		Has: r.Partition.has, Keep: r.limits().History,
+	}
 	return s, s.Load(ctx)
 }
 

@@ -164,7 +164,9 @@ func (r *Caller) fill(f *Frame, c *message.Call) {
 		if err != nil {
 			data, form = append(chain.scratch, err.Error()...), message.Failed
 		}
-		c.Placeholders = append(c.Placeholders, message.Placeholder{Source: p.Source(), Datum: message.Datum{Form: form, Data: chain.keep(data)}})
+		c.Placeholders = append(c.Placeholders, message.Placeholder{
+			Source: p.Source(), Datum: message.Datum{Form: form, Data: chain.keep(data)},
+		})
 	}
 	if at.next != nil && at.next.next != nil {
 		f.at = at

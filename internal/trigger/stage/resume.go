@@ -243,5 +243,6 @@ func (c *Chain) target(name, service string) (*Env, error) {
 	case service != "" && e != nil:
 		return e, nil
 	}
-	return nil, fmt.Errorf("the call was made by the trigger's %s, which it no longer has; put that back, and replay the letter", cmp.Or(name, "service"))
+	return nil, fmt.Errorf("the call was made by the trigger's %s, which it no longer has; put that back, and replay the letter",
+		cmp.Or(name, "service"))
 }

@@ -15,7 +15,8 @@ import (
 func checkUTF8(f *Frame, written message.Datum, mapping *expression.Program) (err error) {
 	const replacement = "\ufffd"
 	// Most calls lack its first byte, which is faster to look for.
-	if written.Form != message.JSON || bytes.IndexByte(written.Data, replacement[0]) < 0 || !bytes.Contains(written.Data, []byte(replacement)) {
+	if written.Form != message.JSON || bytes.IndexByte(written.Data, replacement[0]) < 0 ||
+		!bytes.Contains(written.Data, []byte(replacement)) {
 		return nil
 	}
 	v := f.Value

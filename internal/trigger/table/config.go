@@ -74,7 +74,9 @@ func (c *Config) checkFile(k *setting.Checker) {
 	switch extension {
 	case ".csv":
 		c.needKey(k)
-		c.csv = csv.Format{Dialect: csv.Dialect{Separator: c.Separator, Decimal: c.Decimal}, Skip: c.Skip, Text: append([]string{c.Key}, c.Text...)}
+		c.csv = csv.Format{
+			Dialect: csv.Dialect{Separator: c.Separator, Decimal: c.Decimal}, Skip: c.Skip, Text: append([]string{c.Key}, c.Text...),
+		}
 		c.csv.Place = c.Place
 		c.csv.CheckDialect(k, c.Place)
 		c.parse = c.parseCSV

@@ -153,7 +153,8 @@ func (b *builder) add(row value.Value) error {
 		for _, f := range row.Fields() {
 			names = append(names, f.Name)
 		}
-		return fmt.Errorf("has no column %q, only %s; mend key, or set separator or skip for a CSV file", b.key, value.Excerpt(strings.Join(names, ", ")))
+		return fmt.Errorf("has no column %q, only %s; mend key, or set separator or skip for a CSV file",
+			b.key, value.Excerpt(strings.Join(names, ", ")))
 	}
 	return b.addUnder(key, row)
 }

@@ -136,7 +136,9 @@ func (v *view) set(i int, to value.Value, at int64) {
 	was := v.reading(i)
 	c, now := &v.cells[i], was
 	now.Value, now.Quality, now.Error, now.UpdateTime = to, point.Good, "", at
-	update := point.Update{Was: &was, Now: &now, Differs: !value.Equal(to, c.reported), Negligible: v.items[i].config.WithinDeadband(to, c.reported)}
+	update := point.Update{
+		Was: &was, Now: &now, Differs: !value.Equal(to, c.reported), Negligible: v.items[i].config.WithinDeadband(to, c.reported),
+	}
 	if update.Changed() {
 		now.ChangeTime, c.reported = at, to
 	}

@@ -46,10 +46,12 @@ func (s *Server) Check(k *setting.Checker) {
 	switch device, serial := strings.CutPrefix(text, serialLine+"://"); {
 	case serial && (strings.HasPrefix(device, "/") || strings.HasPrefix(device, "COM")) && !strings.Contains(device, "?"):
 		s.scheme, s.address = serialLine, device
-	case err == nil && (u.Scheme == overTCP || u.Scheme == rtuOverTCP) && u.Hostname() != "" && u.User == nil && strings.Trim(u.Path, "/") == "":
+	case err == nil && (u.Scheme == overTCP || u.Scheme == rtuOverTCP) && u.Hostname() != "" && u.User == nil &&
+		strings.Trim(u.Path, "/") == "":
 		s.scheme, s.address = u.Scheme, net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), "502"))
 	default:
-		k.Errorf(s.At("url"), "%q is not a Modbus server; write tcp://HOST:PORT, rtuovertcp://HOST:PORT or rtu:///dev/ttyUSB0", setting.Redact(s.URL))
+		k.Errorf(s.At("url"), "%q is not a Modbus server; write tcp://HOST:PORT, rtuovertcp://HOST:PORT or rtu:///dev/ttyUSB0",
+			setting.Redact(s.URL))
 		return
 	}
 	for _, key := range []string{"baud", "parity", "stop_bits"} {

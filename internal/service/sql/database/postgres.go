@@ -50,7 +50,8 @@ func libpqParameters() map[string]libpqParameter {
 		// These ask for nothing that Sluice does not do anyway. Its own time-outs end a silent connection.
 		"gssencmode":  {"disable|prefer", "Sluice has no GSSAPI, so use disable, with sslmode for encryption"},
 		"replication": {"(?i)0|false|off|no", "remove it"},
-		"gsslib":      anything, "gssdelegation": flag, "sslcompression": flag, "tcp_user_timeout": number, "tty": anything, "authtype": anything,
+		"gsslib":      anything, "gssdelegation": flag, "sslcompression": flag, "tcp_user_timeout": number, "tty": anything,
+		"authtype": anything,
 		// These are refused, since ignoring them would be less safe than the user thinks.
 		"sslcrl": noCRL, "sslcrldir": noCRL,
 		"requirepeer":      {remedy: "remove it, and protect the socket's folder"},

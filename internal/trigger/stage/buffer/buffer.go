@@ -76,7 +76,9 @@ type Stage struct {
 
 // New implements stage.Config.
 func (c *Config) New(env *stage.Env) stage.Stage {
-	s := &Stage{config: c, env: env, frame: env.NewFrame(), cuts: c.cuts, patience: int64(c.Wait), collected: make([]value.Value, len(c.fields))}
+	s := &Stage{
+		config: c, env: env, frame: env.NewFrame(), cuts: c.cuts, patience: int64(c.Wait), collected: make([]value.Value, len(c.fields)),
+	}
 	s.initTables()
 	s.setShape(&c.shape)
 	// After the system clock is set back, a window must not hold its messages until

@@ -163,7 +163,8 @@ func (c *Config) checkFields(k *setting.Checker, at *stage.Place) []value.Kind {
 			kinds[i] = at.Value
 		}
 		if f, refused := r.refuses(kinds[i]); refused {
-			k.Errorf(c.At("forward"), "there is no %s of %s; set the trigger's decode to number or json, or collect number(…) with `of`", f, kinds[i])
+			k.Errorf(c.At("forward"), "there is no %s of %s; set the trigger's decode to number or json, or collect number(…) with `of`",
+				f, kinds[i])
 		}
 	}
 	if c.shape.wanted.has(all) && c.Size > maxListed {

@@ -66,7 +66,8 @@ func (s *Stage) List(limit int, now stage.Clock) []stage.OpenBuffer {
 	for _, e := range s.ages.Earliest(limit) {
 		b := &e.State
 		open := stage.OpenBuffer{
-			Stage: s.env.Name, Key: keyed.Value(b.key).Clone(), Count: b.count, Size: s.config.Size, Bytes: b.size, Opened: time.Unix(0, b.opened).UTC(),
+			Stage: s.env.Name, Key: keyed.Value(b.key).Clone(), Count: b.count, Size: s.config.Size, Bytes: b.size,
+			Opened: time.Unix(0, b.opened).UTC(),
 		}
 		wait := min(s.byWindow(e, now), s.byAge(e, now))
 		if b.track != nil && !b.closing.Running() {

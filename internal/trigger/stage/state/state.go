@@ -173,7 +173,8 @@ func (s *Stage) store(f *stage.Frame, e *entry) (*entry, error) {
 		growth -= size(e)
 	}
 	if len(s.scratch) > maxBytes {
-		return nil, fmt.Errorf("the variables of one key would take %d bytes, and the limit is %v; keep less in them", len(s.scratch), setting.Size(maxBytes))
+		return nil, fmt.Errorf("the variables of one key would take %d bytes, and the limit is %v; keep less in them",
+			len(s.scratch), setting.Size(maxBytes))
 	}
 	s.full = growth > 0 && s.bytes+growth > limits.Bytes || e == nil && s.table.Len() >= limits.Keys
 	if s.full {

@@ -57,7 +57,8 @@ func (s *stamper) stamp(f *stage.Frame) error {
 		return err
 	}
 	if t.Unix() < earliest || t.Unix() >= latest {
-		return fmt.Errorf("%s is not between the years 1900 and 2199; check the device's clock and the unit of its time", t.UTC().Format(time.RFC3339))
+		return fmt.Errorf("%s is not between the years 1900 and 2199; check the device's clock and the unit of its time",
+			t.UTC().Format(time.RFC3339))
 	}
 	f.SetTime(t.UnixNano())
 	return nil

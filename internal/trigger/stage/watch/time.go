@@ -36,7 +36,8 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 		return at, false, err
 	}
 	w.setBack = stage.SetBack{}
-	if settled := w.reported - int64(w.repeats)*int64(c.Repeat); w.reported != 0 && at < settled && len(w.next) == 0 && o.denies(w.state) && !c.reduced {
+	if settled := w.reported - int64(w.repeats)*int64(c.Repeat); w.reported != 0 && at < settled && len(w.next) == 0 &&
+		o.denies(w.state) && !c.reduced {
 		err = fmt.Errorf("the state was reported to have held until %s, and this delayed message of %s says that it did not; "+
 			"the watch goes on from this message; to wait for delayed messages, put a reorder stage before the watch", stage.Stamp(settled), stage.Stamp(at))
 	}

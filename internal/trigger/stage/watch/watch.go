@@ -63,7 +63,8 @@ type Stage struct {
 func (s *Stage) Counts() stage.Counts {
 	c := stage.Counts{Keys: s.table.Len(), Forgotten: s.limited}
 	if s.limited > 0 {
-		c.Notice = fmt.Sprintf("%s reached its limit of %v and forgot the keys longest unheard; use a `by` with fewer values", s.env.Name, s.env.Limits)
+		c.Notice = fmt.Sprintf("%s reached its limit of %v and forgot the keys longest unheard; use a `by` with fewer values",
+			s.env.Name, s.env.Limits)
 	}
 	return c
 }
