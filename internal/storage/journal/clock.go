@@ -107,14 +107,14 @@ func (j *Journal) RecordResumptions(ctx context.Context) error {
 		case <-j.clock.resumed:
 		}
 		// A source holds the lock for as long as the disk fails, which must not keep ctx from ending this.
-		for !j.writing.TryLock() {
-			if !sleep.For(ctx, recheck) {
-				return nil
+		err := j.tick(ctx, func() bool {
+			for !j.writing.TryLock() {
+				if !sleep.For(ctx, recheck) {
+					return false
+				}
 			}
-		}
-		entry, done := j.seal(&message.Batch{Session: j.Session()})
-		err := log.Insist(ctx, j.log, entry, j.setFailure)
-		done(err == nil)
+			return true
+		})
 		if errors.Is(err, log.ErrFenced) {
 			return err
 		}

@@ -193,12 +193,32 @@ func (j *Journal) seal(b *message.Batch) (entry log.Entry, done func(committed b
 // Tick commits a record with no messages, which tells the time to readers on
 // other nodes, and to the next start.
 func (j *Journal) Tick(ctx context.Context) error {
-	j.writing.Lock()
-	entry, done := j.seal(&message.Batch{Session: j.Session()})
-	entry.Urgent = false
-	err := log.Insist(ctx, j.log, entry, j.setFailure)
-	done(err == nil)
-	return err
+	return j.tick(ctx, func() bool {
+		j.writing.Lock()
+		return true
+	})
+}
+
+// tick is Tick. lock takes writing, or reports false because ctx has ended.
+func (j *Journal) tick(ctx context.Context, lock func() bool) error {
+	commit := func(write func(log.Entry) error) error {
+		if !lock() {
+			return ctx.Err()
+		}
+		entry, done := j.seal(&message.Batch{Session: j.Session()})
+		entry.Urgent = false
+		err := write(entry)
+		done(err == nil)
+		return err
+	}
+	if j.deferring.to == nil {
+		// In a cluster an append that failed may yet have happened, so only the same one may follow.
+		return commit(func(e log.Entry) error { return log.Insist(ctx, j.log, e, j.setFailure) })
+	}
+	// Others may write between the tries, since the embedded broker serves nobody while it waits in Seal.
+	return log.Retry(ctx, func() error {
+		return commit(func(e log.Entry) error { return j.log.Append(ctx, e) })
+	}, j.setFailure)
 }
 
 // Quiet gives the present time, and whether a reader that is to read record

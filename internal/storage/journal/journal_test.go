@@ -3,6 +3,8 @@ package journal_test
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
 	"sluice/internal/storage/sqlite"
+	"sluice/internal/testing/testbed"
 )
 
 func check(t *testing.T, err error) {
@@ -108,4 +111,28 @@ func TestAFullJournalWaitsAndThatIsNotSilence(t *testing.T) {
 			t.Errorf("%s have passed, %s of them listening", steady, listening)
 		}
 	})
+}
+
+// onFailingDisk is a log of the store whose appends fail.
+type onFailingDisk struct{ *sqlite.Log }
+
+func (onFailingDisk) Append(context.Context, log.Entry) error { return errors.New("the disk is full") }
+
+func TestATickThatKeepsFailingHoldsUpNoSource(t *testing.T) {
+	t.Parallel()
+	j, err := journal.Open(t.Context(), onFailingDisk{open(t, nil).Log().(*sqlite.Log)}, nil)
+	check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { _ = j.Tick(ctx) })
+	testbed.Eventually(t, "the tick's failure", func() bool { return j.Failure() != nil })
+	var sealed atomic.Bool
+	running.Go(func() {
+		_, done := j.Seal(batch("", "p"))
+		done(false)
+		sealed.Store(true)
+	})
+	testbed.Eventually(t, "the seal", sealed.Load)
 }
