@@ -37,7 +37,7 @@ func (p *Publish) Decode(f Frame, v Version) error {
 		return malformed(cutShort)
 	}
 	p.Topic = unsafe.String(unsafe.SliceData(body[2:]), topicEnd-2)
-	p.QoS, p.Retained, p.Duplicate, p.Size, p.ID = qos, f.Flags&retainFlag != 0, f.Flags&dupFlag != 0, f.Size, 0
+	p.QoS, p.Retained, p.Duplicate, p.Size, p.ID = qos, f.Flags&retainFlag != 0, f.Flags&dupFlag != 0, int(f.Size), 0
 	if qos > 0 {
 		p.ID = binary.BigEndian.Uint16(body[topicEnd:])
 	}

@@ -17,12 +17,13 @@ const (
 	defaultControlLimit = 1 << 20
 )
 
-// Frame is one packet, cut from the stream but not yet decoded.
+// Frame is one packet, cut from the stream but not yet decoded. It is no larger than
+// four words, so that the compiler keeps it in registers.
 type Frame struct {
 	// Body is what follows the fixed header. It lasts until the next frame.
 	Body []byte
 	// Size is set only for a PUBLISH whose payload was cut. It is the true size.
-	Size  int
+	Size  int32
 	Type  Type
 	Flags byte
 }
@@ -160,13 +161,14 @@ func (r *Reader) large(f Frame, head, length int) (Frame, error) {
 		f.Body = r.take(head, length)
 		return f, nil
 	}
-	f.Size = payload
+	size := payload
 	if !fits {
-		f.Size += props
+		size += props
 	}
 	if !r.Cut {
-		return Frame{}, tooLarge("a message", f.Size, r.PayloadLimit)
+		return Frame{}, tooLarge("a message", size, r.PayloadLimit)
 	}
+	f.Size = int32(size) // A packet's length has 28 bits.
 	r.start += head
 	if fits {
 		f.Body, err = r.keep(nil, names+props, 0)

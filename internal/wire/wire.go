@@ -26,15 +26,17 @@ func AppendString(dst []byte, s string) []byte { return append(AppendUint(dst, u
 // Reader takes fields from the front of a record. Past the end it gives zero
 // values, so a caller reads all its fields and checks Err once.
 type Reader struct {
-	rest    []byte
+	record []byte
+	// at is the next byte. Moving it writes no pointer, which the collector would have to track.
+	at      int
 	damaged bool
 }
 
 // NewReader reads record, which must not change while any result is in use.
-func NewReader(record []byte) Reader { return Reader{rest: record} }
+func NewReader(record []byte) Reader { return Reader{record: record} }
 
 // Len is the number of bytes not yet read.
-func (r *Reader) Len() int { return len(r.rest) }
+func (r *Reader) Len() int { return len(r.record) - r.at }
 
 // Err is ErrDamaged if any read ran past the end.
 func (r *Reader) Err() error {
@@ -44,25 +46,26 @@ func (r *Reader) Err() error {
 	return nil
 }
 
+func (r *Reader) fail() { r.at, r.damaged = len(r.record), true }
+
 // Byte reads one byte.
 func (r *Reader) Byte() byte {
-	if len(r.rest) == 0 {
-		r.damaged = true
+	if r.Len() == 0 {
+		r.fail()
 		return 0
 	}
-	b := r.rest[0]
-	r.rest = r.rest[1:]
-	return b
+	r.at++
+	return r.record[r.at-1]
 }
 
 // Uint reads what AppendUint wrote.
 func (r *Reader) Uint() uint64 {
-	n, size := binary.Uvarint(r.rest)
+	n, size := binary.Uvarint(r.record[r.at:])
 	if size <= 0 {
-		r.rest, r.damaged = nil, true
+		r.fail()
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.at += size
 	return n
 }
 
@@ -76,8 +79,8 @@ func (r *Reader) Int() int64 {
 // that a damaged length cannot make the caller allocate or loop without end.
 func (r *Reader) Count() int {
 	n := r.Uint()
-	if n > uint64(len(r.rest)) {
-		r.rest, r.damaged = nil, true
+	if n > uint64(r.Len()) {
+		r.fail()
 		return 0
 	}
 	return int(n)
@@ -86,9 +89,8 @@ func (r *Reader) Count() int {
 // Bytes reads what AppendBytes wrote. The result points into the record.
 func (r *Reader) Bytes() []byte {
 	n := r.Count()
-	b := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return b
+	r.at += n
+	return r.record[r.at-n : r.at : r.at]
 }
 
 // String reads what AppendString wrote. The result points into the record.
@@ -99,7 +101,7 @@ func (r *Reader) String() string {
 
 // Rest reads all that is left.
 func (r *Reader) Rest() []byte {
-	b := r.rest
-	r.rest = nil
+	b := r.record[r.at:]
+	r.at = len(r.record)
 	return b
 }
