@@ -125,6 +125,11 @@ func (s *site) publish(connection, topic string, payloads ...string) {
 
 func (s *site) expect(want ...string) {
 	s.Helper()
+	defer func() {
+		if s.Failed() {
+			s.Logf("the calls are %q, and the triggers %+v", s.out.got(), s.Status().Triggers)
+		}
+	}()
 	testbed.Eventually(s, fmt.Sprint(len(want), " calls"), func() bool { return len(s.out.got()) >= len(want) })
 	if got := s.out.got(); !slices.Equal(got, want) {
 		s.Fatalf("got %q, want %q", got, want)

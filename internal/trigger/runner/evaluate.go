@@ -80,6 +80,8 @@ type evaluation struct {
 	panicked panicError
 	// urgent means that the record has the result of a marked or rejected message, or of many deadlines.
 	urgent bool
+	// closeDelayed means that Plan.Last wanted the buffers closed while the journal was being written.
+	closeDelayed bool
 
 	// wholeSize is the size of the last whole state, and since what followed it.
 	wholeSize, since int
@@ -221,6 +223,9 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	defer e.logicMu.Unlock()
 	wait, due := e.logic.Due(now)
 	switch {
+	case e.closeDelayed && e.next.Journal >= e.journal.Next():
+		// The end of that write may bring no record, and so no wake-up.
+		return shortWait, nil
 	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Next():
 		return -1, nil
 	case !quiet:
@@ -363,6 +368,7 @@ func (e *evaluation) advance(now message.Stamp) (reached bool) {
 // tick fires what has fallen due while no message came.
 func (e *evaluation) tick() {
 	now, quiet := e.journal.Quiet(e.next.Journal)
+	e.closeDelayed = e.plan.Last && !quiet
 	if !quiet {
 		return
 	}

@@ -77,6 +77,7 @@ type rig struct {
 	a, b     recorder
 	services map[string]*delivery.Service
 	backlog  runner.Backlog
+	removed  bool
 	stop     func()
 }
 
@@ -123,7 +124,7 @@ func (r *rig) config(keys string) *trigger.Config {
 // run starts the trigger with these keys, or suspended if there are none.
 func (r *rig) run(keys string) {
 	r.stop()
-	plan := runner.Plan{Services: r.services, Backlog: r.backlog}
+	plan := runner.Plan{Services: r.services, Backlog: r.backlog, Last: r.removed, Removed: r.removed}
 	if keys != "" {
 		plan.Config = r.config(keys)
 	}
@@ -430,4 +431,16 @@ func TestAnIdlePartitionLetsGoOfTheJournal(t *testing.T) {
 		check(t, owner.Append(t.Context(), &message.Batch{Session: []byte(noise(500))}))
 	}
 	testbed.Eventually(t, "the position to be committed", func() bool { return r.Position().Next > 20 })
+}
+
+func TestARemovedTriggerClosesItsBuffersAfterAWriteToItsJournal(t *testing.T) {
+	r := newRig(t)
+	r.send("1", "2", "4")
+	_, endWrite := r.Journal().Seal(&message.Batch{})
+	r.removed = true
+	r.run("decode: integer\nbuffer: {size: 2, forward: sum}\nservice: a")
+	r.expect(&r.a, "3")
+	r.settled()
+	endWrite(false)
+	r.expect(&r.a, "3", "4")
 }
