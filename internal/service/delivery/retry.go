@@ -87,7 +87,7 @@ func (r *round) inOrder(ctx context.Context, calls []message.Call) error {
 		if report.Done > 0 {
 			l.width = min(2*l.width, len(calls))
 			l.advance(report.Done)
-			if slices.ContainsFunc(calls[:report.Done], func(c message.Call) bool { return c.Key == l.refused.key }) {
+			if l.refused.symptom != "" && slices.ContainsFunc(calls[:report.Done], func(c message.Call) bool { return c.Key == l.refused.key }) {
 				l.refused.symptom = ""
 			}
 		}

@@ -68,7 +68,11 @@ func (d *Delivery) Skip(ctx context.Context, id message.CallID) error {
 // request to skip one. The error is that of the commit.
 func (r *round) release(ctx context.Context) error {
 	r.mu.Lock()
-	request, calls, head := r.skip, r.current, r.head()
+	request, calls := r.skip, r.current
+	var head Head
+	if request != nil {
+		head = r.head()
+	}
 	r.skip, r.current = nil, nil
 	r.mu.Unlock()
 	if request == nil {
