@@ -95,8 +95,12 @@ func TestAnOrphansOwnSessionKeepsItsMessagesUntilItIsForgotten(t *testing.T) {
 		s.expect(kept...)
 
 		s.reload(head)
-		s.publish(connection, "a/1", "forgotten")
+		if head != single {
+			// A single session keeps what the broker took before the unsubscription, which a reload does not wait for.
+			s.publish(connection, "a/1", "forgotten")
+		}
 		testbed.Eventually(s, "forget", func() bool { return s.Control(s.Context(), "hot", "forget") == nil })
+		s.publish(connection, "a/1", "unsubscribed")
 		if s.start(head); len(s.Status().Triggers) > 0 {
 			s.Fatalf("there is still %+v", s.Status().Triggers)
 		}
