@@ -36,7 +36,10 @@ func everywhere(t *testing.T, test func(s *site, head, connection string)) {
 			if head == local {
 				test(newSite(t, ""), head, "local")
 			} else {
-				test(newSite(t, testbed.StartMosquitto(t).URL), head, "plant")
+				broker := testbed.StartMosquitto(t, "log_type all")
+				s := newSite(t, broker.URL)
+				s.brokerLog = broker.Log
+				test(s, head, "plant")
 			}
 		})
 	}
@@ -93,12 +96,16 @@ func TestAnOrphansOwnSessionKeepsItsMessagesUntilItIsForgotten(t *testing.T) {
 		}
 		s.reload(head + hot + out)
 		s.expect(kept...)
+		s.ready()
 
 		s.reload(head)
-		if head != single {
-			// A single session keeps what the broker took before the unsubscription, which a reload does not wait for.
-			s.publish(connection, "a/1", "forgotten")
+		if head == single { // A reload does not wait for the broker.
+			testbed.Eventually(s, "the unsubscription", func() bool {
+				packets := s.brokerLog()
+				return strings.LastIndex(packets, "Sending UNSUBACK") > strings.LastIndex(packets, "Sending SUBACK")
+			})
 		}
+		s.publish(connection, "a/1", "forgotten")
 		testbed.Eventually(s, "forget", func() bool { return s.Control(s.Context(), "hot", "forget") == nil })
 		s.publish(connection, "a/1", "unsubscribed")
 		if s.start(head); len(s.Status().Triggers) > 0 {

@@ -65,6 +65,8 @@ type site struct {
 	broker string
 	out    *collector
 	stop   func()
+	// brokerLog gives Mosquitto's log of packets. Only everywhere sets it.
+	brokerLog func() string
 }
 
 func newSite(t *testing.T, broker string) *site {
