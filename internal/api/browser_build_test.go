@@ -4,7 +4,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
 
@@ -109,10 +108,10 @@ func completeAKeyAndMeetAConflict(b browser) {
 	b.press("Edit")
 	b.edit("decode: json", "deco")
 	b.find("[role=option]", "decode:")
-	b.do("completing", chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent("cb"))
+	b.do("completing", keys(kb.Tab), keys("cb"))
 	b.find("[role=option]", "cbor")
 	r.must(os.WriteFile(r.path, []byte(counted+"  third: {log: {}}\n"), 0o600))
-	b.do("completing", chromedp.KeyEvent(kb.Tab))
+	b.do("completing", keys(kb.Tab))
 	b.find(".added", "third")
 	b.press("Add it to my draft")
 	b.find(".lines", "third")

@@ -49,7 +49,7 @@ func connectABoard(b browser) {
 	b.choose("kind", "actuator")
 	b.write("name", "fan\r")
 	b.find("h2", "The key of fan")
-	b.do("pressing Enter again", chromedp.KeyEvent(kb.Enter))
+	b.do("pressing Enter again", keys(kb.Enter))
 	key := b.handed("Key")
 	b.press("Close")
 
@@ -133,9 +133,9 @@ func readAChart(b browser) {
 	if line := drawn(".trace"); strings.Contains(line, "L") {
 		b.Errorf("a line crosses the gap: %s", line)
 	}
-	b.do("reading by keyboard", chromedp.Focus(b.find(".plot", "")), chromedp.KeyEvent(kb.Home))
+	b.do("reading by keyboard", chromedp.Focus(b.find(".plot", "")), keys(kb.Home))
 	b.find("figcaption", "2 to 80, average 28, 3 readings")
-	b.do("zooming in", chromedp.KeyEvent("+"))
+	b.do("zooming in", keys("+"))
 	b.until(`location.hash.includes("from=")`)
 	b.find("select", " to ")
 	b.press("Readings")

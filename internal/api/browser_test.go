@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -137,10 +139,29 @@ func (b browser) find(selector, text string) chromedp.JSPath {
 	return chromedp.JSPath(path)
 }
 
+// keys types a text, and sends each character within its keyDown event. Chromium
+// then drops the character of a key that it has handled, as it does for a keyboard.
+// chromedp.KeyEvent sends the character apart, so an Enter that opens a dialog can
+// also press the dialog's button.
+func keys(text string) chromedp.Action[chromedp.Void] {
+	return chromedp.Func(func(ctx context.Context, tab *chromedp.Target) error {
+		for _, key := range text {
+			events := kb.Encode(key) // keyDown, the character if the key has one, and keyUp
+			events[0].Text = events[1].Text
+			for _, event := range []*input.DispatchKeyEventParams{events[0], events[len(events)-1]} {
+				if _, err := cdp.Call(ctx, tab, input.DispatchKeyEvent, *event); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
 // press works a link or a button by keyboard.
 func (b browser) press(label string) {
 	b.Helper()
-	b.do("pressing "+label, chromedp.Focus(b.find("a, button", label)), chromedp.KeyEvent(kb.Enter))
+	b.do("pressing "+label, chromedp.Focus(b.find("a, button", label)), keys(kb.Enter))
 }
 
 func (b browser) click(selector string) {
@@ -153,7 +174,7 @@ func (b browser) write(name, text string) {
 	b.Helper()
 	field := b.find("[name="+name+"]", "")
 	b.evaluate(fmt.Sprintf(`(%s).select() ?? ""`, field))
-	b.do("typing "+text, chromedp.Focus(field), chromedp.KeyEvent(text))
+	b.do("typing "+text, chromedp.Focus(field), keys(text))
 }
 
 // edit types over a part of the config.
@@ -162,5 +183,5 @@ func (b browser) edit(old, text string) {
 	area := b.find(".editor textarea", "")
 	at := strings.Index(b.evaluate(fmt.Sprintf("(%s).value", area)), old)
 	b.evaluate(fmt.Sprintf(`(%s).setSelectionRange(%d, %d) ?? ""`, area, at, at+len(old)))
-	b.do("typing "+text, chromedp.Focus(area), chromedp.KeyEvent(text))
+	b.do("typing "+text, chromedp.Focus(area), keys(text))
 }
