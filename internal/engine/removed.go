@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"sluice/internal/config"
+	"sluice/internal/trigger/stage"
 )
 
 // compileRemoved gives each trigger that has left the config the stages with which it
@@ -52,6 +54,15 @@ func (a *assembly) unfinishable(name string, cause error) *config.Removed {
 func (a *assembly) hasOwnSession(t *triggerElement) bool {
 	through := a.endpoints[t.record.Connection]
 	return through != nil && through.connection != nil && !through.config.SingleSession
+}
+
+// stragglers is how long a removed trigger waits for further messages. Only a single session
+// goes on receiving, since its broker still sends what it took before it unsubscribed.
+func (a *assembly) stragglers(t *triggerElement) time.Duration {
+	if through := a.endpoints[t.record.Connection]; through != nil && through.connection != nil && through.config.SingleSession {
+		return time.Duration(stage.Lull)
+	}
+	return 0
 }
 
 // canDeliver reports whether the stream runs its own stages, and any of its services is in the config.

@@ -131,6 +131,7 @@ func (e *Engine) planStream(s *stream, a *assembly) {
 	case t.removed != nil:
 		cfg, c = t.removed.Config, t.removed.Trigger
 		s.plan.Last, s.plan.Removed, s.plan.Failure = true, true, t.removed.Err
+		s.plan.Stragglers = a.stragglers(t)
 		s.fingerprint += fmt.Sprint(c.Fingerprint(), t.removed.Err)
 	case t.mode != Enabled || t.elsewhere != "" && !s.Drains:
 		return

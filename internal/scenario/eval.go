@@ -114,7 +114,7 @@ func evaluate(s *suite, name string, c *trigger.Config, in Input, trying bool) (
 	natural := len(w.trace.Lines) // the lines that a test would see too
 	if open := t.logic.OpenBuffers(1, w.stamp()); len(open) > 0 && open[0].SecondsLeft == nil {
 		e.Notes = append(e.Notes, fmt.Sprintf("the buffer would wait for %d messages; it is closed here to show the rest", open[0].Size))
-		t.logic.CloseBuffers(t)
+		t.logic.CloseBuffers("size", t)
 		if err := t.runOut(); err != nil {
 			return nil, err
 		}

@@ -86,12 +86,17 @@ func (c *Config) checkStages(k *setting.Checker) {
 		Options:  expression.Options{Vars: expression.MessageVars, Value: c.Gives()},
 		Upstream: c.DecodingFingerprint() + c.Decimal,
 	}
+	all := at.Upstream
 	for i := range c.stages {
 		s := &c.stages[i]
 		at.Last = i == len(c.stages)-1
 		s.Traits = s.Config.Check(k, &at)
 		if len(s.Traits.Services) == 0 { // what only calls services changes nothing for the others
-			at.Upstream += " " + s.Kind + s.written.Fingerprint()
+			fingerprint := " " + s.Kind + s.written.Fingerprint()
+			all += fingerprint
+			if !s.Traits.OnlyTests {
+				at.Upstream += fingerprint
+			}
 		}
 		if s.Traits.SharesTopics && c.Partitions > 1 {
 			k.Errorf(s.written.Pos, "partitions spread messages by topic, so %s needs `by: topic`, or a mapping that has it, as in {topic: topic, id: value.id}", s.Kind)
@@ -99,7 +104,7 @@ func (c *Config) checkStages(k *setting.Checker) {
 	}
 	for i := range c.stages {
 		if t := &c.stages[i].Traits; t.EndsOnAnyEdit {
-			t.Identity += at.Upstream
+			t.Identity += all
 		}
 	}
 	if last := len(c.stages) - 1; last >= 0 && len(c.To) == 0 && len(c.Services()) > 0 && len(c.stages[last].Traits.Services) == 0 {

@@ -176,12 +176,12 @@ func (l *Logic) reject(f *stage.Frame, err error) {
 // Reached is the last stage that the message of the last Handle came to.
 func (l *Logic) Reached() string { return l.arrived.Reached() }
 
-// CloseBuffers passes on all that the stages hold, as if their buffers were full.
-func (l *Logic) CloseBuffers(out Output) {
+// CloseBuffers passes on all that the stages hold. The results of buffers have the given reason.
+func (l *Logic) CloseBuffers(reason string, out Output) {
 	l.chain.Out = out
 	for _, e := range l.chain.Stages() {
 		if holder, ok := e.Stage.(stage.Holder); ok {
-			holder.Flush()
+			holder.Flush(reason)
 		}
 	}
 }
@@ -198,18 +198,9 @@ func (l *Logic) Start(now time.Time, out Output) {
 	l.chain.Out, l.chain.Now.Wall = out, now.UnixNano()
 	for _, p := range l.stored.parts {
 		if retired, ok := p.state.(stage.Retired); ok && p.retired {
-			retired.End(l.stageNamed(p.name))
+			retired.End(p.successor)
 			l.discarded += retired.Counts().Discarded
 		}
 	}
 	l.stored.parts = nil
-}
-
-func (l *Logic) stageNamed(name string) stage.Stage {
-	for _, e := range l.chain.Stages() {
-		if e.Name == name {
-			return e.Stage
-		}
-	}
-	return nil
 }

@@ -45,6 +45,8 @@ type part struct {
 	state stage.Stateful
 	// retired means that it is of an earlier config, and only has to pass on what it holds.
 	retired bool
+	// successor is the new stage that takes a retired one's place, or nil.
+	successor stage.Stage
 }
 
 // storedParts describes what the store has.
@@ -124,25 +126,31 @@ func (l *Logic) Restore(state []byte) error {
 // assign starts afresh, and decides which stage reads each stored part. An edit may have
 // added or removed stages, and so renumbered the others. A part therefore goes to a stage
 // of its kind and identity: one that is written the same, else one of its name, else any.
+// A part that is left over is retired, and a stage that is left over succeeds it by the same rule.
 func (l *Logic) assign(labels []label) {
 	l.reset()
 	stored, free := make([]part, len(labels)), slices.Clone(l.parts)
-	for _, fits := range []func(was, is label) bool{
-		func(was, is label) bool { return was.written == is.written },
-		func(was, is label) bool { return was.name == is.name },
-		func(_, _ label) bool { return true },
-	} {
-		for i, was := range labels {
-			at := slices.IndexFunc(free, func(p part) bool { return p.kind() == was.kind() && p.identity == was.identity && fits(was, p.label) })
-			if at >= 0 && stored[i].state == nil {
-				stored[i] = free[at]
-				free = slices.Delete(free, at, at+1)
+	for _, keeps := range []bool{true, false} {
+		for _, fits := range []func(was, is label) bool{
+			func(was, is label) bool { return was.written == is.written },
+			func(was, is label) bool { return was.name == is.name },
+			func(_, _ label) bool { return true },
+		} {
+			for i, was := range labels {
+				at := slices.IndexFunc(free, func(p part) bool {
+					return p.kind() == was.kind() && (p.identity == was.identity) == keeps && fits(was, p.label)
+				})
+				if at >= 0 && stored[i].state == nil {
+					stored[i] = free[at]
+					free = slices.Delete(free, at, at+1)
+				}
 			}
 		}
 	}
 	for i, was := range labels {
-		if stored[i].state == nil {
+		if taker := stored[i]; taker.state == nil || taker.identity != was.identity {
 			stored[i] = l.retire(was)
+			stored[i].successor, _ = taker.state.(stage.Stage)
 		}
 	}
 	same := slices.EqualFunc(labels, l.parts, func(was label, is part) bool { return was == is.label })

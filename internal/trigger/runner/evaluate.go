@@ -80,8 +80,10 @@ type evaluation struct {
 	panicked panicError
 	// urgent means that the record has the result of a marked or rejected message, or of many deadlines.
 	urgent bool
-	// closeDelayed means that Plan.Last wanted the buffers closed while the journal was being written.
+	// closeDelayed means that Plan.Last wants the buffers closed, but the journal is being written
+	// or stragglers may come. heard is when the evaluation began, or last had a message.
 	closeDelayed bool
+	heard        time.Time
 
 	// wholeSize is the size of the last whole state, and since what followed it.
 	wholeSize, since int
@@ -116,6 +118,7 @@ func (e *evaluation) loop(ctx context.Context) (err error) {
 		return nil
 	}
 	e.start()
+	e.heard = time.Now()
 	e.fail(nil)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -224,7 +227,7 @@ func (e *evaluation) step(ctx context.Context) (time.Duration, error) {
 	wait, due := e.logic.Due(now)
 	switch {
 	case e.closeDelayed && e.next.Journal >= e.journal.Next():
-		// The end of that write may bring no record, and so no wake-up.
+		// The end of that write or that wait may bring no record, and so no wake-up.
 		return shortWait, nil
 	case !due || e.plan.Removed || e.Partition != nil || e.next.Journal < e.journal.Next():
 		return -1, nil
@@ -248,6 +251,9 @@ func (e *evaluation) read(ctx context.Context) error {
 	before, from := e.next.Taken, e.next.Journal
 	err = e.handle(ctx, records)
 	e.watchdog.current.Store(0)
+	if e.plan.Last && e.next.Taken > before {
+		e.heard = time.Now()
+	}
 	if err == nil {
 		e.tick()
 	}
@@ -368,14 +374,14 @@ func (e *evaluation) advance(now message.Stamp) (reached bool) {
 // tick fires what has fallen due while no message came.
 func (e *evaluation) tick() {
 	now, quiet := e.journal.Quiet(e.next.Journal)
-	e.closeDelayed = e.plan.Last && !quiet
+	e.closeDelayed = e.plan.Last && (!quiet || time.Since(e.heard) < e.plan.Stragglers)
 	if !quiet {
 		return
 	}
 	if wait, due := e.logic.Due(now); due && wait <= 0 && e.Partition == nil && !e.plan.Removed {
 		e.advance(now)
 	}
-	if e.plan.Last {
-		e.logic.CloseBuffers(e)
+	if e.plan.Last && !e.closeDelayed {
+		e.logic.CloseBuffers("edit", e)
 	}
 }

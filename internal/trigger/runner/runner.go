@@ -76,6 +76,9 @@ type Plan struct {
 	// Last means that no more messages will come, so buffers close once the
 	// backlog is done.
 	Last bool
+	// Stragglers is how long a Last trigger waits for a further message before it closes its
+	// buffers, where the source may still deliver some.
+	Stragglers time.Duration
 	// Removed means that the trigger has left the config, so no timer fires once the
 	// backlog is done.
 	Removed bool

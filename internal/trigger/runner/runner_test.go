@@ -79,6 +79,8 @@ type rig struct {
 	backlog  runner.Backlog
 	removed  bool
 	stop     func()
+
+	stragglers time.Duration
 }
 
 func newRig(t *testing.T) *rig {
@@ -124,7 +126,7 @@ func (r *rig) config(keys string) *trigger.Config {
 // run starts the trigger with these keys, or suspended if there are none.
 func (r *rig) run(keys string) {
 	r.stop()
-	plan := runner.Plan{Services: r.services, Backlog: r.backlog, Last: r.removed, Removed: r.removed}
+	plan := runner.Plan{Services: r.services, Backlog: r.backlog, Last: r.removed, Removed: r.removed, Stragglers: r.stragglers}
 	if keys != "" {
 		plan.Config = r.config(keys)
 	}
@@ -443,4 +445,18 @@ func TestARemovedTriggerClosesItsBuffersAfterAWriteToItsJournal(t *testing.T) {
 	r.settled()
 	endWrite(false)
 	r.expect(&r.a, "3", "4")
+}
+
+func TestARemovedTriggerWaitsForStragglersBeforeItClosesItsBuffers(t *testing.T) {
+	const sums = "decode: integer\nbuffer: {size: 9, forward: sum}\nmap: reason + string(value)\nservice: a"
+	r := newRig(t)
+	r.removed, r.stragglers = true, time.Hour
+	r.run(sums)
+	for _, payload := range []string{"1", "2"} {
+		r.send(payload)
+		r.settled()
+	}
+	r.stragglers = 50 * time.Millisecond
+	r.run(sums)
+	r.expect(&r.a, "edit3")
 }

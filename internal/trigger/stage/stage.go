@@ -38,7 +38,8 @@ type Place struct {
 	Delay time.Duration
 	// ByTopic means that the variable `key` differs from one topic to another.
 	ByTopic bool
-	// Upstream is a fingerprint of the decoding and of the earlier stages.
+	// Upstream is a fingerprint of the decoding and of the earlier stages, but for those that
+	// only test a message or only call services.
 	Upstream string
 	// Last means that only the trigger's `service` follows.
 	Last bool
@@ -159,8 +160,8 @@ type Timed interface {
 
 // Holder is a Stage that holds messages which it has yet to pass on.
 type Holder interface {
-	// Flush passes them on, since no more messages will come.
-	Flush()
+	// Flush passes them on, since no more messages will come. Results have the given reason.
+	Flush(reason string)
 }
 
 // Lister is a Holder that can say what it holds.
@@ -193,7 +194,7 @@ type Retirer interface {
 // Retired is the state of a stage of an earlier config.
 type Retired interface {
 	Stateful
-	// End passes on what is held. successor is the stage that now has the name, or nil.
+	// End passes on what is held. successor is the new stage that takes its place, or nil.
 	End(successor Stage)
 }
 

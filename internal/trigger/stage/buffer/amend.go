@@ -35,13 +35,16 @@ func (s *Stage) finish(e *entry, reason string) {
 		// The reading before the key's first window is not in the history.
 		s.discarded += uint64(b.count - b.given)
 	} else if news {
+		if whole && found != nil && place == 0 && s.lostReadings(&t.State) {
+			reason = "edit"
+		}
 		s.give(b, result, s.reasonFor(b, reason), b.closed)
 	}
 	if t.State.floor == 0 || b.opened >= t.State.floor {
 		s.keep(t, place, replaces, b, readings, digest)
 	}
-	if whole && found != nil {
-		s.follow(t, b, found, carries)
+	if found != nil && (whole || b.again) {
+		s.follow(t, b, found, carries, whole)
 	}
 	if whole {
 		s.trim(t)
@@ -50,16 +53,16 @@ func (s *Stage) finish(e *entry, reason string) {
 	s.keys.Touch(t)
 }
 
+// reasonFor gives the reason of a tracked window's result. One that repeats what an earlier result
+// covered is amended, whatever closed the window, or its messages would be added up twice.
 func (s *Stage) reasonFor(b *buffer, reason string) string {
 	switch {
 	case b.again && s.shape.wanted.has(all):
 		return "late"
-	case reason != "clock":
-		return reason
-	case s.partialUntil != 0 && b.opened < s.partialUntil:
-		return s.partialReason
 	case b.again:
 		return "amended"
+	case reason == "clock" && s.partialUntil != 0 && b.opened < s.partialUntil:
+		return s.partialReason
 	}
 	return reason
 }
@@ -133,9 +136,9 @@ func (s *Stage) putClosed(t *trackEntry, place int, replaces bool, w closedWindo
 }
 
 // follow opens the window after b, if b's readings bear on it: a closed window whose
-// result may change because b ends with other readings, or a window with no message
-// into which a value lasts. That one then closes by the usual rules.
-func (s *Stage) follow(t *trackEntry, b *buffer, found []findings, carries bool) {
+// result may change because b ends with other readings, or, if b is whole, a window with
+// no message into which a value lasts. That one then closes by the usual rules.
+func (s *Stage) follow(t *trackEntry, b *buffer, found []findings, carries, whole bool) {
 	k := &t.State
 	lasts := false
 	for i := range found {
@@ -145,7 +148,7 @@ func (s *Stage) follow(t *trackEntry, b *buffer, found []findings, carries bool)
 	place, closed := k.closedAt(b.closed)
 	var next span
 	switch {
-	case !closed && lasts:
+	case !closed && lasts && whole:
 		next = s.cuts.around(b.closed)
 	case carries && place < len(k.closed):
 		next = k.closed[place].span

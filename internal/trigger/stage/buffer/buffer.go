@@ -407,8 +407,8 @@ func (s *Stage) give(b *buffer, result value.Value, reason string, caused int64)
 }
 
 // Flush implements stage.Holder.
-func (s *Stage) Flush() {
+func (s *Stage) Flush(reason string) {
 	for e := s.ages.First(); e != nil; e = s.ages.First() {
-		s.cutShort(e, "size")
+		s.cutShort(e, reason)
 	}
 }

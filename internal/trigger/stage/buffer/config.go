@@ -82,12 +82,12 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 	return traits
 }
 
-// identity covers what a window's result depends on. Counters and lasting values go
-// on across an edit of the earlier stages, since starting afresh would lose what
-// happened between two readings.
+// identity covers what gives a window's content its meaning. Counters and lasting values go
+// on across an edit of the earlier stages, of wrap and of hold, since starting afresh would
+// lose what happened between two readings.
 func (c *Config) identity(at *stage.Place) string {
-	identity := fmt.Sprint(c.shape.timed, c.Every, c.Cron, c.Zone, c.Hold)
-	for _, key := range []string{"size", "wait", "by", "of", "forward", "wrap", "delimiter", "early"} {
+	identity := fmt.Sprint(c.shape.timed, c.Every, c.Cron, c.Zone)
+	for _, key := range []string{"size", "wait", "by", "of", "forward", "delimiter", "early"} {
 		identity += " " + c.Node().Get(key).Fingerprint()
 	}
 	if c.shape.wanted&sequential == 0 {

@@ -1,6 +1,11 @@
 package buffer
 
-import "sluice/internal/trigger/stage"
+import (
+	"math"
+	"slices"
+
+	"sluice/internal/trigger/stage"
+)
 
 // Retired implements stage.Retirer.
 func (c *Config) Retired(env *stage.Env) stage.Retired {
@@ -17,7 +22,7 @@ func (s *Stage) End(successor stage.Stage) {
 	if next, ok := successor.(*Stage); ok {
 		discard = next.shape.discard
 		if next.shape.tracked() {
-			next.partialUntil, next.partialReason = s.collectedUntil(), "edit"
+			next.succeed(s)
 		}
 	}
 	for e := s.ages.First(); e != nil; e = s.ages.First() {
@@ -27,6 +32,50 @@ func (s *Stage) End(successor stage.Stage) {
 			s.cutShort(e, "edit")
 		}
 	}
+}
+
+// noFloor is the floor of a key that had no closed window at an edit. It refuses no
+// message, but shows that the key's readings from before the edit are gone.
+const noFloor = math.MinInt64
+
+// succeed takes over from the stage of an earlier config. The content of that stage's closed
+// windows is gone, so a late message for one must not give a result that would replace it.
+func (s *Stage) succeed(old *Stage) {
+	s.partialUntil, s.partialReason = old.collectedUntil(), "edit"
+	s.forgottenUntil = max(s.forgottenUntil, old.forgottenUntil)
+	for was := range old.keys.All() {
+		floor := int64(noFloor)
+		if until := was.State.closedUntil(s.env.Now.Wall); until != 0 && until != noFloor {
+			floor = s.cuts.around(until).opened
+		}
+		s.key = append(s.key[:0], was.Key...)
+		t := s.keys.Get(s.key)
+		if t == nil {
+			t = s.newTrack()
+		}
+		t.State.floor, t.State.floorStored = floor, false
+		s.keys.Touch(t)
+	}
+}
+
+// closedUntil is the end of the key's last window that has had a result and is over by now, or else its floor.
+func (t *track) closedUntil(now int64) int64 {
+	for _, w := range slices.Backward(t.closed) {
+		if w.closed <= now {
+			return w.closed
+		}
+	}
+	return t.floor
+}
+
+// edited reports whether a window that starts at opened may have had messages before an edit.
+func (s *Stage) edited(opened int64) bool {
+	return s.partialReason == "edit" && opened < s.partialUntil
+}
+
+// lostReadings reports whether an edit has dropped the readings before a key's first window.
+func (s *Stage) lostReadings(k *track) bool {
+	return s.partialReason == "edit" && k.floor != 0 && len(k.base) == 0
 }
 
 // collectedUntil is the end of the last window with messages, but no later than now.

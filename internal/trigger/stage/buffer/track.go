@@ -114,11 +114,16 @@ func (s *Stage) locateTracked(f *stage.Frame) (*entry, target, error) {
 	if place, found := k.openAt(to.opened); found {
 		return k.open[place], to, nil
 	}
-	if k.floor != 0 && to.opened < k.floor && !s.shape.wanted.has(all) {
+	switch {
+	case k.floor == 0 || to.opened >= k.floor || s.shape.wanted.has(all):
+		return s.reopen(t, to.span), to, nil
+	case s.edited(to.opened):
+		return nil, to, fmt.Errorf("the message's time is %s, and its window had its result before the trigger was edited, so it cannot be amended; "+
+			"sluice replay works the window out again from the history, with this message", stage.Stamp(to.at))
+	default:
 		return nil, to, fmt.Errorf("the message's time is %s, and only the windows from %s on can still be amended; set amend to at least %v, so that the next such message is taken",
 			stage.Stamp(to.at), stage.Stamp(k.floor), time.Duration(k.latest-to.opened).Round(time.Second))
 	}
-	return s.reopen(t, to.span), to, nil
 }
 
 // farAhead reports whether a message's time is too far ahead of its arrival to be a

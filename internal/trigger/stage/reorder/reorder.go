@@ -201,14 +201,14 @@ func (s *Stage) Wait(now stage.Clock) int64 {
 func (s *Stage) Fire(stage.Clock) { s.passOldest() }
 
 // Flush implements stage.Holder.
-func (s *Stage) Flush() {
+func (s *Stage) Flush(string) {
 	for s.ages.First() != nil {
 		s.passOldest()
 	}
 }
 
 // End implements stage.Retired.
-func (s *Stage) End(stage.Stage) { s.Flush() }
+func (s *Stage) End(stage.Stage) { s.Flush("edit") }
 
 // Counts implements stage.Stateful.
 func (s *Stage) Counts() stage.Counts {
