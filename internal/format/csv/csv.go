@@ -17,7 +17,7 @@ type Format struct {
 	Dialect `yaml:",inline"`
 	Header  *bool    `yaml:"header" doc:"Whether the first row names the columns. By default it does, except when decoding with columns."`
 	Skip    int      `yaml:"skip" min:"0" doc:"For decode: how many lines, such as a title, stand before the table."`
-	Text    []string `yaml:"text" doc:"For decode: the columns that stay text even if they look like numbers."`
+	Text    []string `yaml:"text" doc:"For decode: the columns that stay text even if they look like numbers or booleans."`
 	Guard   bool     `yaml:"guard" default:"true" doc:"Whether text that a spreadsheet would run as a formula has an apostrophe before it."`
 }
 

@@ -31,8 +31,8 @@ type table struct {
 	names    []string
 	// unnamed counts the empty cells of columns with no name, which cost time too.
 	unnamed int
-	// unsure means that nothing states the separator or the decimal mark, and that
-	// the separator is one which often goes with a decimal comma.
+	// unsure means that nothing states the decimal mark, and that the separator
+	// is one which often goes with a decimal comma.
 	unsure bool
 	// quoted means that the row in hand has a quote.
 	quoted bool
@@ -46,8 +46,13 @@ func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
 	whole = codec.WithLineFeeds(whole)
 	t := d.tables.For(len(whole))
 	text, comma, stated := d.preamble(whole)
+	if !stated && comma == ',' {
+		if err := d.checkCommas(text); err != nil {
+			return value.Null(), err
+		}
+	}
 	t.Reset()
-	t.decoder, t.names, t.unnamed, t.unsure = d, d.Columns, 0, !stated && comma != ',' && !d.Has("decimal")
+	t.decoder, t.names, t.unnamed, t.unsure = d, d.Columns, 0, comma != ',' && d.mark == '.' && !d.Has("decimal")
 	t.source.Reset(text)
 	t.buffered.Reset(&t.source)
 	if t.reader == nil {
@@ -116,6 +121,9 @@ func (t *table) headerOrRow(cells []string, first bool) error {
 	case first && len(t.names) == 0:
 		return t.header(cells)
 	case first && t.Header != nil && *t.Header:
+		if len(t.names) > 1 && !t.quoted {
+			return t.checkSeparator(cells)
+		}
 	case first && t.Header == nil && slices.Equal(cells, t.names): // a header that repeats `columns`
 	default:
 		return t.row(cells)
@@ -143,7 +151,8 @@ func (t *table) header(cells []string) error {
 	places := t.Object(0)
 	for i, name := range t.names {
 		if place, _ := places.Get(name); name != "" && place.Int() != int64(i+1) {
-			return fmt.Errorf("names the column %s twice; if it is no header, list the names in columns, or set skip", value.Excerpt(name))
+			return fmt.Errorf("names the column %s twice; %s", value.Excerpt(name),
+				t.remedy("if it is no header, list the names in columns, or set skip", "rename one, or set skip if it is no header"))
 		}
 	}
 	for _, wanted := range t.Text {
@@ -172,14 +181,6 @@ func (t *table) checkHeader(rows int) error {
 	return nil
 }
 
-// checkSeparator refuses a row that is one cell with another separator in it.
-func (t *table) checkSeparator(cells []string) error {
-	if i := strings.IndexAny(cells[0], ",;\t|"); len(cells) == 1 && i >= 0 && rune(cells[0][i]) != t.reader.Comma {
-		return fmt.Errorf("has %q between its cells; set separator: %[1]q, as in decode: {csv: {separator: %[1]q}}", cells[0][i:i+1])
-	}
-	return nil
-}
-
 // row reads a cell that is empty or missing as null.
 func (t *table) row(cells []string) error {
 	if len(t.names) > 1 && !t.quoted {
@@ -194,17 +195,15 @@ func (t *table) row(cells []string) error {
 		}
 		switch {
 		case i < len(t.names) && t.names[i] != "":
-			v := t.cell(t.names[i], cell)
-			if t.unsure && v.Kind() == value.KindString && !slices.Contains(t.Text, t.names[i]) {
-				if _, ok := codec.PlainNumber(cell, ','); ok {
-					return fmt.Errorf(`has %s; if the comma is a decimal mark, give csv the option decimal: ",", `+
-						`and otherwise decimal: "."`, value.Excerpt(cell))
+			if t.unsure {
+				if err := t.checkDecimal(t.names[i], cell); err != nil {
+					return err
 				}
 			}
-			t.Field(t.names[i], v)
+			t.Field(t.names[i], t.cell(t.names[i], cell))
 		case cell != "":
-			return fmt.Errorf("has %s in column %d, which has no name; check separator, set skip for lines above the header, "+
-				"or list all names in columns", value.Excerpt(cell), i+1)
+			return fmt.Errorf("has %s in column %d, which has no name; check separator, set skip for lines above the header, or %s",
+				value.Excerpt(cell), i+1, t.remedy("list all names in columns", "name the column in the header"))
 		case i < len(t.names):
 			t.unnamed++
 		}
@@ -224,9 +223,14 @@ func (t *table) cell(name, text string) value.Value {
 	if text == "" {
 		return value.Null()
 	}
-	n, ok := codec.PlainNumber(strings.TrimSpace(text), t.mark)
+	trimmed := strings.TrimSpace(text)
+	v, ok := codec.PlainNumber(trimmed, t.mark)
+	switch trimmed {
+	case "true", "True", "TRUE", "false", "False", "FALSE":
+		v, ok = value.Bool(strings.EqualFold(trimmed, "true")), true
+	}
 	if (ok || text == "NaN" || text == "nan") && !slices.Contains(t.Text, name) {
-		return n
+		return v
 	}
 	if t.Guard {
 		text = Unguarded(text)
