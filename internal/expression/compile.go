@@ -38,6 +38,7 @@ type local struct {
 	name   string
 	slot   int
 	sample value.Value
+	row    bool
 }
 
 func newCompiler(o Options, k *setting.Checker) *compiler {
@@ -67,8 +68,8 @@ func (c *compiler) dependOn(content string) {
 }
 
 // bind gives a name a slot in Scope.locals, until c.locals is cut back.
-func (c *compiler) bind(name string, sample value.Value) int {
-	c.locals = append(c.locals, local{name, c.slots, sample})
+func (c *compiler) bind(name string, to term) int {
+	c.locals = append(c.locals, local{name, c.slots, to.sample, to.row})
 	c.slots++
 	return c.slots - 1
 }
@@ -77,7 +78,7 @@ func (c *compiler) local(name string) (term, bool) {
 	for _, l := range slices.Backward(c.locals) {
 		if l.name == name {
 			slot := l.slot
-			return term{eval: func(s *Scope) value.Value { return s.locals[slot] }, sample: l.sample}, true
+			return term{eval: func(s *Scope) value.Value { return s.locals[slot] }, sample: l.sample, row: l.row}, true
 		}
 	}
 	return term{}, false
@@ -189,7 +190,7 @@ func (c *compiler) literal(node ast.Node) (value.Value, bool) {
 
 func (c *compiler) let(n *ast.VariableDeclaratorNode) term {
 	bound := c.compile(n.Value)
-	slot := c.bind(n.Name, bound.sample)
+	slot := c.bind(n.Name, bound)
 	body := c.compile(n.Expr)
 	c.locals = c.locals[:len(c.locals)-1]
 	return term{sample: body.sample, eval: func(s *Scope) value.Value {
@@ -215,7 +216,7 @@ func (c *compiler) conditional(n *ast.ConditionalNode) term {
 		yes = c.compile(n.Exp1)
 	}
 	no := c.compile(n.Exp2)
-	return term{sample: either(yes, no), eval: func(s *Scope) value.Value {
+	return term{sample: either(yes, no), row: yes.row || no.row, eval: func(s *Scope) value.Value {
 		if test.eval(s).Bool() {
 			return yes.eval(s)
 		}

@@ -87,10 +87,10 @@ func (c *compiler) loop(n ast.Node, f *callable, nodes []ast.Node) term {
 		}
 	}
 	outer, before := len(c.locals), c.nodes
-	b.slot = c.bind("#", value.Null())
-	c.bind("#index", value.Int(1))
+	b.slot = c.bind("#", term{})
+	c.bind("#index", term{sample: value.Int(1)})
 	if f.name == "reduce" {
-		c.bind("#acc", value.Null())
+		c.bind("#acc", term{})
 	}
 	if f.params[1].name == "condition" {
 		b.eval = c.condition(inner).eval

@@ -93,7 +93,7 @@ func (c *compiler) fields(root ast.Node, base term, nodes []*ast.StringNode) ter
 	if _, ofItem := root.(*ast.PointerNode); c.expected == 0 && !ofItem {
 		counted = spell(root, names)
 	}
-	from, field := base.eval, ""
+	from, field, row := base.eval, "", base.row
 	if c.global(root) == "value" {
 		from = nil
 		if len(names) == 1 {
@@ -105,8 +105,11 @@ func (c *compiler) fields(root ast.Node, base term, nodes []*ast.StringNode) ter
 		if from != nil {
 			v = from(s)
 		}
-		for _, name := range names {
+		for i, name := range names {
 			field, found := v.Get(name)
+			if !found && row && i == 0 {
+				field, found = inAnyCase(v, name)
+			}
 			if !found {
 				return s.lacks(v, counted)
 			}

@@ -145,7 +145,7 @@ func logical(a, b term, decides bool) term {
 }
 
 func coalesce(a, b term) term {
-	return term{sample: either(a, b), eval: func(s *Scope) value.Value {
+	return term{sample: either(a, b), row: a.row || b.row, eval: func(s *Scope) value.Value {
 		if v := a.eval(s); !v.IsNull() {
 			return v
 		}

@@ -2,6 +2,7 @@ package expression
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/expr-lang/expr/ast"
 
@@ -54,9 +55,10 @@ func (c *compiler) tableRow(root ast.Node, names []*ast.StringNode) (term, []*as
 	}
 	if len(names) > 0 {
 		field, names = names[0].Value, names[1:]
+		// A column that no row has is most likely misspelt, so it is counted even before ??.
 		counted = "tables." + name + "[]." + field
 	}
-	return term{eval: func(s *Scope) value.Value {
+	return term{row: field == "", eval: func(s *Scope) value.Value {
 		if s.Tables == nil {
 			return value.Null()
 		}
@@ -66,4 +68,13 @@ func (c *compiler) tableRow(root ast.Node, names []*ast.StringNode) (term, []*as
 		}
 		return s.take(v, err)
 	}}, names, true
+}
+
+// inAnyCase gives the only field of a row that has this name in some letter case.
+func inAnyCase(row value.Value, name string) (value.Value, bool) {
+	fields, alike := row.Fields(), func(f value.Field) bool { return strings.EqualFold(f.Name, name) }
+	if i := slices.IndexFunc(fields, alike); i >= 0 && !slices.ContainsFunc(fields[i+1:], alike) {
+		return fields[i].Value, true
+	}
+	return value.Null(), false
 }

@@ -19,6 +19,8 @@ type term struct {
 	constant bool
 	// point means that it is a whole point, where its value may be meant.
 	point bool
+	// row means that it is a table's row, whose fields are found in any letter case.
+	row bool
 	// field is the name in value.NAME, if that is all there is to the term. Where
 	// the field is found, a caller on the hot path may skip eval.
 	field string

@@ -102,7 +102,7 @@ func (c *compiler) chain(items []*setting.Node) (term, string) {
 		}
 		p := c.node(f.Value)
 		last = p.term
-		steps = append(steps, step{f.Name, c.bind(f.Name, last.sample), last.eval})
+		steps = append(steps, step{f.Name, c.bind(f.Name, last), last.eval})
 		note(&c.steps, f.Name)
 		fmt.Fprintf(&source, "let %s = %s; ", f.Name, p.source)
 	}

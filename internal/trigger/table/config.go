@@ -26,7 +26,7 @@ type Config struct {
 	Separator string   `yaml:"separator" default:"," doc:"For CSV: the character between cells."`
 	Decimal   string   `yaml:"decimal" default:"." doc:"For CSV: the decimal mark of numbers, a point or a comma."`
 	Skip      int      `yaml:"skip" min:"0" doc:"For CSV: how many lines, such as a title, stand before the header."`
-	Text      []string `yaml:"text" doc:"For CSV: the columns that stay text even if they look like numbers."`
+	Text      []string `yaml:"text" doc:"For CSV: the columns that stay text even if they look like numbers or booleans."`
 	Charset   string   `yaml:"charset" doc:"The file's character set, such as windows-1252 or utf-16. Default: utf-8."`
 
 	path string

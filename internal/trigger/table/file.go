@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -35,7 +37,9 @@ func (c *Config) readFile(_ context.Context, b *builder) error {
 		return fmt.Errorf("%w; let the user that runs Sluice read the file", err)
 	}
 	text, err := c.text.NewDecoder(false).Decode(content)
-	if err == nil && strings.TrimSpace(text.Str()) == "" {
+	if err != nil {
+		err = charsetError(content, err)
+	} else if strings.TrimSpace(text.Str()) == "" {
 		err = errors.New("the file is empty; for a table with no rows, write a header or []")
 	}
 	if err == nil {
@@ -45,6 +49,20 @@ func (c *Config) readFile(_ context.Context, b *builder) error {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	return nil
+}
+
+// charsetError words for a file what package format says of a payload.
+func charsetError(content []byte, err error) error {
+	if !errors.Is(err, value.ErrNotUTF8) {
+		return errors.New(strings.NewReplacer("the payload", "the file", "the sender uses", "the file was saved in").Replace(err.Error()))
+	}
+	lines := 0
+	for line := range bytes.Lines(content) {
+		if lines++; !utf8.Valid(line) {
+			break
+		}
+	}
+	return fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8, or give the table its charset, such as charset: windows-1252", lines)
 }
 
 func (c *Config) parseCSV(text string, b *builder) error {

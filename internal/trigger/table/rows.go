@@ -78,10 +78,22 @@ func appendKey(dst []byte, key value.Value) []byte {
 	return key.Whole().Clone().AppendText(dst)
 }
 
+// column finds the column of that name, or else the only one that has it in another letter case. It gives -1 for none.
+func (r *Rows) column(name string) int {
+	if i := slices.Index(r.columns, name); i >= 0 {
+		return i
+	}
+	alike := func(column string) bool { return strings.EqualFold(column, name) }
+	if i := slices.IndexFunc(r.columns, alike); !slices.ContainsFunc(r.columns[i+1:], alike) {
+		return i
+	}
+	return -1
+}
+
 // Lookup gives a field of the row with this key, or the whole row if field is empty. An
 // unknown key gives null. known is false only if the table has no such column.
 func (r *Rows) Lookup(key value.Value, field string) (v value.Value, known bool) {
-	column := slices.Index(r.columns, field)
+	column := r.column(field)
 	known = field == "" || column >= 0 || len(r.columns) == 0
 	if r.count == 0 || key.IsNull() {
 		return v, known

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"sluice/internal/expression"
 	"sluice/internal/setting"
 	"sluice/internal/testing/testbed"
 	"sluice/internal/trigger/table"
@@ -60,9 +61,14 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 		{name: "a repeated key", file: "a.csv", content: "id,max\n7,1\n8,2\n7,3", err: `line 4 of the CSV repeats the key "7"`},
 		{name: "a number and its text", file: "a.json", content: "[{\"id\":7},\n{\"id\":\"7\"}]", err: "line 2 repeats the key"},
 		{name: "no key", file: "a.csv", content: "id,max\n,1", err: "line 2 of the CSV has null as its key"},
-		{name: "an unstated decimal comma", file: "a.csv", content: "id;max\n7;1,5", err: `decimal: ","`},
+		{name: "an unstated decimal comma", file: "a.csv", content: "id;max\n7;1,5", err: `give the table the key decimal: ","`},
+		{name: "another separator", file: "a.csv", keys: `separator: ","`, content: "id;max\n7;1", err: `give the table the key separator: ";"`},
+		{name: "a repeated name", file: "a.csv", content: "id,a,a\n7,1,2", err: "twice; rename one"},
+		{name: "a cell with no name", file: "a.csv", content: "id,a\n7,1,2", err: "or name the column in the header"},
+		{name: "UTF-16", file: "a.csv", content: "\xff\xfei\x00d\x00", err: "the file looks like UTF-16"},
+		{name: "another charset", file: "a.csv", keys: "charset: us-ascii", content: "id\n\xfc", err: "set charset to what the file was saved in"},
 		{name: "an unstated title", file: "a.csv", content: "Assets,2030\nid,max\n7,1", err: "line 2 of the CSV has no column"},
-		{name: "an unstated charset", file: "a.csv", content: "id,room\n7,K\xfcche", err: "charset"},
+		{name: "an unstated charset", file: "a.csv", content: "id,room\n7,K\xfcche", err: "line 2 is not UTF-8 text; save the file as UTF-8, or"},
 		{name: "emptied", file: "a.csv", err: "the file is empty"},
 		{name: "cut off", file: "a.json", content: "[{\"id\":7},\n{\"id\":", err: "line 2"},
 		{name: "an alias of itself", file: "a.yaml", content: "- &a {id: 1, b: *a}", err: "a.yaml"},
@@ -95,6 +101,44 @@ func TestColumnsMayBeNamedByNumbers(t *testing.T) {
 	}
 	if v, _ := rows.Lookup(value.Int(7), "2025"); v.Int() != 1 {
 		t.Errorf("got %s", v)
+	}
+}
+
+func TestAColumnIsFoundInAnyLetterCase(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "a.csv"), "id,Max_Temp,Active,kw,KW\n7,40,FALSE,1,2\n")
+	rows, err := load(t, dir, "{file: a.csv, key: id}").Read(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	k := setting.NewChecker(dir)
+	k.Declare("table", "a")
+	for text, want := range map[string]string{
+		"tables.a[7].max_temp ?? 80":                   "40",
+		"tables.a[8].max_temp ?? 80":                   "80",
+		"let row = tables.a[7]; row.max_temp ?? 80":    "40",
+		"[row: 'tables.a[7]', r: row.max_temp ?? 80]":  "40",
+		"(tables.a[8] ?? tables.a[7]).max_temp ?? 80":  "40",
+		"'(value ? nil : tables.a[7]).max_temp ?? 80'": "40",
+		"tables.a[7].active != false":                  "false",
+		"tables.a[7].kw * 10 + tables.a[7].KW":         "12",
+		"tables.a[7].Kw ?? 0":                          "0 tables.a[].Kw",
+		"tables.a[7].max_tmp ?? 80":                    "80 tables.a[].max_tmp",
+	} {
+		p := expression.Compile(setting.Parse("t.yaml", []byte(text), k), expression.Options{Vars: expression.MessageVars}, k)
+		if err := k.Err(); err != nil {
+			t.Fatal(err)
+		}
+		s := &expression.Scope{Tables: table.Set{"a": table.Of(rows)}, Missing: new(expression.Missing)}
+		v, err := p.Eval(s)
+		got := v.String()
+		for _, f := range s.Missing.Fields() {
+			got += " " + f.Name
+		}
+		if err != nil || got != want {
+			t.Errorf("%s: got %s, %v; want %s", text, got, err, want)
+		}
 	}
 }
 
