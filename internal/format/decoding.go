@@ -25,6 +25,9 @@ type Decoding struct {
 
 // CheckDecoding completes the settings, with the format preset if none is chosen.
 func (d *Decoding) CheckDecoding(k *setting.Checker, preset string) {
+	if d.Decode.refused {
+		preset = "json" // it gives any value and takes a charset, so no further errors follow
+	}
 	if !d.Decode.Given() {
 		d.Decode = Named(preset)
 	}

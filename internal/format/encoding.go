@@ -28,7 +28,7 @@ type Encoding struct {
 func (e *Encoding) CheckEncoding(k *setting.Checker) {
 	if !e.Encode.Given() {
 		for _, key := range []string{"charset", "compression"} {
-			if e.Element.Has(key) {
+			if e.Element.Has(key) && !e.Encode.refused {
 				k.Errorf(e.Element.At(key), "%s applies to an encoded payload; add encode, such as encode: json", key)
 			}
 		}

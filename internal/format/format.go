@@ -53,6 +53,8 @@ type Choice struct {
 	format codec.Format
 	// options is the mapping under the kind's name, or nil.
 	options *setting.Node
+	// refused means that the choice has an error, which has been reported.
+	refused bool
 }
 
 // Words lists the single values that stand for a mapping, for the schema.
@@ -64,6 +66,7 @@ func (c *Choice) Decode(n *setting.Node, k *setting.Checker) {
 	if n.Kind == setting.Null && n.Text != "" {
 		return
 	}
+	defer func() { c.refused = !c.Given() }()
 	if n.Kind != setting.Mapping {
 		name := strings.ToLower(strings.TrimSpace(n.Text))
 		if !slices.Contains(c.Words(), name) {

@@ -46,12 +46,13 @@ type Rotate struct {
 func (c *Config) Check(k *setting.Checker) {
 	c.base = k.Path(".")
 	c.path = service.Template(c.Path, c.At("path"), expression.Path, k)
-	if c.path != nil {
+	named := c.Path != "" && c.Path[len(c.Path)-1] != '/'
+	if c.path != nil && named {
 		if path, fixed := c.path.Constant(); fixed {
 			c.fixed = c.resolve(path)
 		}
 	}
-	if c.Has("path") && (c.Path == "" || c.Path[len(c.Path)-1] == '/') {
+	if c.Has("path") && !named {
 		k.Errorf(c.At("path"), "path names no file; write one such as out.jsonl")
 	}
 	for _, only := range [][2]string{{"columns", "csv"}, {"separator", "csv"}, {"decimal", "csv"}, {"bom", "csv"}, {"delimiter", "raw"}} {
