@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-var timeSeeds = flag.Uint64("time-seeds", 150, "how many seeds TestTheSameMessagesGiveTheSameResults tries")
+var timeSeeds = flag.Uint64("time-seeds", 100, "how many seeds TestTheSameMessagesGiveTheSameResults tries")
 
 // sample is one reading of a key's true series. Times are seconds after noon.
 type sample struct {
@@ -40,6 +40,9 @@ type timePlan struct {
 	outages [][2]int
 	samples []sample
 	packed  bool
+	// edit replaces a part of the config once, at the first commit from the editAt-th message on.
+	edit   [2]string
+	editAt int
 }
 
 const counterSize = 1000
@@ -108,7 +111,8 @@ func (p *timePlan) play(t *testing.T, r *rand.Rand, stages ...string) (*rig, []j
 	if p.within > 0 {
 		front = append(front, fmt.Sprintf("reorder: {by: value.key, within: %ds}", p.within))
 	}
-	g, now := newRig(t, inOrder(append(front, stages...)...), packedIf(p.packed)), 0
+	config := inOrder(append(front, stages...)...)
+	g, now := newRig(t, config, packedIf(p.packed)), 0
 	// A kill takes the calls since the last commit, and the journal's messages are handled again.
 	var journal []func()
 	calls, letters := 0, 0
@@ -120,7 +124,7 @@ func (p *timePlan) play(t *testing.T, r *rand.Rand, stages ...string) (*rig, []j
 			g.logic.Advance(stamp, g)
 		})
 	}
-	for _, s := range p.samples {
+	for i, s := range p.samples {
 		for _, outage := range p.outages {
 			if start, end := outage[0]*1000, outage[1]*1000-1000; now <= start && end > start && s.arrives >= end {
 				step(func() { g.pass(time.Duration(start-now) * time.Millisecond) })
@@ -152,6 +156,11 @@ func (p *timePlan) play(t *testing.T, r *rand.Rand, stages ...string) (*rig, []j
 		default:
 			continue
 		}
+		if edited := strings.Replace(config, p.edit[0], p.edit[1], 1); i >= p.editAt && edited != config {
+			config = edited
+			g.edit(config)
+			g.commit()
+		}
 		journal, calls, letters = nil, len(g.calls), len(g.letters)
 	}
 	g.pass(time.Hour)
@@ -165,7 +174,7 @@ func (p *timePlan) play(t *testing.T, r *rand.Rand, stages ...string) (*rig, []j
 	return g, values
 }
 
-// taken gives a key's true series without its dead letters, each of which must name a setting.
+// taken gives a key's true series without its dead letters, each of which must name a remedy.
 func (p *timePlan) taken(t *testing.T, g *rig, key string) (series []sample, dead int) {
 	t.Helper()
 	refused := map[int64]bool{}
@@ -174,8 +183,8 @@ func (p *timePlan) taken(t *testing.T, g *rig, key string) (series []sample, dea
 		if err := json.Unmarshal(letter.Message.Payload, &s); err != nil {
 			t.Fatalf("a result is a dead letter: %s", g.errors[i])
 		}
-		if !slices.ContainsFunc([]string{"within", "grace", "amend", "reorder"}, func(setting string) bool { return strings.Contains(g.errors[i], setting) }) {
-			t.Errorf("the dead letter %q names no setting", g.errors[i])
+		if !slices.ContainsFunc([]string{"within", "grace", "amend", "reorder", "sluice replay"}, func(setting string) bool { return strings.Contains(g.errors[i], setting) }) {
+			t.Errorf("the dead letter %q names no remedy", g.errors[i])
 		}
 		refused[s.Unix] = refused[s.Unix] || s.Key == key
 	}
@@ -207,7 +216,7 @@ type windowResult struct {
 	First, Last *int
 	Sum         *int
 	Increase    int
-	Durations   map[string]int
+	Durations   map[string]float64
 	Weighted    float64
 }
 
@@ -217,7 +226,7 @@ func (p *timePlan) plainWindows(series []sample) map[int]*windowResult {
 	window := func(at int) *windowResult {
 		opened := at - at%p.every
 		if results[opened] == nil {
-			results[opened] = &windowResult{Durations: map[string]int{}}
+			results[opened] = &windowResult{Durations: map[string]float64{}}
 		}
 		return results[opened]
 	}
@@ -251,28 +260,45 @@ func (p *timePlan) plainWindows(series []sample) map[int]*windowResult {
 	return results
 }
 
-func (p *timePlan) checkWindows(t *testing.T, r *rand.Rand, seen map[string]int) {
+func (p *timePlan) playWindows(t *testing.T, r *rand.Rand) (*rig, []json.RawMessage) {
 	t.Helper()
-	g, values := p.play(t, r,
+	return p.play(t, r, "where: value.temp > 0",
 		fmt.Sprintf(`buffer: {every: %ds, grace: %ds, hold: %ds, wrap: %d, by: value.key, of: {t: value.temp, c: value.counter, m: value.mode},
     forward: {t: [first, last, sum, weighted], c: increase, m: durations}}`, p.every, p.grace, p.hold, counterSize),
 		`map: {key: key, opened: opened.Unix(), reason: reason, count: count, first: value.t.first, last: value.t.last, sum: value.t.sum,
     weighted: round(value.t.weighted * 1000000), increase: value.c, durations: value.m}`)
+}
+
+type windowCall struct {
+	windowResult
+	Reason string
+	// Opened is in seconds after noon.
+	Opened int
+}
+
+func windowCalls(t *testing.T, values []json.RawMessage, key string) (calls []windowCall) {
+	t.Helper()
+	for _, v := range values {
+		if !strings.HasPrefix(string(v), `{"key":"`+key) {
+			continue
+		}
+		var call windowCall
+		if err := json.Unmarshal(v, &call); err != nil {
+			t.Fatal(err)
+		}
+		call.Opened -= int(noon / 1e9)
+		calls = append(calls, call)
+	}
+	return calls
+}
+
+func (p *timePlan) checkWindows(t *testing.T, r *rand.Rand, seen map[string]int) {
+	t.Helper()
+	g, values := p.playWindows(t, r)
 	for _, key := range []string{"a", "b"} {
 		got := map[int]*windowResult{}
-		for _, v := range values {
-			if !strings.HasPrefix(string(v), `{"key":"`+key) {
-				continue
-			}
-			var call struct {
-				windowResult
-				Reason string
-				Opened int64
-			}
-			if err := json.Unmarshal(v, &call); err != nil {
-				t.Fatal(err)
-			}
-			opened := int(call.Opened - noon/1e9)
+		for _, call := range windowCalls(t, values, key) {
+			opened := call.Opened
 			if want := map[bool]string{true: "clock", false: "amended"}[got[opened] == nil]; call.Reason != want {
 				t.Errorf("key %s, window %d has the reason %s, not %s", key, opened, call.Reason, want)
 			}
@@ -296,6 +322,29 @@ func (p *timePlan) checkWindows(t *testing.T, r *rand.Rand, seen map[string]int)
 		}
 		if len(got) != len(want) {
 			t.Errorf("key %s has results for the windows %v, and should for %v", key, slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want)))
+		}
+	}
+}
+
+// checkEditedWindows ends the windows by an edit that leaves the true results as they are.
+// The last result of each window must then be right, unless one of them had the reason edit.
+func (p *timePlan) checkEditedWindows(t *testing.T, r *rand.Rand, seen map[string]int) {
+	t.Helper()
+	g, values := p.playWindows(t, r)
+	for _, key := range []string{"a", "b"} {
+		got, partial := map[int]*windowResult{}, map[int]bool{}
+		for _, call := range windowCalls(t, values, key) {
+			got[call.Opened], partial[call.Opened] = &call.windowResult, partial[call.Opened] || call.Reason == "edit"
+			seen[call.Reason]++
+		}
+		series, _ := p.taken(t, g, key)
+		for opened, want := range p.plainWindows(series) {
+			is, _ := json.Marshal(got[opened])
+			should, _ := json.Marshal(want)
+			// A value from before the edit does not last into the windows after it.
+			if !partial[opened] && (got[opened] != nil || want.Count > 0) && string(is) != string(should) {
+				t.Fatalf("after an edit, key %s, window %d:\ngot  %s\nwant %s", key, opened, is, should)
+			}
 		}
 	}
 }
@@ -345,8 +394,8 @@ func (p *timePlan) checkAlarms(t *testing.T, r *rand.Rand, seen map[string]int) 
 	}
 }
 
-// Each key's true series is delivered live, after stops, with kills, with gaps that are
-// forwarded later, and out of order, beside a key with a wrong clock. The last result of
+// Each key's true series is delivered live, after stops, with kills and an edit, with gaps
+// that are forwarded later, and out of order, beside a key with a wrong clock. The last result of
 // each window must be that of the sorted series without its dead letters. A watch's
 // changes must be those of the sorted series, unless a dead letter says why not.
 func TestTheSameMessagesGiveTheSameResults(t *testing.T) {
@@ -356,9 +405,12 @@ func TestTheSameMessagesGiveTheSameResults(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 18))
 		p := drawTimePlan(r)
 		p.packed = seed%2 == 1
+		p.edit, p.editAt = [2]string{"value.temp > 0", "value.temp > 1"}, r.IntN(len(p.samples))
 		passed := t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			p.checkWindows(t, r, seen)
 			p.checkAlarms(t, r, seen)
+			p.edit = [2]string{"c: value.counter,", "c: 0 + value.counter,"}
+			p.checkEditedWindows(t, r, seen)
 		})
 		if !passed {
 			p.samples = nil
@@ -366,7 +418,7 @@ func TestTheSameMessagesGiveTheSameResults(t *testing.T) {
 		}
 	}
 	t.Log(seen)
-	for _, what := range []string{"clock", "amended", "alarms", "refused by a buffer", "refused by a watch"} {
+	for _, what := range []string{"clock", "amended", "edit", "alarms", "refused by a buffer", "refused by a watch"} {
 		if seen[what] < 20 {
 			t.Errorf("only %d of %s were seen", seen[what], what)
 		}

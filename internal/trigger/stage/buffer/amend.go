@@ -35,7 +35,7 @@ func (s *Stage) finish(e *entry, reason string) {
 		// The reading before the key's first window is not in the history.
 		s.discarded += uint64(b.count - b.given)
 	} else if news {
-		if whole && found != nil && place == 0 && s.lostReadings(&t.State) {
+		if whole && found != nil && s.lostReading(&t.State, place) {
 			reason = "edit"
 		}
 		s.give(b, result, s.reasonFor(b, reason), b.closed)
@@ -43,7 +43,7 @@ func (s *Stage) finish(e *entry, reason string) {
 	if t.State.floor == 0 || b.opened >= t.State.floor {
 		s.keep(t, place, replaces, b, readings, digest)
 	}
-	if found != nil && (whole || b.again) {
+	if found != nil {
 		s.follow(t, b, found, carries, whole)
 	}
 	if whole {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"sluice/internal/trigger/stage"
+	"sluice/internal/wire"
 )
 
 // Retired implements stage.Retirer.
@@ -73,9 +74,19 @@ func (s *Stage) edited(opened int64) bool {
 	return s.partialReason == "edit" && opened < s.partialUntil
 }
 
-// lostReadings reports whether an edit has dropped the readings before a key's first window.
-func (s *Stage) lostReadings(k *track) bool {
-	return s.partialReason == "edit" && k.floor != 0 && len(k.base) == 0
+// lostReading reports whether an edit may have dropped the last reading before the key's closed
+// window at place: none has come since the edit, or only one that is older than the edit.
+func (s *Stage) lostReading(k *track, place int) bool {
+	if s.partialReason != "edit" {
+		return false
+	}
+	before := k.readingsBefore(place)
+	for r := wire.NewReader(before); r.Len() > 0; {
+		if last := readReading(&r); !last.value.IsNull() && last.at < s.partialUntil {
+			return true
+		}
+	}
+	return len(before) == 0 && k.floor != 0
 }
 
 // collectedUntil is the end of the last window with messages, but no later than now.
