@@ -96,8 +96,13 @@ function stageForms(stages, known, changed) {
   draw();
   return {
     element,
-    /** @param {string} expression */
-    keeps: (expression) => Object.values(fields()?.value ?? {}).includes(expression),
+    /** @returns {unknown[]} */
+    expressions: () => Object.values(fields()?.value ?? {}),
+    /** The kinds of the stages that run before the map of the fields. */
+    before() {
+      const map = fields();
+      return stages.slice(0, map && stages.indexOf(map)).filter((s) => s.value !== undefined).map((s) => s.kind);
+    },
     /** Adds a field to the result, or takes it out. @param {string} name @param {string} expression */
     toggle(name, expression) {
       const stage = fields() ?? add("map", {});
