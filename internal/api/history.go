@@ -32,7 +32,7 @@ type Recorded struct {
 	Trigger string    `json:"trigger"`
 	Message
 	Outcome string `json:"outcome" enum:"waiting,filtered,buffered,called,dead,unknown"`
-	Stage   string `json:"stage,omitempty" doc:"The stage that held it back or keeps it."`
+	Stage   string `json:"stage,omitempty" doc:"The stage that filtered it or keeps it."`
 	Error   string `json:"error,omitempty" doc:"That of its first dead letter."`
 }
 
@@ -48,6 +48,7 @@ type RecordedCall struct {
 	Time       time.Time             `json:"time"`
 	Value      *value.Value          `json:"value"`
 	Members    int                   `json:"members,omitempty" doc:"How many held messages it is the result of. Its own id leads to them."`
+	Amends     bool                  `json:"amends,omitempty" doc:"Among the calls of a message: it replaces an earlier result of the same window."`
 	Deliveries []engine.CallDelivery `json:"deliveries"`
 }
 
@@ -197,7 +198,7 @@ func (s *Server) way(ctx context.Context, id string) (Way, error) {
 		for i := range c.Deliveries {
 			c.Deliveries[i].Error = vs.inError(c.Deliveries[i].Error)
 		}
-		way.Calls = append(way.Calls, RecordedCall{c.ID.String(), time.Unix(0, c.Time).UTC(), vs.inDatum(c.Value), c.Members, c.Deliveries})
+		way.Calls = append(way.Calls, RecordedCall{c.ID.String(), time.Unix(0, c.Time).UTC(), vs.inDatum(c.Value), c.Members, c.Amends, c.Deliveries})
 	}
 	for i := range detail.Messages {
 		e := &detail.Messages[i]

@@ -120,7 +120,7 @@ func watchMessagesArrive(b browser, r running) {
 	b.find("main", "No message yet")
 	r.publish("plant/oven", `{"temp": 5}`)
 	b.hurry()
-	b.find("tr", "held back by where")
+	b.find("tr", "filtered by where")
 	r.publish("plant/"+markup, `{"temp": "25", "note": "`+markup+`"}`)
 	b.hurry()
 	b.find("tr", "dead letter")

@@ -174,6 +174,9 @@ func callRows(calls []api.RecordedCall) (rows [][]string) {
 		if c.Members > 0 {
 			call += fmt.Sprintf(", the result of %s", phrase.Count(c.Members, "message"))
 		}
+		if c.Amends {
+			call += ", which replaces the earlier one"
+		}
 		rows = append(rows, []string{"call", call}, []string{"  value", valueText(c.Value)})
 		for _, d := range c.Deliveries {
 			rows = append(rows, []string{"  " + d.Service, strings.TrimSuffix(d.State+": "+d.Error, ": ")})

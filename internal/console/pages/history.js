@@ -11,19 +11,19 @@ import { askToReplay, progress } from "./replay.js";
 import { tryWith } from "./try.js";
 
 /** @typedef {import("./format.js").Message & {id: string, time: string, trigger: string, outcome: string, stage?: string, error?: string}} Recorded */
-/** @typedef {{id: string, time: string, value: unknown, members?: number, deliveries: {service: string, state: string, error?: string}[]}} Call */
+/** @typedef {{id: string, time: string, value: unknown, members?: number, amends?: boolean, deliveries: {service: string, state: string, error?: string}[]}} Call */
 
 const pageSize = 50;
 // A search by outcome asks for more until it has a page, but for no longer than this many ms.
 const searchTime = 3000;
-const outcomes = [["", "any"], ["called", "made a call"], ["filtered", "held back"], "buffered", ["dead", "dead letter"], "waiting", "unknown"];
+const outcomes = [["", "any"], ["called", "made a call"], "filtered", "buffered", ["dead", "dead letter"], "waiting", "unknown"];
 
 /** @param {Recorded} r */
 function outcome(r) {
   if (r.outcome === "dead") return [badge("bad", "dead letter"), h("span.under", shorten(r.error ?? "", 300))];
   // A call that was made may still wait, so it is not green.
   if (r.outcome === "called") return badge("idle", "call made");
-  return badge("idle", r.outcome === "filtered" ? `held back by ${r.stage}` : r.outcome);
+  return badge("idle", r.outcome === "filtered" ? `filtered by ${r.stage}` : r.outcome);
 }
 
 /** @param {Recorded[]} messages @param {boolean} [named] with each one's trigger */
@@ -115,7 +115,8 @@ function callFacts(c, id) {
   const tone = (/** @type {string} */ state) => (state === "dead" ? "bad" : state === "delivered" ? "good" : "warn");
   return facts([
     ["Call", c.id === id ? c.id : h("a", { href: url`#/history?id=${c.id}` }, c.id)], ["Made", clock(c.time)],
-    ["Result of", !!c.members && plural(c.members, "message")], ["Value", h("code.wrap", json(c.value))],
+    ["Result of", !!c.members && [plural(c.members, "message"), " ", c.amends && badge("warn", "replaces the earlier result")]],
+    ["Value", h("code.wrap", json(c.value))],
     ...c.deliveries.map((d) => /** @type {[string, import("./dom.js").Child]} */ ([d.service, [badge(tone(d.state), d.state), " ", d.error]])),
   ]);
 }

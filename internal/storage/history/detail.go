@@ -15,6 +15,10 @@ import (
 // The most calls that are shown for one message, and messages for one result.
 const maxCalls, maxMembers = 1000, 1000
 
+// amendedWithin is how many messages after a result are searched for one that amends it.
+// Nothing records that a window is final, and the rest of the history may be long.
+const amendedWithin = 10_000
+
 // Call is one call as it was recorded.
 type Call struct {
 	message.Call
@@ -23,6 +27,8 @@ type Call struct {
 	Services []string
 	// Members counts the held messages that it is the result of, and is 0 for any other call.
 	Members int
+	// Amends means that it replaces an earlier result among the calls of a message.
+	Amends bool
 }
 
 func (e *evaluated) calls(stream string, places []int) ([]Call, error) {
@@ -64,34 +70,82 @@ func (s *Stream) Message(ctx context.Context, number uint64) (Entry, []Call, err
 	return entries[0], calls, err
 }
 
-// resultsOf finds the calls of the first result of each group, from a message on.
+// resultsOf finds the calls of the first result of each group, from a message on, and of
+// the results that amend it.
 func (s *Stream) resultsOf(ctx context.Context, seq, number uint64, groups []uint32) (calls []Call, err error) {
-	open := map[uint32]bool{}
+	f := following{number: number, open: map[uint32]bool{}, given: map[uint32]int{}, late: map[uint32]int{}}
 	for _, group := range groups {
-		open[group] = true
+		f.open[group] = true
 	}
+	left := amendedWithin
 	for in, err := range s.evaluations(Records(ctx, s.Outbox, seq, s.Outbox.Kept().Next)) {
 		if err != nil {
 			return nil, err
 		}
-		var places []int
-		var before result
-		for _, r := range in.results {
-			// One result may make several calls, which follow each other.
-			if open[r.Group] && in.first()+uint64(r.after) > number || len(places) > 0 && r.Source == before.Source && r.after == before.after {
-				places, before = append(places, r.place), r
-				delete(open, r.Group)
-			}
+		if len(f.open) == 0 {
+			left -= max(len(in.messages), 1)
 		}
-		if len(places) > 0 {
+		if places, amends := f.results(in); len(places) > 0 {
 			more, err := in.calls(s.Name, places)
-			calls = append(calls, more...)
-			if err != nil || len(open) == 0 {
-				return calls, err
+			if err != nil {
+				return nil, err
 			}
+			for i := range more {
+				more[i].Amends = amends[i]
+			}
+			calls = append(calls, more...)
+		}
+		if left <= 0 || len(f.open) == 0 && len(calls) >= maxCalls {
+			break
 		}
 	}
 	return calls, nil
+}
+
+// following follows the groups of one message from record to record.
+type following struct {
+	number uint64
+	// open has the groups with no result yet. Of the others, given counts the messages of the
+	// last result, and late those held since.
+	open        map[uint32]bool
+	given, late map[uint32]int
+}
+
+// results gives the places of a record's calls that the message went into, and whether each amends a result.
+func (f *following) results(in *evaluated) (places []int, amends []bool) {
+	var before result
+	counted := 0
+	for _, r := range in.results {
+		f.countLate(in.messages[counted:r.after])
+		counted = r.after
+		switch late := f.late[r.Group]; {
+		case len(places) > 0 && r.Source == before.Source && r.after == before.after:
+			// One result may make several calls, which follow each other.
+			amends = append(amends, amends[len(amends)-1])
+		case f.open[r.Group] && in.first()+uint64(r.after) > f.number:
+			amends = append(amends, false)
+		case late > 0 && r.Count == f.given[r.Group]+late:
+			// The next part of a split window would count only the messages since.
+			amends = append(amends, true)
+		default:
+			continue
+		}
+		places, before = append(places, r.place), r
+		f.given[r.Group], f.late[r.Group] = r.Count, 0
+		delete(f.open, r.Group)
+	}
+	f.countLate(in.messages[counted:])
+	return places, amends
+}
+
+func (f *following) countLate(messages []happened) {
+	for _, h := range messages {
+		for _, group := range h.groups {
+			if f.given[group] > 0 {
+				f.late[group]++
+			}
+		}
+	}
 }
 
 type records = func(yield func(log.Record, error) bool)
