@@ -37,8 +37,9 @@ function control(device, name, last, send) {
   const plain = kind === "switch" && (now === "0" || now === "1");
   const flip = act(() => send(name, now === "1" ? 0 : 1));
   return h("div.handed.control", { "data-key": name },
+    Object.assign(button("Describe", () => describe(device, name), "small"), { ariaLabel: `Describe ${label}` }),
     h("span", h("strong", label), " ", !known ? h("span.muted", "not known yet") : !plain && h("code", measure(known, 40)), " ", progress),
-    h("div.actions", button("Describe", () => describe(device, name), "small.plain"), kind === "switch" ?
+    h("div.actions", kind === "switch" ?
       h("button.switch", { type: "button", role: "switch", "aria-label": label, "aria-checked": String(now === "1"), onclick: flip }) :
       form("filters.order", ({ setting }) => send(name, setting), input({ name: "setting", required: true, size: 6, "aria-label": label }), h("button", "Set"))));
 }
