@@ -101,7 +101,7 @@ function trigger(name, t) {
     kind: "trigger", name, tone: toneOf(t), detail: t.topics.join(", ") || "not subscribed", error: t.error, href: `#/overview/${name}`,
     route: t.topics.length > 0 && `${originOf(t)} → ${Object.keys(t.services).join(", ")}`,
     figure: t.mode !== "enabled" ? t.mode : t.state ? rate(rateOf("received", name)) : "down",
-    tags: [behind(t.backlog, rateOf("received", name)) && tag(t.backlog, "backlog"), tag(t.buffered, "buffered"), tag(t.dead, "dead", "warn")],
+    tags: [behind(t.backlog, rateOf("received", name)) && tag(t.backlog, "not yet evaluated"), tag(t.buffered, "buffered"), tag(t.dead, "dead", "warn")],
   });
 }
 

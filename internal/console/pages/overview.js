@@ -49,7 +49,7 @@ function totals(status) {
   return figures([
     ["Received", rate(sum(triggers, (_, name) => rateOf("received", name)))],
     ["Delivered", rate(sum(services, (_, name) => rateOf("delivered", name)))],
-    ["Backlog", brief(sum(triggers, (t) => t.backlog))],
+    ["Not yet evaluated", brief(sum(triggers, (t) => t.backlog))],
     ["Calls waiting", brief(sum(services, (s) => s.pending))],
     ["Dead letters", brief(dead), dead > 0 && "warn"],
     [`Disk, of ${bytes(store.limit_bytes)}`, bytes(store.used_bytes), store.used_bytes > 0.9 * store.limit_bytes && "bad"],

@@ -101,7 +101,7 @@ function summary(name, status, editable) {
     h("div.stack", t.error && notice(toneOf(t), sentence(t.error)), t.notice && notice("warn", sentence(t.notice)),
       troubles, missing && notice("warn", sentence(missing)), losses.map((p) => notice("warn", reason(p)))),
     figures([
-      ["Received", count(t.received)], ["Backlog", count(t.backlog)], ["Filtered", count(t.filtered)], ["Buffered", count(t.buffered)],
+      ["Received", count(t.received)], ["Not yet evaluated", count(t.backlog)], ["Filtered", count(t.filtered)], ["Buffered", count(t.buffered)],
       ["Discarded", count(t.discarded)], ["Calls", count(t.calls)],
       ["Dead letters", t.dead > 0 ? h("a", { href: `#/dead?trigger=${name}` }, count(t.dead)) : "0", t.dead > 0 && "warn"],
     ]),
@@ -115,7 +115,7 @@ function sourceFacts(t, clustered) {
     ["Input", t.input],
     [titles.get(t.input) ?? "Topics", h("div.chips", t.topics.map((topic) => h("code", topic)), t.topics.length === 0 && "none yet")],
     ["Address", t.address], ["Connection", t.connection && `${t.connection}, ${t.subscribed ? `QoS ${t.granted_qos}` : "not subscribed"}`],
-    ["Nodes", clustered && t.nodes.join(", ")], ["On disk", `${bytes(t.disk_bytes)} of backlog and dead letters`],
+    ["Nodes", clustered && t.nodes.join(", ")], ["On disk", `${bytes(t.disk_bytes)} of backlog, dead letters included`],
   ]);
 }
 
