@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"fmt"
 	"slices"
 
 	"sluice/internal/expression"
@@ -33,6 +34,44 @@ func readsOf(programs []*expression.Program) (r reads) {
 
 func (r reads) and(other reads) reads {
 	return reads{r.payload || other.payload, r.message || other.message, r.state || other.state, slices.Concat(r.parent, other.parent)}
+}
+
+// readsAbsent gives an error if the stages from e on read a variable that was not saved.
+// absent has the bits that Save gives such variables.
+func (e *Env) readsAbsent(absent byte) error {
+	var name string
+	switch r := &e.reads; {
+	case absent&savedValue != 0 && r.message && e.readsLastMessage():
+		name = "message"
+	case absent&savedState != 0 && r.state && slices.ContainsFunc(e.envs[:e.index], (*Env).keepsVariables):
+		name = "state"
+	case absent&savedParent != 0 && len(r.parent) > 0:
+		name = "parent"
+	case absent&savedNoPayload != 0 && r.payload:
+		name = "payload and text"
+	default:
+		return nil
+	}
+	return fmt.Errorf("the watch did not save %s with the key's last message, which came before an edit began to read that; "+
+		"to send this result, undo the edit and replay it", name)
+}
+
+// readsLastMessage reports whether the stages from e on read `message` before a buffer or a watch sets it anew.
+func (e *Env) readsLastMessage() bool {
+	for ; e != nil; e = e.next {
+		if readsOf(slices.Concat(e.Traits.Programs, e.NewCaller(e.Traits.Services).placeholders)).message {
+			return true
+		}
+		if _, buffers := e.Stage.(Lister); buffers || e.Traits.Holds && e.Traits.TakesResults {
+			break
+		}
+	}
+	return false
+}
+
+func (e *Env) keepsVariables() bool {
+	_, keeps := e.Stage.(Keeper)
+	return keeps
 }
 
 // shorten leaves out the parts of v above long bytes that no path leads to.

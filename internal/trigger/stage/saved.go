@@ -18,6 +18,7 @@ const (
 	savedValue
 	savedState
 	savedResult
+	savedNoPayload
 )
 
 // Save adds to dst the variables of f that a later result for key will need. It leaves
@@ -29,8 +30,8 @@ func (e *Env) Save(dst []byte, f *Frame, key value.Value) []byte {
 	if key.Kind() == value.KindString && key.Str() == m.Topic {
 		bits, m.Topic = savedTopicIsKey, ""
 	}
-	if !later.payload || f.detached != nil {
-		m.Payload = nil
+	if !later.payload && len(m.Payload) > 0 || f.detached != nil {
+		bits, m.Payload = bits|savedNoPayload, nil
 	}
 	at := len(dst)
 	dst = wire.AppendInt(m.Append(append(dst, 0)), f.Time)
@@ -43,7 +44,7 @@ func (e *Env) Save(dst []byte, f *Frame, key value.Value) []byte {
 	if later.message {
 		bits, dst = bits|savedValue, f.Value.Append(dst)
 	}
-	if later.state && len(f.State) > 0 {
+	if later.state {
 		bits, dst = bits|savedState, value.Object(f.State).Append(dst)
 	}
 	if f.origin.result {
@@ -104,11 +105,31 @@ func (e *Env) Load(f *Frame, saved []byte, key value.Value) {
 // Emit passes on v as a result, in a frame that Load has filled. describe gives the
 // stage's own variables for a trace.
 func (e *Env) Emit(f *Frame, v value.Value, describe func(*expression.Result) string) {
-	f.startAt(origin{after: e.Name, value: v, parent: f.Parent, index: f.Index, time: f.Time, result: true})
+	e.startResult(f, v)
 	if e.Trace != nil {
 		e.show(f, v, fmt.Sprintf("reason %s, key %v, %s", f.Reason, f.Key, describe(&f.Result)))
 	}
 	e.passKept(f)
+}
+
+// EmitWhole is Emit, but makes a dead letter if an edit has begun to read a variable that
+// is not in saved, from which f was loaded.
+func (e *Env) EmitWhole(f *Frame, saved []byte, v value.Value, describe func(*expression.Result) string) {
+	var absent byte
+	if len(saved) > 0 {
+		absent = saved[0] ^ (savedParent | savedValue | savedState)
+	}
+	err := e.next.readsAbsent(absent)
+	if err == nil {
+		e.Emit(f, v, describe)
+		return
+	}
+	e.startResult(f, v)
+	e.Fail(f, err)
+}
+
+func (e *Env) startResult(f *Frame, v value.Value) {
+	f.startAt(origin{after: e.Name, value: v, parent: f.Parent, index: f.Index, time: f.Time, result: true})
 }
 
 // passKept is Pass for a frame that was stored, and may lack what an edit has begun to read.

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"bytes"
+	"time"
 
 	"sluice/internal/trigger/keyed"
 	"sluice/internal/trigger/stage"
@@ -15,6 +16,7 @@ func (s *Stage) Dirty() bool { return s.table.Dirty() }
 func (s *Stage) Append(dst []byte, whole bool) []byte {
 	if whole {
 		dst = append(dst, keyed.Bit(s.config.timed))
+		dst = wire.AppendInt(wire.AppendInt(dst, int64(s.config.For)), int64(s.config.Repeat))
 	}
 	now := s.env.Now
 	defer s.table.Compact(s.bytes)
@@ -83,7 +85,7 @@ func unpack(packed []byte, e *entry, _ bool) {
 // Read implements stage.Stateful.
 func (s *Stage) Read(r *wire.Reader, whole bool) {
 	if whole {
-		s.storedTimed = r.Byte() != 0
+		s.storedTimed, s.storedFor, s.storedRepeat = r.Byte() != 0, time.Duration(r.Int()), time.Duration(r.Int())
 	}
 	s.read(r, func(w *watched) { w.readTimes(r, s.storedTimed, s.env.Now) })
 }
@@ -136,6 +138,22 @@ func (s *Stage) Resume() {
 			w.reported = 0
 			return
 		}
+		s.skipPastRepeats(w)
 		s.schedule(e)
 	})
+}
+
+// skipPastRepeats keeps an edit of `for` or `repeat` from making up for the repeats that
+// the new lengths would have given. What is overdue is reported once, and repeats count from then.
+func (s *Stage) skipPastRepeats(w *watched) {
+	c, now := s.config, s.keyTime(w, s.env.Now)
+	if c.Repeat == 0 || c.For == s.storedFor && c.Repeat == s.storedRepeat {
+		return
+	}
+	if s.repeatAt(w) < now {
+		w.reported = now - int64(c.Repeat)
+	}
+	if s.heldAt(w) <= now-int64(c.Repeat) {
+		w.began = now - int64(c.For)
+	}
 }

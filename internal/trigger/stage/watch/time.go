@@ -36,8 +36,9 @@ func (s *Stage) advance(e *entry, f *stage.Frame, o *observation) (at int64, inO
 		return at, false, err
 	}
 	w.setBack = stage.SetBack{}
-	if settled := w.reported - int64(w.repeats)*int64(c.Repeat); w.reported != 0 && at < settled && len(w.next) == 0 &&
-		o.denies(w.state) && !c.reduced {
+	// The two times differ after an edit of `for` or `repeat`.
+	settled := min(w.reported-int64(w.repeats)*int64(c.Repeat), w.since+int64(c.For))
+	if w.reported != 0 && at < settled && len(w.next) == 0 && o.denies(w.state) && !c.reduced {
 		err = fmt.Errorf("the state was reported to have held until %s, and this delayed message of %s says that it did not; "+
 			"the watch goes on from this message; to wait for delayed messages, put a reorder stage before the watch", stage.Stamp(settled), stage.Stamp(at))
 	}
@@ -80,6 +81,14 @@ func (s *Stage) harmless(w *watched, o *observation, at int64) bool {
 		return false
 	}
 	return !o.denies(w.state) || o.state.IsNull() && at >= w.since+int64(s.config.For)
+}
+
+// keyTime is what the key's time has run on to at now.
+func (s *Stage) keyTime(w *watched, now stage.Clock) int64 {
+	if s.config.timed {
+		return w.latest + now.Listening - w.latestHeard
+	}
+	return now.Steady
 }
 
 // deadline is the key's time at which its next state has held or its state is repeated.
@@ -164,11 +173,7 @@ func (s *Stage) untilSilent(now stage.Clock) int64 {
 func (s *Stage) Fire(now stage.Clock) {
 	if s.untilDue(now) <= s.untilSilent(now) {
 		e := s.deadlines.First()
-		w, keyTime := &e.State, now.Steady
-		if s.config.timed {
-			keyTime = w.latest + now.Listening - w.latestHeard
-		}
-		s.meet(w, keyTime)
+		s.meet(&e.State, s.keyTime(&e.State, now))
 		s.changed(e)
 		return
 	}

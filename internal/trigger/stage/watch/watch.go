@@ -4,6 +4,7 @@ package watch
 
 import (
 	"fmt"
+	"time"
 
 	"sluice/internal/expression"
 	"sluice/internal/trigger/keyed"
@@ -55,6 +56,8 @@ type Stage struct {
 	limited                   uint64
 	// storedTimed says whether the stored state is that of a timed watch.
 	storedTimed bool
+	// storedFor and storedRepeat are the lengths under which the state was stored.
+	storedFor, storedRepeat time.Duration
 
 	key []byte // scratch
 }
@@ -223,7 +226,7 @@ func (s *Stage) pass(w *watched, state []byte, reason string, caused int64) {
 	s.env.Load(f, w.saved, keyed.Value(w.key))
 	f.Reason, f.Previous, f.Caused = reason, keyed.Value(w.state), min(caused, f.Arrival)
 	f.Since, f.PreviousSince, f.Repeats = w.since, w.previousSince, w.repeats
-	s.env.Emit(f, keyed.Value(state), func(r *expression.Result) string { return fmt.Sprint("previous ", r.Previous) })
+	s.env.EmitWhole(f, w.saved, keyed.Value(state), func(r *expression.Result) string { return fmt.Sprint("previous ", r.Previous) })
 }
 
 func (s *Stage) changed(e *entry) {
