@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sluice/internal/format/codec"
+	"sluice/internal/message"
 	"sluice/internal/value"
 )
 
@@ -46,18 +47,43 @@ func (c *Config) isProvisional(f value.Field) bool {
 }
 
 // forColumn gives what a created table stores for v, so that text which follows a number has
-// the same result as text which came before it.
-func (t *table) forColumn(c *column, v value.Value) value.Value {
-	if v.Kind() != value.KindString || !c.holdsNumbers() || slices.Contains(t.key, *c) {
-		return v
+// the same result as text which came before it. It refuses text that the server would change.
+func (t *table) forColumn(c *column, v value.Value) (value.Value, error) {
+	if v.Kind() != value.KindString || !c.holdsNumbers() {
+		return v, nil
 	}
-	if isNoReading(v.Str()) {
-		return value.Null()
+	text, inKey := v.Str(), slices.Contains(t.key, *c)
+	switch {
+	case !inKey && isNoReading(text):
+		return value.Null(), nil
+	case c.kind == kindUntyped:
+		if n, ok := plainNumber(text); ok && !inKey {
+			return n, nil
+		}
+	case !survivesAsNumber(text, inKey):
+		return v, message.Rejection(fmt.Errorf("the number column %q cannot keep the text %s as it is; change the column's type to text, "+
+			"or if it is a number, pass it through number() in the trigger's map; then replay", c.name, value.Excerpt(text)))
 	}
-	if n, ok := plainNumber(v.Str()); ok && c.kind == kindUntyped {
-		return n
+	return v, nil
+}
+
+// survivesAsNumber reports whether text says the same once it is a number, as a code such as 007
+// does not. In a key it must also keep its spelling, or 1.10 would replace the row of 1.1.
+func survivesAsNumber(text string, inKey bool) bool {
+	if !inKey {
+		text = strings.TrimPrefix(strings.TrimSpace(text), "-")
 	}
-	return v
+	if isInteger(text) {
+		return true
+	}
+	n, ok := codec.PlainNumber(text, '.')
+	return ok && (!inKey || string(n.AppendText(nil)) == text)
+}
+
+// isInteger reports whether text is one of any length, with no leading zero.
+func isInteger(text string) bool {
+	digits := strings.TrimPrefix(text, "-")
+	return text == "0" || digits != "" && digits[0] != '0' && strings.TrimLeft(digits, "0123456789") == ""
 }
 
 // decide makes the provisional column name a number column, or else remembers that it stays text.

@@ -37,6 +37,8 @@ func common() behaviours {
 		"late column":      addsAColumnWhenItsFirstValueComes,
 		"text first":       textBeforeTheFirstNumberChangesNothing,
 		"real text":        columnWithOtherTextStaysText,
+		"codes":            codeIsNeverStoredAsANumber,
+		"quoted digits":    numberInQuotesKeepsItsDigits,
 		"key edited":       formerKeyIsNamedAsTheCause,
 		"all null":         firstRowMayBeAllNull,
 		"key":              keyReplacesTheRow,

@@ -85,7 +85,10 @@ func (t *table) place(fields []value.Field, name string) (unplaced []value.Field
 		case t.given[i]:
 			return nil, message.Rejection(fmt.Errorf("two fields would go to column %q; rename one in the trigger's map", t.columns[i].name))
 		case t.grows:
-			t.given[i], t.values[i] = true, t.forColumn(&t.columns[i], f.Value)
+			t.given[i] = true
+			if t.values[i], err = t.forColumn(&t.columns[i], f.Value); err != nil {
+				return nil, err
+			}
 		default:
 			t.given[i], t.values[i] = true, f.Value
 		}

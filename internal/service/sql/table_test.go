@@ -54,6 +54,35 @@ func columnWithOtherTextStaysText(t *testing.T, b bed) {
 	b.expect(`SELECT count(temp) FROM v`, "2")
 }
 
+func codeIsNeverStoredAsANumber(t *testing.T, b bed) {
+	rejected := b.drain(`table: r, key: id`, `{"id":7,"zip":80331}`, `{"id":1.1,"zip":1}`,
+		`{"id":"007","zip":2}`, `{"id":"+7","zip":3}`, `{"id":"1.10","zip":4}`, `{"id":8,"zip":"01067"}`, `{"id":9,"zip":"12E3"}`,
+		`{"id":"42","zip":"21.50"}`, `{"id":43,"zip":" 5\n"}`, `{"id":44,"zip":"-0"}`)
+	if b.url[0] == 's' {
+		b.expect(`SELECT count(*), (SELECT zip FROM r WHERE id = 8) FROM r`, "10|01067")
+		return
+	}
+	for i := 2; i <= 6; i++ {
+		servicetest.Failed(t, rejected[i], message.IsRejection, "number column", "number()", "to text")
+	}
+	b.expect(`SELECT id, zip * 2 = 43, zip = 80331 FROM r WHERE id IN (7, 42) ORDER BY id`, b.spelling("7|f|t\n42|t|f", "7|0|1\n42|1|0"))
+	b.expect(`SELECT count(*) FROM r`, "5")
+	b.query(b.spelling(`ALTER TABLE r ALTER zip TYPE text`, `ALTER TABLE r MODIFY zip text`) + `; CREATE TABLE own (value decimal(9,0))`)
+	b.deliver(`table: r, key: id`, `{"id":8,"zip":"01067"}`)
+	b.expect(`SELECT zip FROM r WHERE id = 8`, "01067")
+	b.deliver(`table: own`, `"007"`)
+	b.expect(`SELECT value FROM own`, "7")
+}
+
+func numberInQuotesKeepsItsDigits(_ *testing.T, b bed) {
+	want := []string{"9007199254740993", "89490200001234567891", "21.5", "-123456789012345678901234"}
+	b.deliver(`table: r`, `{"a":1,"b":1,"c":9007199254740993,"d":9007199254740993}`,
+		fmt.Sprintf(`{"n":2,"a":%q,"b":%q,"c":%q,"d":%q}`, want[0], want[1], want[2], want[3]))
+	for i, column := range []string{"a", "b", "c", "d"} {
+		b.expect(`SELECT `+b.spelling(column, `TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM `+column+`))`)+` FROM r WHERE n = 2`, want[i])
+	}
+}
+
 func formerKeyIsNamedAsTheCause(t *testing.T, b bed) {
 	b.deliver(`table: r, key: d`, `{"d":1,"n":1}`)
 	for _, edited := range []string{`table: r`, `table: r, key: [d, n]`} {

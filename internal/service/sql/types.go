@@ -3,8 +3,10 @@ package sql
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
+	"sluice/internal/format/codec"
 	"sluice/internal/message"
 	"sluice/internal/value"
 )
@@ -48,6 +50,14 @@ func (t dataType) holdsNumbers() bool {
 
 // tooNarrow reports whether a column of this type would lose digits of v.
 func (t dataType) tooNarrow(v value.Value) bool {
+	if v.Kind() == value.KindString && (t.kind == kindDouble || t.kind == kindWideInteger) {
+		text := strings.TrimSpace(v.Str())
+		n, plain := codec.PlainNumber(text, '.')
+		if !plain {
+			return isInteger(text) // of more than 64 bits
+		}
+		v = n
+	}
 	return t.kind == kindDouble && exceedsDouble(v) || t.kind == kindWideInteger && v.Whole().Kind() == value.KindFloat
 }
 
