@@ -1,8 +1,16 @@
 package event
 
 import (
+	"bytes"
+	"mime"
+	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"sluice/internal/format/codec"
 	"sluice/internal/message"
 	"sluice/internal/value"
 )
@@ -15,20 +23,34 @@ func (n Name) OfCall() bool { return n.What == Replied || n.What == Dead }
 type Reply struct {
 	Call     *message.Call
 	Response []byte
+	// ContentType is that of an HTTP response, or empty.
+	ContentType string
 }
 
-// AppendFields implements Body. A response that is not JSON is text, or else bytes.
+// AppendFields implements Body.
 func (r *Reply) AppendFields(dst []byte) []byte {
 	call, _ := value.FromDatum(r.Call.Value) // null, for a payload that was passed on undecoded
-	reply, err := value.ParseJSON(r.Response)
-	switch {
-	case err == nil:
-	case utf8.Valid(r.Response):
-		reply = Optional(string(r.Response))
-	default:
-		reply = value.Bytes(r.Response)
+	return AppendField(AppendField(dst, "call", call), "reply", r.value())
+}
+
+// value reads the response as JSON, or else as text, or else as bytes.
+func (r *Reply) value() value.Value {
+	mediaType, parameters, _ := mime.ParseMediaType(r.ContentType)
+	charset := codec.Charset(parameters["charset"])
+	if charset == nil || charset == unicode.UTF8 {
+		charset = encoding.Nop // The decoder of UTF-8 would replace the bytes of what is not text.
 	}
-	return AppendField(AppendField(dst, "call", call), "reply", reply)
+	text, _, err := transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), r.Response)
+	if err != nil || !utf8.Valid(text) {
+		return value.Bytes(r.Response)
+	}
+	v, err := value.ParseJSON(text)
+	// Text that only looks like a number, such as 12E3 or nan, would lose its spelling.
+	respelt := (v.IsNumber() || v.IsNull()) && !bytes.Equal(v.AppendJSON(nil), bytes.TrimSpace(text))
+	if err != nil || respelt && !strings.HasSuffix(mediaType, "json") {
+		return Optional(string(text))
+	}
+	return v
 }
 
 // DeadLetter is the body of triggers.NAME.dead.

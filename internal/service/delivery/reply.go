@@ -5,6 +5,7 @@ import (
 
 	"sluice/internal/input/event"
 	"sluice/internal/message"
+	"sluice/internal/service"
 	"sluice/internal/storage/log"
 )
 
@@ -19,7 +20,7 @@ type replyKey struct{}
 func (s *Service) Replied(ctx context.Context, call *message.Call, response []byte) {
 	if kept, ok := ctx.Value(replyKey{}).(*message.Message); ok {
 		name := event.Element{Kind: event.Services, Name: s.name}.Event(event.Replied)
-		*kept = name.Message(&event.Reply{Call: call, Response: response})
+		*kept = name.Message(&event.Reply{Call: call, Response: response, ContentType: service.ContentType(ctx)})
 		kept.Inherit(call.Cause())
 	}
 }

@@ -133,7 +133,7 @@ func (s *Service) accept(ctx context.Context, r request, response *http.Response
 		return message.Rejection(fmt.Errorf("%s succeeded, but its response is above %d MiB, the most for a reply; make it send less",
 			r, service.MaxResponse>>20))
 	}
-	return s.reply(ctx, call, body)
+	return s.reply(service.WithContentType(ctx, response.Header.Get("Content-Type")), call, body)
 }
 
 // drain copies the start of a response's body, and does not wait long for it.

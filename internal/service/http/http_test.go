@@ -208,12 +208,12 @@ func TestReplyAndEndlessResponse(t *testing.T) {
 	s, calls := far.open(t, `url: "http://HOST/{{ value }}"`, `"ping"`, `"endless"`)
 	servicetest.Deliver(t, s, calls)
 	var replies string
-	s.reply = func(_ context.Context, call *message.Call, response []byte) error {
-		replies += call.ID.String() + " " + string(response)
+	s.reply = func(ctx context.Context, call *message.Call, response []byte) error {
+		replies += call.ID.String() + " " + string(response) + " " + service.ContentType(ctx)
 		return nil
 	}
 	servicetest.Failed(t, servicetest.Drain(t, s, calls)[1], message.IsRejection, fmt.Sprint(service.MaxResponse>>20, " MiB"))
-	expect(t, replies, "z-1 pong")
+	expect(t, replies, "z-1 pong text/plain; charset=utf-8")
 }
 
 func TestTLS(t *testing.T) {
