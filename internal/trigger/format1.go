@@ -39,26 +39,26 @@ func (l *Logic) readHeading1(r *wire.Reader) {
 		if identity == "" {
 			continue
 		}
-		was := label{name: name, identity: digest(identity)}
+		was := label{mark: name, identity: digest(identity)}
 		for _, p := range l.parts {
-			if name == "buffer" && p.name == name && identity == l.config.bufferIdentity1() {
+			if name == "buffer" && stage.MarkedName(p.mark) == name && identity == l.config.bufferIdentity1() {
 				was.identity = p.identity
 			}
 		}
 		labels = append(labels, was)
 	}
-	l.assign(labels)
+	l.assign(labels, nil)
 	l.stored.current, l.stored.stale = false, true
 	// The parts have no lengths, so one that nothing takes must be read all the same.
 	for i := range l.stored.parts {
 		switch p := &l.stored.parts[i]; {
-		case p.name == "buffer":
+		case p.kind() == "buffer":
 			p.state.(*buffer.Stage).ReadShape1(r)
 		case p.state != nil:
-		case p.name == "dedupe":
-			p.state = new(dedupe.Config).New(l.chain.Removed(p.name)).(stage.Stateful)
+		case p.kind() == "dedupe":
+			p.state = new(dedupe.Config).New(l.chain.Removed(p.mark, nil, nil)).(stage.Stateful)
 		default:
-			p.state = new(watch.Config).New(l.chain.Removed(p.name)).(stage.Stateful)
+			p.state = new(watch.Config).New(l.chain.Removed(p.mark, nil, nil)).(stage.Stateful)
 		}
 	}
 }

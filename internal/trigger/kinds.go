@@ -103,13 +103,28 @@ func (c *Config) checkStages(k *setting.Checker) {
 		}
 	}
 	for i := range c.stages {
-		if t := &c.stages[i].Traits; t.EndsOnAnyEdit {
-			t.Identity += all
+		s := &c.stages[i]
+		s.Mark = c.markOf(s)
+		if s.Traits.EndsOnAnyEdit {
+			s.Traits.Identity += all
 		}
 	}
 	if last := len(c.stages) - 1; last >= 0 && len(c.To) == 0 && len(c.Services()) > 0 && len(c.stages[last].Traits.Services) == 0 {
 		k.Warnf(c.stages[last].written.Pos, "nothing takes what this stage gives; give the trigger a service, or end it with a send")
 	}
+}
+
+func (c *Config) markOf(s *checked) string {
+	ofKind, signs := 0, s.Traits.Signs
+	for i := range c.stages {
+		if c.stages[i].Kind == s.Kind {
+			ofKind++
+		}
+	}
+	if signs == nil && s.Traits.Identity != "" {
+		signs = []string{s.Traits.Identity}
+	}
+	return stage.NewMark(s.Name, ofKind, s.written.Fingerprint(), signs)
 }
 
 // Services names every service that the trigger calls.

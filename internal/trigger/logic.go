@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"sluice/internal/format"
@@ -196,7 +197,8 @@ func (l *Logic) Start(now time.Time, out Output) {
 		}
 	}
 	l.chain.Out, l.chain.Now.Wall = out, now.UnixNano()
-	for _, p := range l.stored.parts {
+	// The later stages end first, so that their successors are ready for what the earlier ones held.
+	for _, p := range slices.Backward(l.stored.parts) {
 		if retired, ok := p.state.(stage.Retired); ok && p.retired {
 			retired.End(p.successor)
 			l.discarded += retired.Counts().Discarded

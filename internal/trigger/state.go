@@ -14,8 +14,8 @@ import (
 	"sluice/internal/wire"
 )
 
-// A stored state is one of these bytes, the clock, the labels of its parts if it is whole,
-// and then each part with its length. The numbers below 3 are those of format 1.
+// A stored state is one of these bytes, the clock, if it is whole the labels of its parts and the marks
+// of all stages, and then each part with its length. The numbers below 3 are those of format 1.
 const (
 	wholeState   = 3
 	changedState = 4
@@ -23,13 +23,12 @@ const (
 
 // label says whose a part of the state is.
 type label struct {
-	name string
-	// identity is a digest of stage.Traits.Identity, and written one of the stage's whole config.
-	identity, written string
+	// mark is that of a stage, or else a name. identity is a digest of stage.Traits.Identity.
+	mark, identity string
 }
 
 func (b label) kind() string {
-	kind, _, _ := strings.Cut(b.name, " ")
+	kind, _, _ := strings.Cut(stage.MarkedName(b.mark), " ")
 	return kind
 }
 
@@ -43,6 +42,8 @@ type part struct {
 	label
 	// state is nil for a stored part that nothing takes.
 	state stage.Stateful
+	// env is set for a present stage.
+	env *stage.Env
 	// retired means that it is of an earlier config, and only has to pass on what it holds.
 	retired bool
 	// successor is the new stage that takes a retired one's place, or nil.
@@ -59,16 +60,14 @@ type storedParts struct {
 
 func (l *Logic) listParts() (parts []part) {
 	if state := l.decoder.State(); state != nil {
-		parts = append(parts, part{label: label{name: "decode", identity: digest(l.config.Decode.Name())}, state: decoderState{state}})
+		parts = append(parts, part{label: label{mark: "decode", identity: digest(l.config.Decode.Name())}, state: decoderState{state}})
 	}
 	if seen := l.chain.Seen; seen != nil && seen.HasState() {
-		parts = append(parts, part{label: label{name: "points"}, state: seen})
+		parts = append(parts, part{label: label{mark: "points"}, state: seen})
 	}
-	for i, e := range l.chain.Stages() {
+	for _, e := range l.chain.Stages() {
 		if state, ok := e.Stage.(stage.Stateful); ok {
-			parts = append(parts, part{
-				label: label{e.Name, digest(e.Traits.Identity), digest(l.config.stages[i].written.Fingerprint())}, state: state,
-			})
+			parts = append(parts, part{label: label{e.Mark, digest(e.Traits.Identity)}, state: state, env: e})
 		}
 	}
 	return parts
@@ -99,9 +98,13 @@ func (l *Logic) Restore(state []byte) error {
 	if kind == wholeState {
 		labels := make([]label, r.Count())
 		for i := range labels {
-			labels[i] = label{strings.Clone(r.String()), r.String(), r.String()}
+			labels[i] = label{strings.Clone(r.String()), r.String()}
 		}
-		l.assign(labels)
+		outline := make([]string, r.Count())
+		for i := range outline {
+			outline[i] = r.String()
+		}
+		l.assign(labels, outline)
 	} else if !l.stored.current && !l.stored.stale {
 		return wire.ErrDamaged
 	}
@@ -123,22 +126,18 @@ func (l *Logic) Restore(state []byte) error {
 	return r.Err()
 }
 
-// assign starts afresh, and decides which stage reads each stored part. An edit may have
-// added or removed stages, and so renumbered the others. A part therefore goes to a stage
-// of its kind and identity: one that is written the same, else one of its name, else any.
-// A part that is left over is retired, and a stage that is left over succeeds it by the same rule.
-func (l *Logic) assign(labels []label) {
+// assign starts afresh, and decides which stage reads each stored part. outline has the marks of all
+// the stages that there were. An edit may have added or removed stages, and so renumbered the others. A
+// part therefore goes to the stage of its identity that is most like its own. A part that is left over is
+// retired, and the stage most like it among those left over succeeds it.
+func (l *Logic) assign(labels []label, outline []string) {
 	l.reset()
 	stored, free := make([]part, len(labels)), slices.Clone(l.parts)
 	for _, keeps := range []bool{true, false} {
-		for _, fits := range []func(was, is label) bool{
-			func(was, is label) bool { return was.written == is.written },
-			func(was, is label) bool { return was.name == is.name },
-			func(_, _ label) bool { return true },
-		} {
+		for least := stage.SameConfig; least >= stage.SameKind; least-- {
 			for i, was := range labels {
 				at := slices.IndexFunc(free, func(p part) bool {
-					return p.kind() == was.kind() && (p.identity == was.identity) == keeps && fits(was, p.label)
+					return (p.identity == was.identity) == keeps && stage.Liken(was.mark, p.mark) >= least
 				})
 				if at >= 0 && stored[i].state == nil {
 					stored[i] = free[at]
@@ -149,19 +148,29 @@ func (l *Logic) assign(labels []label) {
 	}
 	for i, was := range labels {
 		if taker := stored[i]; taker.state == nil || taker.identity != was.identity {
-			stored[i] = l.retire(was)
-			stored[i].successor, _ = taker.state.(stage.Stage)
+			stored[i] = l.retire(was, outline[:max(slices.Index(outline, was.mark), 0)], taker.env)
 		}
 	}
-	same := slices.EqualFunc(labels, l.parts, func(was label, is part) bool { return was == is.label })
+	same := slices.Equal(outline, l.outline()) && slices.EqualFunc(labels, l.parts, func(was label, is part) bool { return was == is.label })
 	l.stored = storedParts{parts: stored, current: same, stale: !same}
 }
 
+// outline lists the marks of the stages.
+func (l *Logic) outline() (marks []string) {
+	for _, e := range l.chain.Stages() {
+		marks = append(marks, e.Mark)
+	}
+	return marks
+}
+
 // retire gives the part for a stored state that no stage of the present config takes.
-func (l *Logic) retire(was label) part {
+func (l *Logic) retire(was label, earlier []string, successor *stage.Env) part {
 	p := part{label: was, retired: true}
+	if successor != nil {
+		p.successor = successor.Stage
+	}
 	if kind, ok := setting.NewKind[stage.Retirer, Kinds](was.kind()); ok {
-		p.state = kind.Retired(l.chain.Removed(was.name))
+		p.state = kind.Retired(l.chain.Removed(was.mark, earlier, successor))
 	}
 	return p
 }
@@ -192,7 +201,11 @@ func (l *Logic) AppendState(dst []byte, whole bool) []byte {
 	if whole {
 		dst = wire.AppendUint(dst, uint64(len(l.parts)))
 		for _, p := range l.parts {
-			dst = wire.AppendString(wire.AppendString(wire.AppendString(dst, p.name), p.identity), p.written)
+			dst = wire.AppendString(wire.AppendString(dst, p.mark), p.identity)
+		}
+		dst = wire.AppendUint(dst, uint64(len(l.chain.Stages())))
+		for _, mark := range l.outline() {
+			dst = wire.AppendString(dst, mark)
 		}
 	}
 	for _, p := range l.parts {

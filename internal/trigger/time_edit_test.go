@@ -19,7 +19,7 @@ func minutes(before, keys string) string {
 const (
 	unchanged = "map: value"
 	reshaped  = "map: {v: value.v * 1}"
-	unamended = "had its result before the trigger was edited"
+	unamended = "an edit of the trigger has ended that window"
 )
 
 func TestALateMessageDoesNotReplaceAResultFromBeforeAnEdit(t *testing.T) {
@@ -44,7 +44,7 @@ func TestALateMessageDoesNotReplaceAResultFromBeforeAnEdit(t *testing.T) {
 			r.pass(time.Minute)
 			r.wantDead(unamended)
 			// The other two windows have had no result, so nothing is replaced.
-			r.want("clock 1 2", "edit 0 3")
+			r.want("clock 1 2", "clock 0 3")
 		})
 	}
 }
@@ -143,4 +143,74 @@ func TestRemovingOneBufferLeavesTheWindowsOfAnotherAsTheyAre(t *testing.T) {
 	r.pass(time.Minute)
 	r.want("amended 0 40", "clock 1 50")
 	r.wantDead()
+}
+
+func TestAWindowThatAnEditHasSplitIsNotAmended(t *testing.T) {
+	t.Parallel()
+	for name, ahead := range map[string]int{"on time": 0, "a clock that is in the next window": 60} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, minutes(unchanged, "forward: sum"), none{})
+			r.send("a", at(ahead, 100))
+			r.edit(minutes(reshaped, "forward: sum"))
+			r.send("a", at(ahead+1, 10))
+			r.pass(3 * time.Minute)
+			r.send("a", at(ahead+2, 1))
+			r.pass(time.Minute)
+			r.want(fmt.Sprintf("edit %d 100", ahead/60), fmt.Sprintf("edit %d 10", ahead/60))
+			r.wantDead(unamended)
+		})
+	}
+}
+
+func TestAddingTimeReplacesNoEarlierResult(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, inOrder("buffer: {every: 1m, by: topic, of: value.v, forward: sum}", showWindow), none{})
+	r.send("a", at(0, 100))
+	r.pass(70 * time.Second)
+	r.send("a", at(70, 20))
+	r.edit(minutes(unchanged, "forward: sum"))
+	r.send("a", at(1, 1), at(70, 3))
+	r.pass(time.Minute)
+	r.want("clock 0 100", "edit 1 20", "edit 1 3")
+	r.wantDead(unamended)
+}
+
+func TestAnEditGivesTheWindowIntoWhichAValueLasts(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, minutes(unchanged, "forward: durations"), none{})
+	r.send("a", at(0, 1))
+	r.pass(90 * time.Second)
+	r.edit(minutes(unchanged, "forward: sum"))
+	r.want(`clock 0 {"1":60}`, `edit 1 {"1":30}`)
+}
+
+func TestEachFieldLacksTheReadingBeforeAnEdit(t *testing.T) {
+	t.Parallel()
+	config := func(zone string) string {
+		return inOrder("time: value.ts", "buffer: {every: 1m, zone: "+zone+", of: {v: value.v, c: value.c}, forward: increase}",
+			`map: 'reason + " " + string(value.c ?? "none")'`)
+	}
+	r := newRig(t, config("UTC"), none{})
+	send := func(second int, field string) {
+		r.send("a", at(second, 1)[:len(at(second, 1))-1]+field+"}")
+		r.pass(30 * time.Second)
+	}
+	send(0, `,"c":100`)
+	r.edit(config("Europe/London"))
+	for i, field := range []string{"", "", "", `,"c":150`, `,"c":151`, `,"c":155`} {
+		send(30+30*i, field)
+	}
+	r.pass(time.Minute)
+	r.want("edit 0", "edit none", "clock none", "edit 1", "clock 4")
+}
+
+func TestWhatAnEditedReorderHeldJoinsTheRestOfItsWindow(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, minutes("reorder: {within: 5s}", "forward: sum"), none{})
+	r.pass(70 * time.Second)
+	r.send("a", at(60, 1), at(66, 2), at(70, 4))
+	r.edit(minutes("reorder: {by: topic, within: 5s}", "forward: sum"))
+	r.pass(2 * time.Minute)
+	r.want("edit 1 1", "edit 1 6")
 }

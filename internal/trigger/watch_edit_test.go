@@ -31,6 +31,8 @@ func TestAWatchResultThatLacksWhatAnEditReadsIsADeadLetter(t *testing.T) {
 				r.pass(time.Minute)
 				r.want()
 				letter := r.wantDead("did not save " + variable)[0]
+				r.replay(&letter)
+				letter = r.wantDead("did not save " + variable)[0]
 				r.edit(before)
 				r.replay(&letter)
 				r.want(reason)

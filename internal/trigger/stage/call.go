@@ -74,12 +74,12 @@ func (e *Env) Map(f *Frame, mapping *expression.Program) {
 
 // Call calls the services with f's value, or with the result of mapping if that is not
 // nil. It leaves f as it was.
-func (r *Caller) Call(f *Frame, mapping *expression.Program) { r.call(f, mapping, f.at.Name) }
+func (r *Caller) Call(f *Frame, mapping *expression.Program) { r.call(f, mapping, f.at.Mark) }
 
 // Fail makes a dead letter whose replay makes just this call, from the stage that has f.
-func (r *Caller) Fail(f *Frame, err error) { r.chain.dead(f, true, f.at.Name, err) }
+func (r *Caller) Fail(f *Frame, err error) { r.chain.dead(f, true, f.at.Mark, err) }
 
-// call takes the name of the stage that calls, which is empty at the end of the chain.
+// call takes the mark of the stage that calls, which is empty at the end of the chain.
 func (r *Caller) call(f *Frame, mapping *expression.Program, from string) {
 	chain := r.chain
 	if p := f.replay; p != nil && p.service != "" {
@@ -176,7 +176,7 @@ func (r *Caller) fill(f *Frame, c *message.Call) {
 // Fail makes a dead letter of f, which failed at the stage that has it.
 func (c *Chain) Fail(f *Frame, err error) { c.dead(f, false, "", err) }
 
-// dead makes a dead letter. With call, its replay makes only the call of the named stage.
+// dead makes a dead letter. With call, its replay makes only the call of the marked stage.
 func (c *Chain) dead(f *Frame, call bool, from string, err error) {
 	if c.Trace != nil {
 		c.Trace(Step{Stage: f.Reached(), Error: err.Error()})
@@ -204,14 +204,14 @@ func (c *Chain) dead(f *Frame, call bool, from string, err error) {
 	c.Out.Dead(letter, fmt.Errorf("%s: %w", f.Reached(), err))
 }
 
-// passed names the stages that f must not go through again.
-func (c *Chain) passed(f *Frame) (names []string) {
+// passed gives the marks of the stages that f must not go through again.
+func (c *Chain) passed(f *Frame) (marks []string) {
 	for _, e := range c.Stages() {
-		if e.Traits.Once && (f.at != nil && e.index < f.at.index || f.replay != nil && slices.Contains(f.replay.done, e.Name)) {
-			names = append(names, e.Name)
+		if e.Traits.Once && (f.at != nil && e.index < f.at.index || f.replay != nil && slices.Contains(f.replay.done, e.Mark)) {
+			marks = append(marks, e.Mark)
 		}
 	}
-	return names
+	return marks
 }
 
 // prepare starts the next call or dead letter, in the scratch buffer of the last.

@@ -70,8 +70,10 @@ type Options struct {
 type Checked struct {
 	// Name is the Kind for the first stage of a kind, and then "where 2" and so on.
 	Name, Kind string
-	Config     Config
-	Traits     Traits
+	// Mark is what NewMark gives.
+	Mark   string
+	Config Config
+	Traits Traits
 }
 
 // Chain is a trigger's stages, joined to each other and to its services.
@@ -172,22 +174,16 @@ func (c *Chain) Release() {
 // Enter gives a decoded message to the first stage.
 func (c *Chain) Enter(f *Frame) { c.envs[0].enter(f) }
 
-// find gives the stage of that name, or nil.
-func (c *Chain) find(name string) *Env {
-	for _, e := range c.envs {
-		if e.Name == name {
-			return e
-		}
-	}
-	return nil
-}
-
-// after gives the stage that takes what the named one passes on. If an edit has
-// removed that one, Traits.TakesResults decides.
-func (c *Chain) after(name string) *Env {
-	if e := c.find(name); e != nil && e.next != nil {
+// after gives the stage that takes what the marked one passes on.
+func (c *Chain) after(mark string) *Env {
+	if e := c.find(mark); e != nil {
 		return e.next
 	}
+	return c.takingResults()
+}
+
+// takingResults gives the stage that takes the results of one that an edit has removed.
+func (c *Chain) takingResults() *Env {
 	i := len(c.envs) - 1
 	for i > 0 && c.envs[i-1].Traits.TakesResults {
 		i--
@@ -195,11 +191,25 @@ func (c *Chain) after(name string) *Env {
 	return c.envs[i]
 }
 
-// Removed makes the Env for the stored state of a stage of an earlier config.
-func (c *Chain) Removed(name string) *Env {
-	next := c.after(name)
-	return &Env{Chain: c, Checked: Checked{Name: name}, index: next.index - 1, next: next}
+// Removed makes the Env for the stored state of a stage of an earlier config. earlier has the
+// marks of the stages that stood before it. successor is the stage that takes its place, or nil.
+func (c *Chain) Removed(mark string, earlier []string, successor *Env) *Env {
+	e := &Env{Chain: c, Checked: Checked{Name: MarkedName(mark), Mark: mark}, next: c.takingResults(), inPlace: c.envs[0]}
+	for _, before := range earlier {
+		if passed := c.find(before); passed != nil && passed.index >= e.inPlace.index {
+			e.inPlace = passed.next
+		}
+	}
+	if successor != nil {
+		e.Name, e.Mark, e.next, e.inPlace = successor.Name, successor.Mark, successor.next, successor.next
+	}
+	e.index = e.next.index - 1
+	return e
 }
+
+// HoldsMessages is for a removed stage that passes on messages, and not results. Those
+// go on from where it stood.
+func (e *Env) HoldsMessages() { e.next, e.index = e.inPlace, e.inPlace.index-1 }
 
 // Env is a stage's place in a chain, and all that the stage can do.
 type Env struct {
@@ -211,6 +221,8 @@ type Env struct {
 
 	index int
 	next  *Env
+	// inPlace is the stage that now follows the place of a removed one.
+	inPlace *Env
 	// reads is what this stage and the later ones read. readsLater is the part of it
 	// that is read only after a stage has held the message.
 	reads, readsLater reads

@@ -37,7 +37,7 @@ type Frame struct {
 // origin is the last point on a frame's way that cannot be worked out again from its
 // message. It has the variables that later stages may overwrite.
 type origin struct {
-	// after names the stage that made the frame. It is empty for a frame that starts
+	// after is the mark of the stage that made the frame. It is empty for a frame that starts
 	// with decoding.
 	after         string
 	value, parent value.Value

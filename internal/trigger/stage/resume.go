@@ -20,7 +20,7 @@ import (
 // reshape, up to the stage that made the call.
 type resume struct {
 	call bool
-	// stage made the call. It is empty for the trigger's `service`.
+	// stage is the mark of the one that made the call, and is empty for the trigger's `service`. done has marks too.
 	stage string
 	done  []string
 	// items says which item to take from each list.
@@ -40,7 +40,7 @@ type replay struct {
 
 func (r *replay) skips(e *Env) bool {
 	if r.target == nil {
-		return slices.Contains(r.done, e.Name)
+		return slices.Contains(r.done, e.Mark)
 	}
 	return e.index > r.target.index || e != r.target && !e.Traits.Reshapes
 }
@@ -184,7 +184,7 @@ func (c *Chain) Replay(f *Frame, letter *message.Call, service string, decode fu
 			defer c.Seen.Recall(r.Rest(), service)()
 		}
 	}
-	way.call = way.call || letter.ID.N > 0
+	way.call, way.done = way.call || letter.ID.N > 0, c.presentMarks(way.done)
 	start := c.envs[0]
 	if f.origin.after != "" {
 		start = c.after(f.origin.after)
@@ -197,6 +197,9 @@ func (c *Chain) Replay(f *Frame, letter *message.Call, service string, decode fu
 	}
 	if err == nil && start.lacks(f) {
 		err = errGap
+	}
+	if err == nil {
+		err = start.stillAbsent(f)
 	}
 	f.replay = way
 	switch {
@@ -221,12 +224,22 @@ func (c *Chain) Replay(f *Frame, letter *message.Call, service string, decode fu
 	f.replay = nil
 }
 
+// presentMarks gives the marks that stages have now, less those that an edit has removed.
+func (c *Chain) presentMarks(earlier []string) (marks []string) {
+	for _, mark := range earlier {
+		if e := c.find(mark); e != nil {
+			marks = append(marks, e.Mark)
+		}
+	}
+	return marks
+}
+
 // target finds the stage that is to make a call again. An edit may have moved the
 // call to another stage.
-func (c *Chain) target(name, service string) (*Env, error) {
+func (c *Chain) target(mark, service string) (*Env, error) {
 	e := c.envs[len(c.envs)-1]
-	if name != "" {
-		e = c.find(name)
+	if mark != "" {
+		e = c.find(mark)
 	}
 	if e != nil && len(e.Traits.Services) > 0 && (service == "" || slices.Contains(e.Traits.Services, service)) {
 		return e, nil
@@ -244,5 +257,5 @@ func (c *Chain) target(name, service string) (*Env, error) {
 		return e, nil
 	}
 	return nil, fmt.Errorf("the call was made by the trigger's %s, which it no longer has; put that back, and replay the letter",
-		cmp.Or(name, "service"))
+		cmp.Or(MarkedName(mark), "service"))
 }

@@ -125,11 +125,24 @@ func (e *Env) EmitWhole(f *Frame, saved []byte, v value.Value, describe func(*ex
 		return
 	}
 	e.startResult(f, v)
+	f.SetState(otherFields, value.Int(int64(absent)))
 	e.Fail(f, err)
 }
 
+// stillAbsent is the check of EmitWhole for the replay of its dead letter, from e on. The
+// letter has the bits of the absent variables as a variable of `state`, which this takes out.
+func (e *Env) stillAbsent(f *Frame) error {
+	last := len(f.State) - 1
+	if last < 0 || f.State[last].Name != otherFields {
+		return nil
+	}
+	absent := f.State[last].Value.Int()
+	f.State = f.State[:last]
+	return e.readsAbsent(byte(absent))
+}
+
 func (e *Env) startResult(f *Frame, v value.Value) {
-	f.startAt(origin{after: e.Name, value: v, parent: f.Parent, index: f.Index, time: f.Time, result: true})
+	f.startAt(origin{after: e.Mark, value: v, parent: f.Parent, index: f.Index, time: f.Time, result: true})
 }
 
 // passKept is Pass for a frame that was stored, and may lack what an edit has begun to read.

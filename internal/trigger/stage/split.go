@@ -117,7 +117,7 @@ func (e *Env) detach(f *Frame, n int) (*detachment, error) {
 	if size > max(largeBytes, largeCopies/(n-1)) && !e.readsLater.payload {
 		short := shorten(f.Value, e.readsLater.parent, min(largeBytes, maxFanOut/4/n))
 		d = &detachment{depth: len(f.items) + 1, outer: f.detached}
-		d.origin = origin{after: e.Name, parent: short, time: f.Time, result: from.result, noPayload: !from.result}
+		d.origin = origin{after: e.Mark, parent: short, time: f.Time, result: from.result, noPayload: !from.result}
 		along = len(short.Append(nil))
 		if e.next.reads.payload || e.next.reads.meetGap(short) {
 			d.wholeLetters = maxFanOut / size

@@ -100,6 +100,9 @@ type Traits struct {
 	// Identity is set for a Stateful stage. Stored state is given to a stage only if
 	// their identities are equal, so it covers all that gives the state its meaning.
 	Identity string
+	// Signs tell the stage from others of its kind after its config is edited. Two that share one
+	// are taken for the same. If there are none, Identity serves.
+	Signs []string
 	// EndsOnAnyEdit adds all of the trigger's stages to the identity.
 	EndsOnAnyEdit bool
 	// WhenTrying says what the stage does differently under Options.Trying.

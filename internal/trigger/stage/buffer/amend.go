@@ -26,7 +26,7 @@ func (s *Stage) finish(e *entry, reason string) {
 		_, _ = hash.Write(s.scratch) // cannot fail
 		digest = hash.Sum64()
 	}
-	news, carries := b.count > b.given || whole, true
+	news, carries := b.count > b.given || whole || found != nil, true
 	if replaces {
 		readingsWere, digestWas, _ := t.State.closed[place].parts()
 		news, carries = b.count > b.given || digest != digestWas, string(readings) != string(readingsWere)
@@ -35,7 +35,7 @@ func (s *Stage) finish(e *entry, reason string) {
 		// The reading before the key's first window is not in the history.
 		s.discarded += uint64(b.count - b.given)
 	} else if news {
-		if whole && found != nil && s.lostReading(&t.State, place) {
+		if whole && t.State.partial(b.opened, place, readings) {
 			reason = "edit"
 		}
 		s.give(b, result, s.reasonFor(b, reason), b.closed)
@@ -61,7 +61,7 @@ func (s *Stage) reasonFor(b *buffer, reason string) string {
 		return "late"
 	case b.again:
 		return "amended"
-	case reason == "clock" && s.partialUntil != 0 && b.opened < s.partialUntil:
+	case reason == "clock" && s.partialReason != "edit" && s.partialUntil != 0 && b.opened < s.partialUntil:
 		return s.partialReason
 	}
 	return reason

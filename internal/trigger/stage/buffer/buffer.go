@@ -64,6 +64,8 @@ type Stage struct {
 	patience int64
 	bytes    int
 	held     int
+	// storedAt is the time of the last state that was read.
+	storedAt int64
 	// discarded counts the messages that `others` or `on_edit` dropped, and limited the
 	// buffers that a limit closed early.
 	discarded, limited uint64

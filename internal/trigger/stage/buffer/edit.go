@@ -1,7 +1,6 @@
 package buffer
 
 import (
-	"math"
 	"slices"
 
 	"sluice/internal/trigger/stage"
@@ -35,28 +34,42 @@ func (s *Stage) End(successor stage.Stage) {
 	}
 }
 
-// noFloor is the floor of a key that had no closed window at an edit. It refuses no
-// message, but shows that the key's readings from before the edit are gone.
-const noFloor = math.MinInt64
-
-// succeed takes over from the stage of an earlier config. The content of that stage's closed
-// windows is gone, so a late message for one must not give a result that would replace it.
+// succeed takes over from the stage of an earlier config, whose windows are gone. A late message
+// for one of those must not give a result that would replace the whole one.
 func (s *Stage) succeed(old *Stage) {
-	s.partialUntil, s.partialReason = old.collectedUntil(), "edit"
+	s.partialReason = "edit"
 	s.forgottenUntil = max(s.forgottenUntil, old.forgottenUntil)
-	for was := range old.keys.All() {
-		floor := int64(noFloor)
-		if until := was.State.closedUntil(s.env.Now.Wall); until != 0 && until != noFloor {
-			floor = s.cuts.around(until).opened
-		}
-		s.key = append(s.key[:0], was.Key...)
-		t := s.keys.Get(s.key)
-		if t == nil {
-			t = s.newTrack()
-		}
-		t.State.floor, t.State.floorStored = floor, false
-		s.keys.Touch(t)
+	if old.shape.windowed && !old.shape.tracked() { // It kept no record of which keys had results.
+		s.forgottenUntil = s.cuts.around(old.storedAt).opened
 	}
+	s.partialUntil = max(old.partialUntil, s.forgottenUntil)
+	for was := range old.keys.All() {
+		k := s.inherit(was.Key, max(was.State.latest, was.State.edited))
+		if until := was.State.closedUntil(s.env.Now.Wall); until != 0 {
+			k.floor = s.cuts.around(until).opened
+			s.partialUntil = max(s.partialUntil, k.floor)
+		}
+	}
+	if !old.shape.windowed {
+		return
+	}
+	// A window far in the future is from a wrong clock, and must not mark all those before it.
+	next := s.cuts.around(s.env.Now.Wall).closed
+	for e := range old.table.All() {
+		s.inherit(old.keyOf(e), min(e.State.opened, next))
+	}
+}
+
+// inherit gives the track of a key that had messages up to a time before the edit.
+func (s *Stage) inherit(key string, until int64) *track {
+	s.key = append(s.key[:0], key...)
+	t := s.keys.Get(s.key)
+	if t == nil {
+		t = s.newTrack()
+	}
+	t.State.edited, t.State.floorStored = max(t.State.edited, until), false
+	s.keys.Touch(t)
+	return &t.State
 }
 
 // closedUntil is the end of the key's last window that has had a result and is over by now, or else its floor.
@@ -69,38 +82,34 @@ func (t *track) closedUntil(now int64) int64 {
 	return t.floor
 }
 
-// edited reports whether a window that starts at opened may have had messages before an edit.
-func (s *Stage) edited(opened int64) bool {
-	return s.partialReason == "edit" && opened < s.partialUntil
-}
-
-// lostReading reports whether an edit may have dropped the last reading before the key's closed
-// window at place: none has come since the edit, or only one that is older than the edit.
-func (s *Stage) lostReading(k *track, place int) bool {
-	if s.partialReason != "edit" {
+// partial reports whether an edit may have dropped some of what the result of a window depends on:
+// its messages, or a field's last reading before it. place is its place among the closed windows,
+// and after has the readings with which it ends.
+func (t *track) partial(opened int64, place int, after []byte) bool {
+	if t.edited == 0 {
 		return false
 	}
-	before := k.readingsBefore(place)
-	for r := wire.NewReader(before); r.Len() > 0; {
-		if last := readReading(&r); !last.value.IsNull() && last.at < s.partialUntil {
+	before := t.readingsBefore(place)
+	if opened <= t.edited || len(before) == 0 && len(after) > 0 {
+		return true
+	}
+	for starts, ends := wire.NewReader(before), wire.NewReader(after); starts.Len() > 0; {
+		start, end := readReading(&starts), readReading(&ends)
+		if !end.value.IsNull() && (start.value.IsNull() || start.at < t.edited) {
 			return true
 		}
 	}
-	return len(before) == 0 && k.floor != 0
+	return false
 }
 
-// collectedUntil is the end of the last window with messages, but no later than now.
-func (s *Stage) collectedUntil() int64 {
-	until := s.partialUntil
-	for e := range s.table.All() {
-		until = max(until, e.State.closed)
+// amendable reports whether the window that starts at opened has had no partial result.
+func (t *track) amendable(opened int64) bool {
+	place, found := t.closedAt(opened)
+	if !found || t.edited == 0 {
+		return true
 	}
-	for t := range s.keys.All() {
-		if closed := t.State.closed; len(closed) > 0 {
-			until = max(until, closed[len(closed)-1].closed)
-		}
-	}
-	return min(until, s.env.Now.Wall)
+	after, _, _ := t.closed[place].parts()
+	return !t.partial(opened, place, after)
 }
 
 // Resume implements stage.Resumer. It applies the settings that may be edited without

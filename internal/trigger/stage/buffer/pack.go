@@ -87,7 +87,7 @@ func (s *Stage) packTrack(dst []byte, t *trackEntry) []byte {
 	if size > keyed.LargestPacked {
 		return nil
 	}
-	for _, n := range [...]int64{int64(k.size), k.latest, k.heard, k.waiting, k.floor} {
+	for _, n := range [...]int64{int64(k.size), k.latest, k.heard, k.waiting, k.floor, k.edited} {
 		dst = wire.AppendInt(dst, n)
 	}
 	dst = wire.AppendUint(wire.AppendBytes(dst, k.base), uint64(len(k.closed)))
@@ -105,7 +105,7 @@ func (s *Stage) packTrack(dst []byte, t *trackEntry) []byte {
 
 func (s *Stage) unpackTrack(packed []byte, t *trackEntry, live bool) {
 	k, r := &t.State, wire.NewReader(packed)
-	k.size, k.latest, k.heard, k.waiting, k.floor = int(r.Int()), r.Int(), r.Int(), r.Int(), r.Int()
+	k.size, k.latest, k.heard, k.waiting, k.floor, k.edited = int(r.Int()), r.Int(), r.Int(), r.Int(), r.Int(), r.Int()
 	k.base, k.floorStored, k.closed = r.Bytes(), true, make([]closedWindow, r.Count())
 	at := k.latest
 	for i := range k.closed {

@@ -85,6 +85,7 @@ func (b *buffer) readContent(r *wire.Reader, s *shape) {
 // Read implements stage.Stateful.
 func (s *Stage) Read(r *wire.Reader, whole bool) {
 	now := s.env.Now
+	s.storedAt = now.Wall
 	if whole {
 		s.setShape(readShape(r))
 		s.partialUntil, s.partialReason = r.Int(), strings.Clone(r.String())
@@ -143,7 +144,7 @@ func (t *track) append(dst []byte, whole bool, now stage.Clock) []byte {
 	}
 	slices.Sort(t.unstored)
 	t.unstored = slices.Compact(t.unstored)
-	dst = wire.AppendUint(wire.AppendBytes(wire.AppendInt(append(dst, 1), t.floor), t.base), uint64(len(t.unstored)))
+	dst = wire.AppendUint(wire.AppendBytes(wire.AppendInt(wire.AppendInt(append(dst, 1), t.edited), t.floor), t.base), uint64(len(t.unstored)))
 	for _, opened := range t.unstored {
 		w := closedWindow{span: span{opened, opened}}
 		if place, found := t.closedAt(opened); found {
@@ -167,7 +168,7 @@ func (s *Stage) readTrack(r *wire.Reader, t *trackEntry) {
 	if r.Byte() == 0 {
 		return
 	}
-	k.floor, k.base, k.floorStored = r.Int(), bytes.Clone(r.Bytes()), true
+	k.edited, k.floor, k.base, k.floorStored = r.Int(), r.Int(), bytes.Clone(r.Bytes()), true
 	for range r.Count() {
 		opened := now.Wall + r.Int()
 		w := closedWindow{span{opened, opened + r.Int()}, bytes.Clone(r.Bytes())}

@@ -27,8 +27,10 @@ type track struct {
 	// base has the readings with which that ended.
 	floor int64
 	base  []byte
-	size  int
-	// floorStored spares writing floor and base with each message.
+	// edited is the latest time of the messages that an edit has dropped from the key's windows, or 0.
+	edited int64
+	size   int
+	// floorStored spares writing floor, base and edited with each message.
 	floorStored bool
 
 	// latest is the highest time that the key has sent, and heard the Listening time
@@ -64,8 +66,8 @@ type tracks struct {
 	forgotten      uint64
 	// shed means that a limit has removed closed windows.
 	shed bool
-	// A window that began before partialUntil may have had messages that this stage never
-	// saw, before an edit or an upgrade. Its results have partialReason.
+	// A window that began before partialUntil may have had messages that this stage never saw, and
+	// partialReason says why. After an edit, each track says which of its windows are partial.
 	partialUntil  int64
 	partialReason string
 }
@@ -114,11 +116,11 @@ func (s *Stage) locateTracked(f *stage.Frame) (*entry, target, error) {
 	if place, found := k.openAt(to.opened); found {
 		return k.open[place], to, nil
 	}
-	switch {
-	case k.floor == 0 || to.opened >= k.floor || s.shape.wanted.has(all):
+	switch kept := k.floor == 0 || to.opened >= k.floor; {
+	case kept && k.amendable(to.opened) || s.shape.wanted.has(all):
 		return s.reopen(t, to.span), to, nil
-	case s.edited(to.opened):
-		return nil, to, fmt.Errorf("the message's time is %s, and its window had its result before the trigger was edited, so it cannot be amended; "+
+	case kept || s.partialReason == "edit" && to.opened < s.partialUntil:
+		return nil, to, fmt.Errorf("the message's time is %s, and an edit of the trigger has ended that window, so its result cannot be amended; "+
 			"sluice replay works the window out again from the history, with this message", stage.Stamp(to.at))
 	default:
 		return nil, to, fmt.Errorf("the message's time is %s, and only the windows from %s on can still be amended; set amend to at least %v, so that the next such message is taken",

@@ -44,7 +44,10 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 func (c *Config) New(env *stage.Env) stage.Stage { return c.stage(env) }
 
 // Retired implements stage.Retirer.
-func (c *Config) Retired(env *stage.Env) stage.Retired { return c.stage(env) }
+func (c *Config) Retired(env *stage.Env) stage.Retired {
+	env.HoldsMessages()
+	return c.stage(env)
+}
 
 func (c *Config) stage(env *stage.Env) *Stage {
 	return &Stage{config: c, env: env, frame: env.NewFrame()}

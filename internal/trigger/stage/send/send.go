@@ -28,7 +28,7 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 	call.Vars |= expression.CallVars
 	c.mapping = call.Compile(k, c.Map, expression.Anything)
 	return stage.Traits{
-		Programs: []*expression.Program{c.when, c.mapping}, Services: c.To,
+		Programs: []*expression.Program{c.when, c.mapping}, Services: c.To, Signs: c.To,
 		Once: true, Filters: c.When != nil, TakesResults: true,
 	}
 }

@@ -48,7 +48,7 @@ func (c *Config) Check(k *setting.Checker, at *stage.Place) stage.Traits {
 	}
 	return stage.Traits{
 		Programs: append([]*expression.Program{c.by}, c.programs...), Once: true,
-		Identity: c.By.Fingerprint(), SharesTopics: !at.SplitsTopics(c.by),
+		Identity: c.By.Fingerprint(), Signs: c.names, SharesTopics: !at.SplitsTopics(c.by),
 	}
 }
 
