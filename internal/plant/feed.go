@@ -3,7 +3,9 @@ package plant
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 
+	"sluice/internal/health"
 	"sluice/internal/input"
 	"sluice/internal/message"
 	"sluice/internal/storage/journal"
@@ -15,6 +17,25 @@ type feed struct {
 	trigger string
 	journal *journal.Journal
 	events  *input.Feed
+
+	// A feed's events are lent to one commit at a time. ofDevices, which the plant's lock guards,
+	// reserves that for the embedded broker, and heard is set while saveHeard has them.
+	ofDevices bool
+	heard     atomic.Bool
+	// full is the last result of checkRoom, which is not called under the plant's lock.
+	full atomic.Bool
+}
+
+// checkRoom reports whether the journal takes events.
+func (f *feed) checkRoom() bool {
+	room := f.journal.Full() == nil
+	f.full.Store(!room)
+	return room
+}
+
+// showFailure puts the error of a commit, or that it is over, in the trigger's status.
+func (f *feed) showFailure(err error) {
+	f.journal.SetSource(journal.Source{Listening: true, GrantedQoS: 1, Error: health.OfError(err).Error})
 }
 
 // Add is called from a step, so the lock is held.
@@ -23,8 +44,10 @@ func (f *feed) Add(m *message.Message) {
 		// The event may wait for a full journal, and must not look fresh afterwards.
 		m.Caused = f.plant.core.timers.Now().Wall
 	}
+	r := f.plant.run
+	polled := r != nil && f.plant.readings.device == "" && f.plant.core.points.AddCauses(r.heard.values)
 	if f.journal.Points() == nil {
-		f.add(m)
+		f.add(m, polled)
 		return
 	}
 	// The trigger reads points, and must see all that this step changes and nothing later.
@@ -34,24 +57,43 @@ func (f *feed) Add(m *message.Message) {
 		if points := f.journal.Points(); points != nil {
 			f.events.SetPoints(points.Capture())
 		}
-		f.add(&kept)
+		f.add(&kept, polled)
 	})
 }
 
-func (f *feed) add(m *message.Message) {
+// add queues an event. polled means that the value of a polled point is to be saved with it.
+func (f *feed) add(m *message.Message, polled bool) {
 	if f.plant.readings.lend(f, m) {
 		return
 	}
 	r := f.plant.pending
-	commit := f.events.Add(m, r != nil)
+	var commit waiter
+	if polled {
+		commit = f.addHeard(m, f.plant.run, r != nil)
+	} else {
+		commit = f.events.Add(m, r != nil)
+	}
 	if r == nil {
 		return
 	}
 	if r.commits == nil {
-		r.commits = map[*feed]*input.Commit{}
+		r.commits = map[*feed]waiter{}
 	}
 	// A feed commits in order, so its last commit stands for them all.
 	r.commits[f] = commit
+}
+
+// addHeard lends the event to saveHeard, unless it would have to wait there or the store cannot defer.
+func (f *feed) addHeard(m *message.Message, r *run, awaited bool) waiter {
+	if r.saving || f.ofDevices || f.full.Load() || !f.journal.Pace().Defers {
+		commit := f.events.Add(m, awaited)
+		r.heard.commits[f] = commit
+		return commit
+	}
+	f.events.Lend(m)
+	f.heard.Store(true)
+	r.heard.lent[f] = struct{}{}
+	return r.heard
 }
 
 func (r *run) feed(f *feed) {

@@ -29,6 +29,7 @@ type readings struct {
 type reach map[string][]*feed
 
 func (r reach) add(device string, f *feed) {
+	f.ofDevices = true
 	if !slices.Contains(r[device], f) {
 		r[device] = append(r[device], f)
 	}
@@ -53,11 +54,14 @@ func (r *readings) lend(f *feed, m *message.Message) bool {
 	if r.device == "" {
 		return false
 	}
+	r.mu.Lock()
+	r.reach.add(r.device, f)
+	r.mu.Unlock()
+	if f.heard.Load() {
+		return false
+	}
 	f.events.Lend(m)
 	r.lent[f] = struct{}{}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.reach.add(r.device, f)
 	return true
 }
 

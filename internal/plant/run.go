@@ -18,8 +18,8 @@ import (
 const (
 	// stopWait is how long a stop waits for brokers, and then again for the disk.
 	stopWait = time.Second
-	// savePolledEvery spares the disk: a polled value is read again at the start,
-	// so its saved one only has to be recent.
+	// savePolledEvery spares the disk: a polled value that no trigger hears of is read
+	// again at the start, so its saved one only has to be recent.
 	savePolledEvery = 10 * time.Second
 	// warnEvery is the least time between two warnings of one kind, so that many
 	// failing elements do not flood the log.
@@ -33,7 +33,13 @@ type run struct {
 	polling, sending, feeding context.Context
 	work                      sync.WaitGroup
 	batches                   int
-	pollFailed, sendFailed    rate.Sometimes
+
+	// heard is what keepHeard saves next. keeping means that it runs, and saving that it is
+	// busy with earlier values.
+	heard           *heard
+	keeping, saving bool
+
+	pollFailed, sendFailed, saveFailed rate.Sometimes
 }
 
 // Run keeps time, polls, publishes and journals events until ctx ends. It then
@@ -46,6 +52,7 @@ func (p *Plant) Run(ctx context.Context) error {
 	r := &run{
 		polling: ctx, sending: sending, feeding: feeding,
 		pollFailed: rate.Sometimes{Interval: warnEvery}, sendFailed: rate.Sometimes{Interval: warnEvery},
+		saveFailed: rate.Sometimes{Interval: warnEvery}, heard: newHeard(),
 	}
 	p.step(func() {
 		p.run = r
@@ -53,7 +60,7 @@ func (p *Plant) Run(ctx context.Context) error {
 			r.feed(f)
 		}
 	})
-	r.work.Go(func() { p.keepPolled(ctx) })
+	r.work.Go(func() { p.keepPolled(ctx, r) })
 	r.work.Go(func() { p.keepRetained(ctx) })
 	failure := p.keepTime(ctx)
 
@@ -117,6 +124,10 @@ func (p *Plant) dispatch() {
 			r.batches++
 			r.work.Go(func() { p.send(r, through, b) })
 		}
+	}
+	if len(r.heard.values) > 0 && !r.keeping {
+		r.keeping = true
+		r.work.Go(func() { p.keepHeard(r) })
 	}
 	if r.polling.Err() == nil {
 		for _, poll := range p.core.points.Polls() {
@@ -182,16 +193,14 @@ func (p *Plant) drain(r *run) {
 	}
 }
 
-func (p *Plant) keepPolled(ctx context.Context) {
+func (p *Plant) keepPolled(ctx context.Context, r *run) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-p.polled:
 		}
-		if err := p.savePolled(ctx); err != nil && ctx.Err() == nil {
-			p.logger.Warn("polled points are not saved", "error", err)
-		}
+		p.step(func() { p.core.points.AddPolled(r.heard.values) })
 		select {
 		case <-ctx.Done():
 			return

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"sluice/internal/input"
 	"sluice/internal/plant/point"
 )
 
@@ -13,10 +12,15 @@ import (
 // answer. A slower broker holds up no set: its topics keep only their latest value.
 const brokerWait = time.Second
 
+// waiter is the commit of some events.
+type waiter interface {
+	Wait(ctx context.Context) error
+}
+
 // pendingCommit has values that have been set, and their events, which may not be on disk yet.
 type pendingCommit struct {
 	saver    *point.Saver
-	commits  map[*feed]*input.Commit
+	commits  map[*feed]waiter
 	readings []*point.Reading
 }
 

@@ -1,6 +1,9 @@
 package point
 
 import (
+	"slices"
+	"strings"
+
 	"sluice/internal/expression"
 	"sluice/internal/value"
 )
@@ -24,12 +27,18 @@ func (t *Table) orderComputed() {
 // depthOf ends because `check` refuses cycles.
 func (t *Table) depthOf(p *Point) int {
 	if p.depth < 0 {
-		p.depth = 0
+		p.depth, p.polled = 0, nil
+		if p.config.Polled() {
+			p.polled = []*Point{p}
+		}
 		for _, name := range p.config.Inputs() {
 			input := t.find(name)
 			input.dependents = append(input.dependents, p)
 			p.depth = max(p.depth, t.depthOf(input)+1)
+			p.polled = append(p.polled, input.polled...)
 		}
+		slices.SortFunc(p.polled, func(a, b *Point) int { return strings.Compare(a.name, b.name) })
+		p.polled = slices.Compact(p.polled)
 	}
 	return p.depth
 }

@@ -57,6 +57,8 @@ type Point struct {
 	dependents []*Point
 	depth      int
 	dirty      bool
+	// polled has the polled points that its value comes from, which may be itself.
+	polled []*Point
 
 	server   *server
 	request  *request // the read that is due and has not begun
@@ -134,6 +136,7 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 		d.Wake()
 	}
 	t.change = change{now: now, previous: p.reported, labels: p.config.labels}
+	t.firing = p
 	if changed {
 		p.reported = next.Value
 		p.changed.Fire(&t.change)
@@ -148,6 +151,7 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 			}
 		}
 	}
+	t.firing = nil
 	return now
 }
 

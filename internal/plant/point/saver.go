@@ -2,6 +2,7 @@ package point
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -83,16 +84,30 @@ func (s *Saver) replay(record []byte, last map[string]expression.Reading) error 
 // Save returns nil once these readings, or later ones, would survive a power
 // cut. It writes only values that differ from those on disk.
 func (s *Saver) Save(ctx context.Context, readings []*Reading) error {
-	return s.save(ctx, readings, false)
+	return s.save(readings, false, func(e log.Entry, _ bool) error { return s.log.Append(ctx, e) })
 }
 
 // SaveTimes writes the readings that have refreshed the value on disk, so that
 // their update times outlast a clean stop.
 func (s *Saver) SaveTimes(ctx context.Context, readings []*Reading) error {
-	return s.save(ctx, readings, true)
+	return s.save(readings, true, func(e log.Entry, _ bool) error { return s.log.Append(ctx, e) })
 }
 
-func (s *Saver) save(ctx context.Context, readings []*Reading, times bool) error {
+// Defer makes the readings part of the store's next commit, which the caller must cause.
+// If the store does not take them, they are left for Save.
+func (s *Saver) Defer(readings []*Reading) {
+	_ = s.save(readings, false, func(e log.Entry, whole bool) error {
+		// A snapshot must be on disk before the records that it replaces are trimmed.
+		if to, defers := s.log.(log.Deferrer); defers && !whole {
+			if _, deferred := to.Defer(e); deferred {
+				return nil
+			}
+		}
+		return errors.ErrUnsupported
+	})
+}
+
+func (s *Saver) save(readings []*Reading, times bool, write func(e log.Entry, whole bool) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range readings {
@@ -127,7 +142,7 @@ func (s *Saver) save(ctx context.Context, readings []*Reading, times bool) error
 	if whole {
 		w = s.snapshot(times)
 	}
-	if err := s.log.Append(ctx, log.Entry{Data: w.data}); err != nil {
+	if err := write(log.Entry{Data: w.data}, whole); err != nil {
 		return fmt.Errorf("saving the points' values: %w", err)
 	}
 	for _, p := range s.dirty {

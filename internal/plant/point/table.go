@@ -19,6 +19,8 @@ type Table struct {
 	timers *schedule.Queue
 	scope  expression.Scope
 	change change
+	// firing is the point whose events are being fired, or nil.
+	firing *Point
 	// version is that of the newest reading.
 	version uint64
 
