@@ -74,7 +74,7 @@ func decodeWith(d *format.Decoding) runner {
 			decoder = d.NewDecoder(s.DecimalComma)
 		}
 		defer pool.Put(decoder)
-		v, err := decoder.Decode(args[0].Bytes())
+		v, err := decoder.DecodeValue(args[0])
 		if d.Converts() && !s.weigh(v) {
 			return value.Null(), err
 		}

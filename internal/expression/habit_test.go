@@ -115,6 +115,8 @@ func TestFormatsInExpressions(t *testing.T) {
 	table(t, scopeOf(t, `{"data":"oWF0+0A1gAAAAAAA","doc":"<a id='1'>x</a>"}`),
 		`decode(fromBase64(value.data), "cbor").t → 21.5`,
 		`decode(value.doc, "xml").a["@id"] → "1"`,
+		`decode("<?xml version='1.0' encoding='ISO-8859-1'?><a>ü</a>", "xml").a → "ü"`,
+		`decode(encode({a: "ü"}, "xml", {charset: "latin1"}), "xml").a → "ü"`,
 		`decode(encode({t: 1}, "json", {compression: "gzip"}), "json", {compression: "gzip"}) → {"t":1}`,
 		`decode(fromHex("b043"), "string", {charset: "latin1"}) → "°C"`,
 		`hex(encode("°C", "string", {charset: "latin1"})) → "b043"`,

@@ -126,6 +126,12 @@ func (d *Decoder) DecodeMessage(m *message.Message, arrival int64, replay bool) 
 	return d.Decode(m.Payload)
 }
 
+// DecodeValue is Decode for the bytes or the text in a value.
+func (d *Decoder) DecodeValue(encoded value.Value) (value.Value, error) {
+	d.input.IsText = !encoded.IsBinary() && !d.settings.Converts()
+	return d.Decode(encoded.Bytes())
+}
+
 // Publications are what the last DecodeMessage, even a failed one, wants
 // published on the trigger's connection.
 func (d *Decoder) Publications() []message.Publication { return d.input.Publish }

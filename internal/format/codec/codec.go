@@ -98,7 +98,9 @@ type Options struct {
 type Input struct {
 	// Payload is decompressed, and converted from its charset.
 	Payload []byte
-	Topic   string
+	// IsText means that the payload was text already, so a charset that it declares no longer applies.
+	IsText bool
+	Topic  string
 	// Arrival is when the message came, in Unix nanoseconds.
 	Arrival int64
 	// Replay is set for a dead letter, which comes again and out of order.

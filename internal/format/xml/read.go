@@ -38,7 +38,7 @@ type document struct {
 }
 
 func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
-	payload, err := d.toUTF8(in.Payload)
+	payload, err := d.toUTF8(in)
 	if err != nil {
 		return value.Null(), err
 	}
@@ -66,11 +66,11 @@ func (d *decoder) Decode(in *codec.Input) (value.Value, error) {
 	return v, err
 }
 
-// toUTF8 converts a document that states its own charset, unless `charset` already has.
-func (d *decoder) toUTF8(payload []byte) ([]byte, error) {
-	name := ""
+// toUTF8 converts a document that states its own charset, unless it has been converted already.
+func (d *decoder) toUTF8(in *codec.Input) ([]byte, error) {
+	payload, name := in.Payload, ""
 	switch {
-	case d.options.Charset != "":
+	case d.options.Charset != "" || in.IsText:
 	case bytes.HasPrefix(payload, []byte("\xff\xfe")) || bytes.HasPrefix(payload, []byte("\xfe\xff")):
 		name = "utf-16"
 	case !slices.ContainsFunc(payload, func(b byte) bool { return b >= 0x80 }):
