@@ -85,7 +85,7 @@ func (f *feed) add(m *message.Message, polled bool) {
 
 // addHeard lends the event to saveHeard, unless it would have to wait there or the store cannot defer.
 func (f *feed) addHeard(m *message.Message, r *run, awaited bool) waiter {
-	if r.saving || f.ofDevices || f.full.Load() || !f.journal.Pace().Defers {
+	if r.saving != nil || f.ofDevices || f.full.Load() || !f.journal.Pace().Defers {
 		commit := f.events.Add(m, awaited)
 		r.heard.commits[f] = commit
 		return commit

@@ -6,12 +6,16 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"sluice/internal/input"
 	"sluice/internal/plant/point"
 	"sluice/internal/storage/journal"
 	"sluice/internal/storage/log"
 )
+
+// savingWait is how long a slow disk may hold up the values from a server.
+const savingWait = 100 * time.Millisecond
 
 // heard has polled values that are to be saved, and the events that they have caused for
 // triggers. A start compares with the saved value, so one that is older than its event would
@@ -43,19 +47,45 @@ func (h *heard) Wait(ctx context.Context) error {
 	}
 }
 
+// stepFromServer is step for values from a server. Their events can be lent only between two
+// saves, so it waits up to savingWait for that.
+func (p *Plant) stepFromServer(r *run, change func()) {
+	timeout := time.After(savingWait)
+	for late := false; ; {
+		var saving chan struct{}
+		p.step(func() {
+			if saving = r.saving; saving == nil || late || !p.saver.Defers() {
+				saving = nil
+				change()
+			}
+		})
+		if saving == nil {
+			return
+		}
+		select {
+		case <-saving:
+		case <-timeout:
+			late = true
+		}
+	}
+}
+
 // keepHeard saves until nothing is left. All that is heard during one commit shares the next.
 func (p *Plant) keepHeard(r *run) {
 	ctx, cancel := input.Outlast(r.feeding)
 	defer cancel()
 	for {
 		p.mu.Lock()
+		if r.saving != nil {
+			close(r.saving)
+		}
 		h := r.heard
 		if len(h.values) == 0 {
-			r.keeping, r.saving = false, false
+			r.keeping, r.saving = false, nil
 			p.mu.Unlock()
 			return
 		}
-		r.heard, r.saving = newHeard(), true
+		r.heard, r.saving = newHeard(), make(chan struct{})
 		p.mu.Unlock()
 		if err := p.checkFence(p.saveHeard(ctx, h)); err != nil && ctx.Err() == nil {
 			r.saveFailed.Do(func() { p.logger.Warn("polled points are not saved", "error", err) })

@@ -34,10 +34,11 @@ type run struct {
 	work                      sync.WaitGroup
 	batches                   int
 
-	// heard is what keepHeard saves next. keeping means that it runs, and saving that it is
-	// busy with earlier values.
-	heard           *heard
-	keeping, saving bool
+	// heard is what keepHeard saves next. keeping means that it runs. saving is nil unless
+	// it is busy with earlier values, and is closed when it has finished with those.
+	heard   *heard
+	keeping bool
+	saving  chan struct{}
 
 	pollFailed, sendFailed, saveFailed rate.Sometimes
 }
@@ -164,7 +165,7 @@ func (p *Plant) send(r *run, through Publisher, b *topic.Batch) {
 func (p *Plant) poll(r *run, poll *point.Poll) {
 	poll.Run(r.polling)
 	var failure error
-	p.step(func() { failure = p.core.points.Finish(poll, r.polling.Err() == nil) })
+	p.stepFromServer(r, func() { failure = p.core.points.Finish(poll, r.polling.Err() == nil) })
 	sleep.Wake(p.polled)
 	if failure != nil {
 		r.pollFailed.Do(func() { p.logger.Warn("a point could not be read", "error", failure) })

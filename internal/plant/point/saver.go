@@ -93,6 +93,9 @@ func (s *Saver) SaveTimes(ctx context.Context, readings []*Reading) error {
 	return s.save(readings, true, func(e log.Entry, _ bool) error { return s.log.Append(ctx, e) })
 }
 
+// Defers reports whether the store defers at all.
+func (s *Saver) Defers() bool { return log.PaceOf(s.log).Defers }
+
 // Defer makes the readings part of the store's next commit, which the caller must cause.
 // If the store does not take them, they are left for Save.
 func (s *Saver) Defer(readings []*Reading) {
