@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"sluice/internal/config"
 	"sluice/internal/expression"
@@ -32,6 +33,7 @@ type anyPlant interface {
 	Emit(name event.Name, body event.Body)
 	Get(name string) (point.Status, error)
 	SetBy(ctx context.Context, cause, name string, v value.Value) error
+	SetAsked(ctx context.Context, cause string, asked time.Time, name string, v value.Value) error
 	Status() plant.Status
 	BetweenSteps(read func())
 }

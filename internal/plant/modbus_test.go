@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/message"
 	"sluice/internal/plant"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/source"
@@ -224,6 +225,49 @@ func TestTheOutcomeOfAWrite(t *testing.T) {
 			}
 			r.await("p", "7 good")
 		})
+	}
+}
+
+func TestAnOlderWriteDoesNotUndoANewerOneOfAnotherWriter(t *testing.T) {
+	t.Parallel()
+	var last atomic.Int32
+	url := testbed.StartModbusScript(t, func(r testbed.ModbusRequest) testbed.ModbusReply {
+		if r.Write {
+			last.Store(int32(r.Word))
+		}
+		return testbed.ModbusReply{}
+	})
+	r := run(t, openStore(t), fmt.Sprintf(`points:
+  p: {writable: true, modbus: {url: %q, holding: 0}}
+  q: {writable: true, modbus: {url: %[1]q, holding: 1}}`, url))
+	r.await("p", "0 good")
+	r.set("p", 1)
+	now := time.Now()
+	for i, c := range []struct {
+		trigger string
+		after   time.Duration
+		points  []string
+		refusal string
+	}{
+		{"a", -time.Minute, []string{"q", "p"}, "a newer write to point p came first (a test)"},
+		{"a", -time.Minute, []string{"q"}, ""},
+		{"a", 3 * time.Second, []string{"p"}, ""},
+		{"a", time.Second, []string{"p"}, ""},
+		{"b", 2 * time.Second, []string{"p"}, "came first (trigger a)"},
+		{"b", 3 * time.Second, []string{"p"}, ""},
+	} {
+		command := point.Command{
+			Cause: "trigger " + c.trigger, Caused: now.Add(c.after), Deadline: now.Add(time.Hour),
+			Service: "s", Call: message.CallID{Stream: c.trigger, Run: 1, N: uint64(i + 1)},
+		}
+		for _, name := range c.points {
+			command.Values = append(command.Values, point.Assignment{Name: name, Value: value.Int(int64(10 + i))})
+		}
+		err := r.Write(t.Context(), command)
+		written, refused := last.Load() == int32(10+i), errors.Is(err, source.ErrRefused) && strings.Contains(err.Error(), c.refusal)
+		if written != (c.refusal == "") || written == refused {
+			t.Errorf("write %d: written is %v, with the error %v", i, written, err)
+		}
 	}
 }
 

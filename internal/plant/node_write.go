@@ -2,6 +2,7 @@ package plant
 
 import (
 	"context"
+	"time"
 
 	"sluice/internal/message"
 	"sluice/internal/plant/point"
@@ -24,14 +25,19 @@ type LastWriteQuestion struct {
 }
 
 // SetBy sets one point for a person, through the holder.
-func (n *Node) SetBy(ctx context.Context, cause, name string, v value.Value) (refusal error) {
+func (n *Node) SetBy(ctx context.Context, cause, name string, v value.Value) error {
+	return n.SetAsked(ctx, cause, time.Now(), name, v)
+}
+
+// SetAsked is SetBy for a request that has waited since it was asked.
+func (n *Node) SetAsked(ctx context.Context, cause string, asked time.Time, name string, v value.Value) (refusal error) {
 	a := point.Assignment{Name: name, Value: v}
 	writable, err := n.checkManual(a)
 	switch {
 	case err != nil:
 		return err
 	case writable:
-		return n.Write(ctx, manualCommand(cause, a))
+		return n.Write(ctx, point.ManualCommand(cause, asked, a))
 	}
 	wait := n.Change(ctx, func(set func([]point.Assignment) error) { refusal = set([]point.Assignment{a}) })
 	if refusal != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"sluice/internal/message"
 	"sluice/internal/plant/point"
 	"sluice/internal/plant/source"
 	"sluice/internal/sleep"
@@ -35,11 +36,11 @@ func (r *receiver) Update(changes []source.Change) {
 	if r.awaitEvents(time.Millisecond) {
 		events = new(pendingCommit)
 	}
-	p.step(func() {
+	p.stepFromServer(r.run, func() {
 		p.pending = events
 		for len(changes) > 0 {
-			changes = p.core.points.Take(r.subscription, changes)
-			p.core.settle()
+			cause := message.Cause{Time: p.core.timers.Now().Wall - int64(changes[0].Age)}
+			p.core.because(cause, func() { changes = p.core.points.Take(r.subscription, changes) })
 		}
 		p.pending = nil
 	})

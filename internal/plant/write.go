@@ -113,7 +113,7 @@ func (p *Plant) writeRest(ctx context.Context, c *point.Command, entry *ledgerEn
 	for outcome.State == confirmed && entry.Confirmed < len(c.Values) {
 		a := c.Values[entry.Confirmed]
 		entry.Outcome = unknownOutcome(a.Name, errors.New("the process stopped during the write"))
-		if err := p.checkCommand(c); err != nil {
+		if err := p.checkCommand(c, c.Values[entry.Confirmed:]); err != nil {
 			outcome = Outcome{refused, err.Error()}
 		} else if err := record(*entry); err != nil {
 			outcome = notSentBecause(err)
@@ -136,14 +136,14 @@ func (p *Plant) writeRest(ctx context.Context, c *point.Command, entry *ledgerEn
 }
 
 // checkCommand refuses all of a command for any of its values, so that none is half done.
-func (p *Plant) checkCommand(c *point.Command) error {
+func (p *Plant) checkCommand(c *point.Command, rest []point.Assignment) error {
 	if time.Now().After(c.Deadline) {
 		return errors.New("the write is older than max_age, so it was not sent; send a new one")
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, a := range c.Values {
-		if err := p.core.points.CheckWrite(a); err != nil {
+	for _, a := range rest {
+		if err := p.core.points.CheckWrite(c, a); err != nil {
 			return err
 		}
 	}
@@ -159,7 +159,7 @@ func (p *Plant) writeValue(ctx context.Context, c *point.Command, a point.Assign
 		if r == nil || r.polling.Err() != nil {
 			return
 		}
-		w, err = p.core.points.StartWrite(a)
+		w, err = p.core.points.StartWrite(c, a)
 		if err != nil {
 			err = source.Refused(err)
 			return
@@ -218,13 +218,18 @@ func (p *Plant) LastWrite(ctx context.Context, service, stream string) (message.
 // disk, or for a writable point, confirmed by its server. A refusal wraps one of the
 // errors of package point, and a failed write has the errors of Write.
 func (p *Plant) SetBy(ctx context.Context, cause, name string, v value.Value) error {
+	return p.SetAsked(ctx, cause, time.Now(), name, v)
+}
+
+// SetAsked is SetBy for a request that has waited since it was asked.
+func (p *Plant) SetAsked(ctx context.Context, cause string, asked time.Time, name string, v value.Value) error {
 	a := point.Assignment{Name: name, Value: v}
 	writable, err := p.checkManual(a)
 	switch {
 	case err != nil:
 		return err
 	case writable:
-		return p.Write(ctx, manualCommand(cause, a))
+		return p.Write(ctx, point.ManualCommand(cause, asked, a))
 	}
 	return p.setAll(ctx, [][]point.Assignment{{a}})
 }
@@ -233,8 +238,4 @@ func (p *Plant) checkManual(a point.Assignment) (writable bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.core.points.CheckManual(a)
-}
-
-func manualCommand(cause string, a point.Assignment) point.Command {
-	return point.Command{Values: []point.Assignment{a}, Cause: cause, Deadline: time.Now().Add(point.MaxWriteAge)}
 }

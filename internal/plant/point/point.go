@@ -63,6 +63,8 @@ type Point struct {
 	server   *server
 	request  *request // the read that is due and has not begun
 	overruns uint64
+	// written is nil until the first write.
+	written atomic.Pointer[written]
 
 	// These belong to the Saver: the reading on disk, the newest version that
 	// is known to have that value, and the reading that is being saved.
@@ -126,7 +128,8 @@ func (p *Point) update(next expression.Reading, refreshed bool) *Reading {
 	update := Update{Was: &last.Reading, Now: &next, Differs: differs, Refreshed: refreshed}
 	update.Negligible = differs && p.config.WithinDeadband(next.Value, p.reported)
 	changed := update.Changed()
-	if changed && refreshed {
+	// A server may date a value before the last change, as it does one that it repeats after an outage.
+	if changed && refreshed && next.UpdateTime > last.ChangeTime {
 		next.ChangeTime = next.UpdateTime
 	} else if changed {
 		next.ChangeTime = t.timers.Now().Wall

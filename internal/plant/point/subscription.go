@@ -60,8 +60,8 @@ func (s *Subscription) current(i int) *Point {
 	return nil
 }
 
-// Take applies changes until a point would get its second, and gives the rest. The
-// caller settles in between, so that computed points and topics see every value.
+// Take applies changes until a point would get its second or their Age differs, and gives the
+// rest. The caller settles in between, so that computed points and topics see every value.
 func (t *Table) Take(sub *Subscription, changes []source.Change) (rest []source.Change) {
 	before := t.version
 	for i := range changes {
@@ -69,7 +69,7 @@ func (t *Table) Take(sub *Subscription, changes []source.Change) (rest []source.
 		if p == nil {
 			continue
 		}
-		if p.reading.Load().version > before {
+		if p.reading.Load().version > before || changes[i].Age != changes[0].Age {
 			return changes[i:]
 		}
 		p.take(&changes[i].Sample)

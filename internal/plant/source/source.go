@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"time"
 
 	"sluice/internal/expression"
 	"sluice/internal/setting"
@@ -108,6 +109,8 @@ type Receiver interface {
 type Change struct {
 	Index int
 	Sample
+	// Age is how long the change has waited at the server, as during an outage. Its events are that old.
+	Age time.Duration
 }
 
 // Writer is a Client that can write.

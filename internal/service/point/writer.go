@@ -75,8 +75,9 @@ func (w *writer) write(ctx context.Context, call *message.Call) error {
 	if len(values) == 0 {
 		return nil
 	}
+	caused := time.Unix(0, call.Caused())
 	err = w.plant.Write(ctx, point.Command{
-		Values: values, Service: w.id, Call: call.ID, Deadline: time.Unix(0, call.Caused()).Add(w.assigner.config.maxAge),
+		Values: values, Service: w.id, Call: call.ID, Caused: caused, Deadline: caused.Add(w.assigner.config.maxAge),
 		Cause: fmt.Sprintf("service %s, call %s, topic %s", w.name, call.ID, call.Message.Topic),
 	})
 	if err != nil && !errors.Is(err, source.ErrNotSent) {

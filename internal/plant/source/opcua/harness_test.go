@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"sluice/internal/plant/source"
 	"sluice/internal/plant/source/opcua"
@@ -99,6 +100,7 @@ type watcher struct {
 	mu      sync.Mutex
 	history map[string][]string
 	times   map[string]int64
+	oldest  time.Duration
 }
 
 func watch(t *testing.T, c client, names ...string) *watcher {
@@ -127,6 +129,7 @@ func (w *watcher) Update(changes []source.Change) {
 	for _, change := range changes {
 		name := w.names[change.Index]
 		w.history[name], w.times[name] = append(w.history[name], describe(change.Sample)), change.Time
+		w.oldest = max(w.oldest, change.Age)
 	}
 }
 

@@ -18,6 +18,8 @@ type subscription struct {
 	keepAlive time.Duration
 	// next is the sequence number of the next message with changes.
 	next uint32
+	// drained is a time at which the server had no change waiting.
+	drained time.Time
 	// restore is set while some of its items may be undelivered.
 	restore bool
 	// unconfirmed is set if a change to it got no answer. Sluice cannot tell what the
@@ -157,7 +159,7 @@ func (b *subscriber) addSubscription(ctx context.Context, s *session) error {
 		return err
 	}
 	keepAlive := milliseconds(answer.RevisedPublishingInterval * float64(answer.RevisedMaxKeepAliveCount))
-	b.subscriptions = append(b.subscriptions, &subscription{id: answer.SubscriptionID, keepAlive: keepAlive, next: 1})
+	b.subscriptions = append(b.subscriptions, &subscription{id: answer.SubscriptionID, keepAlive: keepAlive, next: 1, drained: time.Now()})
 	return nil
 }
 

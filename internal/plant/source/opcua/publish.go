@@ -1,6 +1,7 @@
 package opcua
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -18,7 +19,7 @@ func (b *subscriber) publish(ctx context.Context, s *session) error {
 		silence = max(silence, sub.keepAlive)
 	}
 	// Twice, because a request that a reload has left behind takes one message.
-	request := &ua.PublishRequest{SubscriptionAcknowledgements: b.acks}
+	request, asked := &ua.PublishRequest{SubscriptionAcknowledgements: b.acks}, time.Now()
 	answer, err := callWithin[*ua.PublishResponse](ctx, s, 2*silence+s.channel.timeout, request)
 	switch {
 	case errors.Is(err, ua.StatusBadNoSubscription):
@@ -37,6 +38,10 @@ func (b *subscriber) publish(ctx context.Context, s *session) error {
 		return err
 	}
 	sub, message := b.subscriptions[at], answer.NotificationMessage
+	late := lateness{serverNow: answer.ResponseHeader.Timestamp}
+	if gap := time.Since(sub.drained); gap > 2*sub.keepAlive+time.Second {
+		late.gap = gap
+	}
 
 	// A keep-alive has the number of the next message, so it shows a gap too.
 	for int32(message.SequenceNumber-sub.next) > 0 {
@@ -47,14 +52,17 @@ func (b *subscriber) publish(ctx context.Context, s *session) error {
 		}
 		if err != nil || missed.NotificationMessage.SequenceNumber != sub.next || len(missed.NotificationMessage.NotificationData) == 0 {
 			b.logger.Warn("an OPC UA server no longer has changes that were lost on the way; Sluice goes on from the present values")
-			b.take(sub, message)
+			b.take(sub, message, late)
 			b.deliver()
 			b.remove(ctx, s, sub)
 			return nil
 		}
-		b.take(sub, missed.NotificationMessage)
+		b.take(sub, missed.NotificationMessage, late)
 	}
-	ended := message.SequenceNumber == sub.next && b.take(sub, message)
+	ended := message.SequenceNumber == sub.next && b.take(sub, message, late)
+	if !answer.MoreNotifications {
+		sub.drained = asked
+	}
 	if sub.restore && !answer.MoreNotifications && !ended {
 		b.restore(sub)
 	}
@@ -67,7 +75,7 @@ func (b *subscriber) publish(ctx context.Context, s *session) error {
 }
 
 // take queues a message's changes, and reports whether it says that the subscription has ended.
-func (b *subscriber) take(sub *subscription, message *ua.NotificationMessage) (ended bool) {
+func (b *subscriber) take(sub *subscription, message *ua.NotificationMessage, late lateness) (ended bool) {
 	if len(message.NotificationData) == 0 {
 		return false
 	}
@@ -75,7 +83,7 @@ func (b *subscriber) take(sub *subscription, message *ua.NotificationMessage) (e
 		switch notification := data.Value.(type) {
 		case *ua.DataChangeNotification:
 			for _, change := range notification.MonitoredItems {
-				b.takeChange(sub, change)
+				b.takeChange(sub, change, late)
 			}
 		case *ua.StatusChangeNotification:
 			ended = true
@@ -86,7 +94,7 @@ func (b *subscriber) take(sub *subscription, message *ua.NotificationMessage) (e
 	return ended
 }
 
-func (b *subscriber) takeChange(sub *subscription, change *ua.MonitoredItemNotification) {
+func (b *subscriber) takeChange(sub *subscription, change *ua.MonitoredItemNotification, late lateness) {
 	it := b.items[change.ClientHandle]
 	if it == nil || it.subscription != sub {
 		return
@@ -94,7 +102,30 @@ func (b *subscriber) takeChange(sub *subscription, change *ua.MonitoredItemNotif
 	if change.Value.Status&overflowBits == overflowBits {
 		b.warnOfOverflow(it)
 	}
-	b.report(it, sampleOf(change.Value))
+	var age time.Duration
+	if it.known { // A first value is the present one, however long ago it changed.
+		age = late.age(change.Value)
+	}
+	b.report(it, sampleOf(change.Value), age)
+}
+
+// lateness dates the changes in one answer of the server.
+type lateness struct {
+	// gap is the longest that they can have waited, or 0 if the answer has come in time.
+	gap time.Duration
+	// serverNow is the time of the answer on the server's clock.
+	serverNow time.Time
+}
+
+// age compares the server's clock only with itself, and takes the whole gap if the result cannot
+// be true. It gives whole seconds, so that changes that were sampled together stay in one step.
+func (l lateness) age(data *ua.DataValue) time.Duration {
+	sampled := cmp.Or(unixNano(data.ServerTimestamp), unixNano(data.SourceTimestamp))
+	age := time.Duration(unixNano(l.serverNow) - sampled)
+	if sampled == 0 || age <= -time.Second || age > l.gap {
+		age = l.gap
+	}
+	return age.Truncate(time.Second)
 }
 
 func (b *subscriber) warnOfOverflow(it *item) {

@@ -238,6 +238,9 @@ func (s site) testDeadLink(t *testing.T) {
 	if got, _ := w.await(t, "Strokes", "4"); strings.Join(slices.Compact(got), " ") != "0 1 2 3 4" {
 		t.Errorf("got %v, want every change", got)
 	}
+	if w.stop(); w.oldest == 0 {
+		t.Error("the changes that the server queued count as new")
+	}
 }
 
 func (s site) testReload(t *testing.T) {

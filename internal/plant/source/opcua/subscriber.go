@@ -126,17 +126,17 @@ func (b *subscriber) run(ctx context.Context, s *session) error {
 }
 
 // report queues a sample for an item's points.
-func (b *subscriber) report(it *item, sample source.Sample) {
+func (b *subscriber) report(it *item, sample source.Sample, age time.Duration) {
 	it.last, it.known, it.delivered = sample, true, true
 	for _, index := range it.points {
-		b.changes = append(b.changes, source.Change{Index: index, Sample: sample})
+		b.changes = append(b.changes, source.Change{Index: index, Sample: sample, Age: age})
 	}
 }
 
 // refuse reports why an item is not subscribed, unless its points say so already.
 func (b *subscriber) refuse(it *item, err error) {
 	if !it.delivered || it.last.Err == nil || it.last.Err.Error() != err.Error() {
-		b.report(it, source.Sample{Err: err})
+		b.report(it, source.Sample{Err: err}, 0)
 	}
 }
 
@@ -150,7 +150,7 @@ func (b *subscriber) restore(sub *subscription) {
 	sub.restore = false
 	for _, it := range b.items {
 		if it.subscription == sub && it.known && !it.delivered {
-			b.report(it, it.last)
+			b.report(it, it.last, 0)
 		}
 	}
 }
