@@ -18,11 +18,14 @@ import (
 // The bounds on the commands that wait to be written, and on the bytes of one.
 const maxCommands, maxCommandSize = 256, 256 << 10
 
+// reportWait is how long the answer to a command waits for a server to report the written value.
+const reportWait = 2 * time.Second
+
 // command is an NCMD that writes to points.
 type command struct {
 	payload payload.Payload
 	// deadline is when it is too old to write.
-	deadline time.Time
+	arrived, deadline time.Time
 }
 
 // receiveCommand takes an NCMD. A rebirth request does not wait behind writes.
@@ -47,10 +50,15 @@ func (n *Node) accept(m *message.Message, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	rebirth, writes, metrics := false, false, p.Metrics()
+	rebirth, writes, stamp, metrics := false, false, p.Timestamp, p.Metrics()
 	for metrics.Next() {
 		rebirth = rebirth || metrics.Name == payload.Rebirth && metrics.Slot == payload.BooleanSlot && metrics.Bits != 0
 		writes = writes || metrics.Name != payload.Rebirth
+		// A metric's timestamp says when its value was captured, which may be long before the
+		// command. So the oldest of them counts only if the payload has none.
+		if p.Timestamp == 0 && metrics.Name != payload.Rebirth && metrics.Timestamp != 0 {
+			stamp = min(cmp.Or(stamp, metrics.Timestamp), metrics.Timestamp)
+		}
 	}
 	if metrics.Err() != nil {
 		return metrics.Err()
@@ -60,8 +68,8 @@ func (n *Node) accept(m *message.Message, now time.Time) error {
 	online := n.online
 	n.mu.Unlock()
 	sent := now
-	if p.Timestamp != 0 && p.Timestamp < uint64(now.UnixMilli()) {
-		sent = time.UnixMilli(int64(p.Timestamp))
+	if stamp != 0 && stamp < uint64(now.UnixMilli()) {
+		sent = time.UnixMilli(int64(stamp))
 	}
 	switch {
 	case !writes:
@@ -73,7 +81,7 @@ func (n *Node) accept(m *message.Message, now time.Time) error {
 			now.Sub(sent).Round(time.Second), point.MaxWriteAge)
 	}
 	select {
-	case n.commands <- command{p, sent.Add(point.MaxWriteAge)}:
+	case n.commands <- command{p, now, sent.Add(point.MaxWriteAge)}:
 		return nil
 	default:
 		return fmt.Errorf("%d commands already wait for the equipment; send fewer", maxCommands)
@@ -90,6 +98,11 @@ func (n *Node) refuse(why error) {
 
 // writeAll writes the commands' metrics one by one, in the order in which they came.
 func (n *Node) writeAll(ctx context.Context) {
+	defer func() {
+		for _, m := range n.metrics {
+			m.cancelAnswer()
+		}
+	}()
 	for {
 		select {
 		case <-ctx.Done():
@@ -97,21 +110,21 @@ func (n *Node) writeAll(ctx context.Context) {
 		case c := <-n.commands:
 			for m := c.payload.Metrics(); m.Next(); {
 				if m.Name != payload.Rebirth {
-					n.write(ctx, &m.Metric, c.deadline)
+					n.write(ctx, &m.Metric, &c)
 				}
 			}
 		}
 	}
 }
 
-func (n *Node) write(ctx context.Context, given *payload.Metric, deadline time.Time) {
+func (n *Node) write(ctx context.Context, given *payload.Metric, c *command) {
 	m := n.byName[given.Name]
 	if m == nil {
 		n.refuse(fmt.Errorf("the node has no metric %s; name one of its birth", value.Excerpt(given.Name)))
 		return
 	}
 	before := n.Points.Point(m.name).ChangeTime
-	err := n.set(ctx, m, given, deadline)
+	err := n.set(ctx, m, given, c)
 	if err != nil {
 		n.refuse(err)
 	} else {
@@ -120,8 +133,23 @@ func (n *Node) write(ctx context.Context, given *payload.Metric, deadline time.T
 		n.status.Commands++
 		n.mu.Unlock()
 	}
-	// Sparkplug has no answer to a command but the metric's value, so that goes out even
-	// if it has not changed.
+	m.cancelAnswer()
+	if err == nil && m.subscribed {
+		m.answer = time.AfterFunc(reportWait, func() { n.answer(m, before) })
+	} else {
+		n.answer(m, before)
+	}
+}
+
+func (m *metric) cancelAnswer() {
+	if m.answer != nil {
+		m.answer.Stop()
+	}
+}
+
+// answer publishes a point's value unless its ChangeTime has moved on from before. Sparkplug
+// has no other answer to a command.
+func (n *Node) answer(m *metric, before int64) {
 	n.Points.BetweenSteps(func() {
 		if r := n.Points.Point(m.name); r.ChangeTime == before {
 			r.ChangeTime = time.Now().UnixNano()
@@ -130,7 +158,7 @@ func (n *Node) write(ctx context.Context, given *payload.Metric, deadline time.T
 	})
 }
 
-func (n *Node) set(ctx context.Context, m *metric, given *payload.Metric, deadline time.Time) error {
+func (n *Node) set(ctx context.Context, m *metric, given *payload.Metric, c *command) error {
 	switch {
 	case !m.writable:
 		return fmt.Errorf("point %s takes no commands; only a point with writable: true does", m.name)
@@ -138,7 +166,7 @@ func (n *Node) set(ctx context.Context, m *metric, given *payload.Metric, deadli
 		return fmt.Errorf("the value for point %s is marked as historical, so it is no command", m.name)
 	case given.Null:
 		return fmt.Errorf("point %s: %w; send a value", m.name, point.ErrNull)
-	case time.Now().After(deadline):
+	case time.Now().After(c.deadline):
 		return fmt.Errorf("the command for point %s waited too long behind others; send it again", m.name)
 	}
 	// A command need not state its type, which is then that of the birth.
@@ -149,7 +177,7 @@ func (n *Node) set(ctx context.Context, m *metric, given *payload.Metric, deadli
 	if err != nil {
 		return fmt.Errorf("the command for point %s: %w", m.name, err)
 	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
+	ctx, cancel := context.WithDeadline(ctx, c.deadline)
 	defer cancel()
-	return n.Points.SetBy(ctx, "a Sparkplug command to edge node "+n.Name, m.name, v)
+	return n.Points.SetAsked(ctx, "a Sparkplug command to edge node "+n.Name, c.arrived, m.name, v)
 }

@@ -20,6 +20,8 @@ const maxRetypes = 2
 type metric struct {
 	name     string
 	writable bool
+	// subscribed means that the point shows a write only when its server reports the change.
+	subscribed bool
 	// properties are those of the birth, other than Quality.
 	properties []byte
 
@@ -30,13 +32,29 @@ type metric struct {
 
 	// queued is the position of the metric's last change in the node's queue, plus one.
 	queued int
+	// stamped is the last time, in Unix nanoseconds, that the metric was given under the node's mutex.
+	stamped int64
+	// answer is nil or the timer of the answer to the last command. It belongs to writeAll.
+	answer *time.Timer
+}
+
+// stamp gives the time to publish a change with. Hosts order values by it, so it rises by at
+// least a millisecond, and the node's clock replaces a server's time that is too early or too late.
+// The metric gets no more than a second ahead of that clock: beyond that its time stands still.
+func (m *metric) stamp(changed, now int64) int64 {
+	next := m.stamped + int64(time.Millisecond)
+	if changed < next || changed > now {
+		changed = now
+	}
+	m.stamped = max(m.stamped, min(max(changed, next), now+int64(time.Second)))
+	return m.stamped
 }
 
 func newMetric(p namedPoint) *metric {
 	declared := map[string]payload.Type{
 		"number": payload.Double, "integer": payload.Int64, "bool": payload.Boolean, "string": payload.String,
 	}
-	return &metric{name: p.name, writable: p.Writable, properties: properties(p.Config), dataType: declared[p.Type]}
+	return &metric{name: p.name, writable: p.Writable, subscribed: p.Subscribed(), properties: properties(p.Config), dataType: declared[p.Type]}
 }
 
 // properties gives a point's unit and labels, under the names that Ignition uses.

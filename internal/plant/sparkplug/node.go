@@ -35,8 +35,8 @@ type Points interface {
 	Point(name string) expression.Reading
 	// BetweenSteps calls read while no point changes.
 	BetweenSteps(read func())
-	// SetBy returns once the point's server has confirmed the value.
-	SetBy(ctx context.Context, cause, name string, v value.Value) error
+	// SetAsked returns once the point's server has confirmed the value.
+	SetAsked(ctx context.Context, cause string, asked time.Time, name string, v value.Value) error
 }
 
 // Options is what a node needs beside its config.

@@ -3,6 +3,7 @@ package sparkplug
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"sluice/internal/expression"
 )
@@ -26,15 +27,10 @@ type queue struct {
 
 // add reports whether the change took the place of an earlier one.
 func (q *queue) add(m *metric, r *expression.Reading) (replaced bool) {
-	next := change{metric: m, reading: *r, time: r.ChangeTime}
-	if m.queued > 0 {
-		// A clock that was set back must not make take reorder one point's values.
-		last := &q.changes[m.queued-1]
-		next.time = max(next.time, last.time)
-		if q.bytes > maxQueued {
-			*last = next
-			return true
-		}
+	next := change{metric: m, reading: *r, time: m.stamp(r.ChangeTime, time.Now().UnixNano())}
+	if m.queued > 0 && q.bytes > maxQueued {
+		q.changes[m.queued-1] = next
+		return true
 	}
 	q.changes = append(q.changes, next)
 	q.bytes += changeSize + r.Value.Size()

@@ -114,7 +114,7 @@ func (s *session) step(ctx context.Context) error {
 
 // birth publishes every metric with its present value. Changes queue from that moment.
 func (s *session) birth(ctx context.Context) error {
-	readings := make([]expression.Reading, len(s.metrics))
+	readings, times := make([]expression.Reading, len(s.metrics)), make([]int64, len(s.metrics))
 	var now int64
 	s.Points.BetweenSteps(func() {
 		now = time.Now().UnixNano()
@@ -127,6 +127,9 @@ func (s *session) birth(ctx context.Context) error {
 		s.queue.take()
 		for i, m := range s.metrics {
 			m.settleType(readings[i].Value)
+			// A birth also ends the lead that a metric has kept from a clock that was set back.
+			m.stamped = min(m.stamped, now+int64(time.Second))
+			times[i] = m.stamp(now, now)
 		}
 	})
 	stamp := milliseconds(now)
@@ -135,7 +138,7 @@ func (s *session) birth(ctx context.Context) error {
 	for i, m := range s.metrics {
 		// A host marks metrics stale at a death, and may ignore a value from before that. So
 		// each has the time of the birth, and not that of its last change.
-		data = m.append(data, &readings[i], now, m.properties)
+		data = m.append(data, &readings[i], times[i], m.properties)
 	}
 	s.seq = 0 // topics-nbirth-seq-num
 	err := s.send(ctx, payload.NBIRTH, data)

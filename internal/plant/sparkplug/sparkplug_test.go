@@ -61,10 +61,10 @@ func TestAFullQueueKeepsEachPointsLatestValueInOrder(t *testing.T) {
 	var q queue
 	busy, quiet, large := &metric{}, &metric{}, value.String(strings.Repeat("x", 1<<20))
 	for i := range int64(100) { // The clock runs backwards.
-		q.add(busy, &expression.Reading{Value: large, ChangeTime: 100 - i})
+		q.add(busy, &expression.Reading{Value: large, ChangeTime: (100 - i) * 1e9})
 	}
-	q.add(quiet, &expression.Reading{Value: value.Int(1), ChangeTime: 5})
-	q.add(busy, &expression.Reading{Value: value.Int(2), ChangeTime: 1})
+	q.add(quiet, &expression.Reading{Value: value.Int(1), ChangeTime: 5e9})
+	q.add(busy, &expression.Reading{Value: value.Int(2), ChangeTime: 1e9})
 	changes := q.take()
 	sortByTime(changes)
 	if last := changes[len(changes)-1]; len(changes) > 18 || changes[0].metric != quiet || last.reading.Value.Int() != 2 {
