@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"sluice/internal/expression"
 	"sluice/internal/message"
 	"sluice/internal/plant/point"
 	"sluice/internal/setting"
@@ -95,6 +96,7 @@ func (c *Config) checkPointReads(k *setting.Checker) {
 		if names := c.pointsSetBy(t); len(names.fixed)+len(names.templates) > 0 {
 			setters[i] = names
 			c.checkOwnPoints(k, t)
+			c.checkOwnWrites(k, t)
 		}
 	}
 	order := slices.Sorted(maps.Keys(setters))
@@ -115,6 +117,39 @@ func (c *Config) checkOwnPoints(k *setting.Checker, t *trigger.Config) {
 	}
 }
 
+// checkOwnWrites refuses a write whose value is worked out from the point that it goes to. A write
+// can fail, so a trigger sees only what the server has reported, and not its own writes since.
+func (c *Config) checkOwnWrites(k *setting.Checker, t *trigger.Config) {
+	for _, name := range t.Services() {
+		s, ok := c.Services.Get(name)
+		if !ok {
+			continue
+		}
+		writer, ok := s.Kind().(interface{ Writes() []expression.Field })
+		if !ok {
+			continue
+		}
+		for _, w := range writer.Writes() {
+			if slices.Contains(c.rootsOf(view.Origins(w.Program, mapsOf(t)), (*point.Config).Polled), w.Name) {
+				k.Errorf(w.Program.Pos(), "the value for point %[1]s is worked out from that point, which shows a write only once its server "+
+					"reports it, so messages in a burst would all start from the same value; keep the value in a state stage, as in "+
+					"stages: [{state: {set: {n: (state.n ?? points.%[1]s.value) + value}}}], and write state.n", w.Name)
+			}
+		}
+	}
+}
+
+// mapsOf gives the programs of a trigger's map stages, in order.
+func mapsOf(t *trigger.Config) []*expression.Program {
+	stages := []*setting.Node{t.Node()}
+	if list := t.Node().Get("stages"); list != nil {
+		stages = list.Items
+	}
+	return slices.DeleteFunc(t.Programs(), func(p *expression.Program) bool {
+		return !slices.ContainsFunc(stages, func(s *setting.Node) bool { return s.Get("map") != nil && s.Get("map").Pos == p.Pos() })
+	})
+}
+
 // checkJoin warns once of a trigger on topics that reads a point which another such trigger sets.
 func (c *Config) checkJoin(k *setting.Checker, reader int, order []int, setters map[int]pointNames) {
 	t := &c.Triggers[reader].Value
@@ -122,7 +157,7 @@ func (c *Config) checkJoin(k *setting.Checker, reader int, order []int, setters 
 		return
 	}
 	for _, program := range c.Programs(t) {
-		for _, name := range c.rootsOf(program.Points()) {
+		for _, name := range c.rootsOf(program.Points(), (*point.Config).Settable) {
 			for _, i := range order {
 				if other := &c.Triggers[i]; i != reader && other.Value.Enabled && len(other.Value.Topic) > 0 && setters[i].has(name) {
 					k.Warnf(program.Pos(), "%s", joinWarning(name, other.Name, other.Value.Topic, t.Topic))
@@ -133,8 +168,8 @@ func (c *Config) checkJoin(k *setting.Checker, reader int, order []int, setters 
 	}
 }
 
-// rootsOf gives the points that can be set, among these and those that they are computed from.
-func (c *Config) rootsOf(names []string) (roots []string) {
+// rootsOf gives the points that match, among these and those that they are computed from.
+func (c *Config) rootsOf(names []string, matches func(*point.Config) bool) (roots []string) {
 	seen := map[string]bool{}
 	for names = slices.Clone(names); len(names) > 0; names = names[1:] {
 		p := c.points[names[0]]
@@ -142,7 +177,7 @@ func (c *Config) rootsOf(names []string) (roots []string) {
 			continue
 		}
 		seen[names[0]] = true
-		if p.Settable() {
+		if matches(p) {
 			roots = append(roots, names[0])
 		}
 		names = append(names, p.Inputs()...)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"sluice/internal/config"
 	"sluice/internal/storage/log"
 	"sluice/internal/testing/natstest"
 	"sluice/internal/testing/testbed"
@@ -288,4 +289,39 @@ points:`, testbed.StartModbus(t, registers).URL)
 		want = append(want, fmt.Sprintf("l%d/t%d=%[2]d", i%3, i))
 	}
 	startSite(t, src.String()).expect(want...)
+}
+
+func TestCheckRefusesAWriteThatBuildsOnItsOwnPoint(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		stages, set string
+		refused     bool
+	}{
+		{"", "points.sp.value + value", true},
+		{"", `'points["sp"].value == 0 ? 1 : 0'`, true},
+		{"", "points.twice.value", true},
+		{"", "[{was: points.sp.value}, {next: was + 1}]", true},
+		{"", "'value == 0 ? nil : points.sp.value + value'", true},
+		{"map: points.sp.value + value", "value", true},
+		{"stages: [{map: {next: points.sp.value + value}}, {map: value.next}]", "value", true},
+		{"", "points.other.value + value", false},
+		{"", "'points.sp.value == value ? nil : value'", false},
+		{"", "[{same: points.sp.value == value}, {next: 'same ? nil : value'}]", false},
+		{"", `'points.sp.quality == "good" ? value : 0'`, false},
+		{"where: abs(points.sp.value - value) > 1", "value", false},
+		{"map: {was: points.sp.value, next: value}", "value.next", false},
+		{"stages: [{state: {set: {sp: (state.sp ?? points.sp.value) + value}}}]", "state.sp", false},
+	} {
+		_, err := config.Parse("sluice.yaml", fmt.Appendf(nil, `
+broker: {}
+points:
+  sp: {modbus: {url: "tcp://127.0.0.1:1", holding: 0}, every: 1s, writable: true}
+  other: {modbus: {url: "tcp://127.0.0.1:1", holding: 1}, every: 1s, writable: true}
+  twice: {compute: points.sp.value * 2}
+services: {write: {point: {set: {sp: %s}}}}
+triggers: {up: {topic: up, decode: json, service: write, %s}}`, c.set, c.stages), config.Options{})
+		if (err != nil) != c.refused || c.refused && !strings.Contains(err.Error(), "keep the value in a state stage") {
+			t.Errorf("%s with sp: %s gives %v", c.stages, c.set, err)
+		}
+	}
 }

@@ -112,6 +112,16 @@ func (c *Config) Placeholders() []*expression.Program {
 	return placeholders
 }
 
+// Writes gives the writable points that the service names, each with the expression for its value.
+func (c *Config) Writes() (writes []expression.Field) {
+	for _, t := range c.targets {
+		if c.writable[t.name] {
+			writes = append(writes, expression.Field{Name: t.name, Program: t.value})
+		}
+	}
+	return writes
+}
+
 // Traits says that calls are taken in order, and many at a time unless they write.
 func (c *Config) Traits() service.Traits {
 	traits := service.Traits{Batch: maxCalls, Ordered: true, Bulk: true, IgnoresNull: true, Points: c.Set.Names()}
