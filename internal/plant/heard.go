@@ -95,9 +95,9 @@ func (p *Plant) keepHeard(r *run) {
 
 func (p *Plant) saveHeard(ctx context.Context, h *heard) error {
 	readings := h.values.Readings()
-	h.err = commitLent(ctx, slices.Collect(maps.Keys(h.lent)), func() {
+	h.err = commitLent(ctx, slices.Collect(maps.Keys(h.lent)), func(queued func()) {
 		if len(h.commits) == 0 {
-			p.saver.Defer(readings)
+			p.saver.Join(ctx, readings, queued)
 		}
 	})
 	close(h.committed)
@@ -115,9 +115,9 @@ func (p *Plant) saveHeard(ctx context.Context, h *heard) error {
 	return p.saver.Save(ctx, readings)
 }
 
-// commitLent commits the events that wait in the feeds. It calls join once all are
-// deferred or on disk, so that join can defer more for the same commit.
-func commitLent(ctx context.Context, feeds []*feed, join func()) error {
+// commitLent commits the events that wait in the feeds. Once the next commit will hold them
+// all, it calls join, which may add a record with queued as its log.Entry.Queued.
+func commitLent(ctx context.Context, feeds []*feed, join func(queued func())) error {
 	if len(feeds) == 0 {
 		return nil
 	}
@@ -125,17 +125,25 @@ func commitLent(ctx context.Context, feeds []*feed, join func()) error {
 	for i, f := range feeds {
 		records[i], journals[i] = f.events.Seal(), f.journal
 	}
-	var appending sync.WaitGroup
+	joined := records[0].Log.(log.Deferrer).Expect()
+	var queueing, appending sync.WaitGroup
 	errs := make([]error, len(feeds))
 	for i, f := range feeds {
-		if !f.journal.DeferSealed(records[i].Entry) {
-			appending.Go(func() { errs[i] = log.Insist(ctx, records[i].Log, records[i].Entry, f.showFailure) })
+		if entry := records[i].Entry; !f.journal.DeferSealed(entry) {
+			queueing.Add(1)
+			entry.Queued = sync.OnceFunc(queueing.Done)
+			appending.Go(func() {
+				defer entry.Queued()
+				errs[i] = log.Insist(ctx, records[i].Log, entry, f.showFailure)
+			})
 		}
 	}
+	queueing.Wait()
+	join(joined)
+	joined()
 	appending.Wait()
 	err := errors.Join(errs...)
 	if err == nil {
-		join()
 		err = journal.Flush(ctx, nil, journals...)
 	}
 	for i, f := range feeds {

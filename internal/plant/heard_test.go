@@ -16,10 +16,12 @@ func TestAPolledValueIsSavedWithItsEvent(t *testing.T) {
 	for _, c := range []struct {
 		name, event string
 		defers      bool
+		label       int
 	}{
-		{"in one commit", "points.p.value.changed", true},
-		{"as the input of a computed point", "points.double.value.changed", true},
-		{"in a store that cannot defer", "points.p.value.changed", false},
+		{"in one commit", "points.p.value.changed", true, 1},
+		{"as the input of a computed point", "points.double.value.changed", true, 1},
+		{"in a store that cannot defer", "points.p.value.changed", false, 1},
+		{"that is too large to defer", "points.p.value.changed", true, 40 << 10},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -28,9 +30,9 @@ func TestAPolledValueIsSavedWithItsEvent(t *testing.T) {
 				return testbed.ModbusReply{Word: uint16(word.Load())}
 			})
 			src := fmt.Sprintf(`points:
-  p: {modbus: {url: %q, holding: 0}, every: 10ms}
+  p: {modbus: {url: %q, holding: 0}, every: 10ms, labels: {l: %s}}
   unheard: {modbus: {url: %[1]q, holding: 9}, every: 10ms}
-  double: {compute: points.p.value * 2}`, url)
+  double: {compute: points.p.value * 2}`, url, strings.Repeat("x", c.label))
 			s := openStore(t)
 			s.SetPace(log.Pace{Defers: c.defers, CommitEvery: 1}) // With commit_every, a busy store defers too.
 			r, events := run(t, s, src), must(s.Log(t.Context(), "events"))(t)
@@ -43,7 +45,7 @@ func TestAPolledValueIsSavedWithItsEvent(t *testing.T) {
 			word.Store(1)
 			r.await("unheard", "1 good")
 			testbed.Eventually(t, "the event", func() bool { return events.Extent().Total == 1 && r.Saved() })
-			if after, _ := s.Commits(); c.defers && after-before != 1 {
+			if after, _ := s.Commits(); c.defers && c.label == 1 && after-before != 1 {
 				t.Errorf("the event and its value took %d commits", after-before)
 			}
 			if !saved("p", "1") || !saved("unheard", "0") {

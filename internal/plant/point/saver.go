@@ -2,7 +2,6 @@ package point
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -84,6 +83,12 @@ func (s *Saver) replay(record []byte, last map[string]expression.Reading) error 
 // Save returns nil once these readings, or later ones, would survive a power
 // cut. It writes only values that differ from those on disk.
 func (s *Saver) Save(ctx context.Context, readings []*Reading) error {
+	// What Join has deferred counts as saved, but may have missed the commit that it was meant for.
+	if to, defers := s.log.(log.Deferrer); defers {
+		if err := to.Flush(ctx); err != nil {
+			return fmt.Errorf("saving the points' values: %w", err)
+		}
+	}
 	return s.save(readings, false, func(e log.Entry, _ bool) error { return s.log.Append(ctx, e) })
 }
 
@@ -96,9 +101,9 @@ func (s *Saver) SaveTimes(ctx context.Context, readings []*Reading) error {
 // Defers reports whether the store defers at all.
 func (s *Saver) Defers() bool { return log.PaceOf(s.log).Defers }
 
-// Defer makes the readings part of the store's next commit, which the caller must cause.
-// If the store does not take them, they are left for Save.
-func (s *Saver) Defer(readings []*Reading) {
+// Join makes the readings part of the store's next commit. queued is that of log.Entry.
+// Save must follow with the same readings, and costs nothing if that commit has happened.
+func (s *Saver) Join(ctx context.Context, readings []*Reading, queued func()) {
 	_ = s.save(readings, false, func(e log.Entry, whole bool) error {
 		// A snapshot must be on disk before the records that it replaces are trimmed.
 		if to, defers := s.log.(log.Deferrer); defers && !whole {
@@ -106,7 +111,8 @@ func (s *Saver) Defer(readings []*Reading) {
 				return nil
 			}
 		}
-		return errors.ErrUnsupported
+		e.Queued = queued
+		return s.log.Append(ctx, e)
 	})
 }
 
