@@ -76,6 +76,8 @@ type facts struct {
 	tables                   []string
 	readsPoint               map[string]bool // indexes points, of which there may be thousands
 	parentPaths              [][]string
+	// stateNames has the name after each use of `state`, which is empty where all of it is read.
+	stateNames []string
 }
 
 // Field is one entry of a mapping.
@@ -104,6 +106,11 @@ func (p *Program) Fields() []Field { return p.fields }
 // Uses reports whether the program reads a variable. The program may be nil.
 func (p *Program) Uses(variable string) bool {
 	return p != nil && slices.Contains(p.variables, variable)
+}
+
+// ReadsState reports whether the program reads a variable of `state`. The program may be nil.
+func (p *Program) ReadsState(name string) bool {
+	return p != nil && (slices.Contains(p.stateNames, name) || slices.Contains(p.stateNames, ""))
 }
 
 // ParentPaths lists the fixed names that follow each use of `parent`.

@@ -85,7 +85,9 @@ func held(s *Scope) value.Value {
 // A service may be called by any trigger, so its names cannot be checked.
 func (c *compiler) stateVariable(root ast.Node, names []*ast.StringNode) (term, []*ast.StringNode) {
 	name := names[0].Value
+	before := len(c.stateNames)
 	c.compile(root) // reports a place that has no state
+	c.stateNames = append(c.stateNames[:before], name)
 	if c.State != nil && !slices.Contains(c.State, name) {
 		return c.errorf(names[0], "no state stage up to here sets %q; %s", name, setting.Suggest(name, c.State, "")), nil
 	}
@@ -154,8 +156,11 @@ func (c *compiler) identifier(n *ast.IdentifierNode) term {
 			return s.Own[i]
 		}}
 	}
-	if name == "parent" {
+	switch name {
+	case "parent":
 		c.parentPaths = append(c.parentPaths, nil)
+	case "state":
+		c.stateNames = append(c.stateNames, "")
 	}
 	v, ok := findVariable(name)
 	switch {

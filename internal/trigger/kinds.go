@@ -103,10 +103,11 @@ func (c *Config) checkStages(k *setting.Checker) {
 		}
 	}
 	for i := range c.stages {
-		s := &c.stages[i]
-		s.Mark = c.markOf(s)
-		if s.Traits.EndsOnAnyEdit {
-			s.Traits.Identity += all
+		c.stages[i].Mark = c.markOf(i)
+	}
+	for i := range c.stages {
+		if t := &c.stages[i].Traits; t.EndsOnAnyEdit {
+			t.Identity += all
 		}
 	}
 	if last := len(c.stages) - 1; last >= 0 && len(c.To) == 0 && len(c.Services()) > 0 && len(c.stages[last].Traits.Services) == 0 {
@@ -114,17 +115,31 @@ func (c *Config) checkStages(k *setting.Checker) {
 	}
 }
 
-func (c *Config) markOf(s *checked) string {
-	ofKind, signs := 0, s.Traits.Signs
+// signs are the stage's Traits.Signs, or else its identity.
+func (s *checked) signs() []string {
+	if s.Traits.Signs == nil && s.Traits.Identity != "" {
+		return []string{s.Traits.Identity}
+	}
+	return slices.Clone(s.Traits.Signs)
+}
+
+// markOf makes the mark of the stage at a place. What it shares with another of its kind cannot tell
+// the two apart, so it leaves such signs out, and numbers the stages that are written the same.
+func (c *Config) markOf(place int) string {
+	s := &c.stages[place]
+	ofKind, signs, written, twin := 1, s.signs(), s.written.Fingerprint(), ""
 	for i := range c.stages {
-		if c.stages[i].Kind == s.Kind {
-			ofKind++
+		other := &c.stages[i]
+		if i == place || other.Kind != s.Kind {
+			continue
+		}
+		ofKind++
+		signs = slices.DeleteFunc(signs, func(sign string) bool { return slices.Contains(other.signs(), sign) })
+		if other.written.Fingerprint() == written {
+			twin += fmt.Sprint(" ", i < place)
 		}
 	}
-	if signs == nil && s.Traits.Identity != "" {
-		signs = []string{s.Traits.Identity}
-	}
-	return stage.NewMark(s.Name, ofKind, s.written.Fingerprint(), signs)
+	return stage.NewMark(s.Name, ofKind, written+twin, signs)
 }
 
 // Services names every service that the trigger calls.

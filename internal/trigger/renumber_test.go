@@ -71,3 +71,44 @@ func TestAnEndedBufferIsNotFedToItsOwnSuccessor(t *testing.T) {
 	r.want("100", "10")
 	r.wantDead()
 }
+
+func TestAnEditedSendIsNotTakenForAnotherToTheSameService(t *testing.T) {
+	t.Parallel()
+	const alarm = "send: {to: side, map: '\"alarm\"'}"
+	r := newRig(t, inOrder("send: {to: side, map: value.v + 1}", alarm, "where: 'false'"), none{})
+	r.send("a", `{"v":"5"}`)
+	r.want("alarm")
+	letter := r.wantDead("send: ")[0]
+	r.edit(inOrder("send: {to: out, map: number(value.v) + 1}", alarm, "where: 'false'"))
+	r.replay(&letter)
+	r.want("6")
+}
+
+func TestEditingOneOfTwoEqualBuffersDoesNotSwapThem(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, inOrder("buffer: {size: 2}", "buffer: {size: 2}"), none{})
+	r.send("a", "1", "2", "3")
+	r.edit(inOrder("buffer: {size: 3}", "buffer: {size: 2}"))
+	r.send("a", "4", "5", "6")
+	r.want("[[1,2]]", "[[3],[4,5,6]]")
+}
+
+func TestWhatARemovedReorderHeldIsNotMappedTwice(t *testing.T) {
+	t.Parallel()
+	const scale, pick = "map: {v: value.v * 10}", "map: value.v"
+	for want, after := range map[string]string{`{"v":10}`: "map: {v: number(value.v) * 10}", "10": pick} {
+		r := newRig(t, inOrder("time: value.ts", scale, "reorder: {within: 30s}", pick), none{})
+		r.send("a", at(0, 1))
+		r.edit(inOrder("time: value.ts", after))
+		r.want(want)
+	}
+}
+
+func TestAPendingAlarmGoesThroughAStateThatIsAddedAfterItsWatch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, inOrder(addUp, pendingAlarm, showReason), none{})
+	r.send("a", at(0, 85))
+	r.edit(inOrder(addUp, pendingAlarm, countSeen, "map: state.seen"))
+	r.pass(time.Minute)
+	r.want("1")
+}

@@ -148,7 +148,7 @@ func (l *Logic) assign(labels []label, outline []string) {
 	}
 	for i, was := range labels {
 		if taker := stored[i]; taker.state == nil || taker.identity != was.identity {
-			stored[i] = l.retire(was, outline[:max(slices.Index(outline, was.mark), 0)], taker.env)
+			stored[i] = l.retire(was, outline, taker.env)
 		}
 	}
 	same := slices.Equal(outline, l.outline()) && slices.EqualFunc(labels, l.parts, func(was label, is part) bool { return was == is.label })
@@ -164,13 +164,13 @@ func (l *Logic) outline() (marks []string) {
 }
 
 // retire gives the part for a stored state that no stage of the present config takes.
-func (l *Logic) retire(was label, earlier []string, successor *stage.Env) part {
+func (l *Logic) retire(was label, outline []string, successor *stage.Env) part {
 	p := part{label: was, retired: true}
 	if successor != nil {
 		p.successor = successor.Stage
 	}
 	if kind, ok := setting.NewKind[stage.Retirer, Kinds](was.kind()); ok {
-		p.state = kind.Retired(l.chain.Removed(was.mark, earlier, successor))
+		p.state = kind.Retired(l.chain.Removed(was.mark, outline, successor))
 	}
 	return p
 }

@@ -191,20 +191,32 @@ func (c *Chain) takingResults() *Env {
 	return c.envs[i]
 }
 
-// Removed makes the Env for the stored state of a stage of an earlier config. earlier has the
-// marks of the stages that stood before it. successor is the stage that takes its place, or nil.
-func (c *Chain) Removed(mark string, earlier []string, successor *Env) *Env {
-	e := &Env{Chain: c, Checked: Checked{Name: MarkedName(mark), Mark: mark}, next: c.takingResults(), inPlace: c.envs[0]}
-	for _, before := range earlier {
-		if passed := c.find(before); passed != nil && passed.index >= e.inPlace.index {
-			e.inPlace = passed.next
-		}
-	}
+// Removed makes the Env for the stored state of a stage of an earlier config. outline has the
+// marks of all that config's stages. successor is the stage that takes its place, or nil.
+func (c *Chain) Removed(mark string, outline []string, successor *Env) *Env {
+	e := &Env{Chain: c, Checked: Checked{Name: MarkedName(mark), Mark: mark}, next: c.takingResults(), inPlace: c.placeOf(mark, outline)}
 	if successor != nil {
 		e.Name, e.Mark, e.next, e.inPlace = successor.Name, successor.Mark, successor.next, successor.next
 	}
 	e.index = e.next.index - 1
 	return e
+}
+
+// placeOf gives the stage that now follows those which stood before the marked one in an outline.
+func (c *Chain) placeOf(mark string, outline []string) *Env {
+	at, place := c.envs[0], max(slices.Index(outline, mark), 0)
+	for _, earlier := range outline[:place] {
+		passed := c.find(earlier)
+		// An edit may have left nothing but its kind and its position to tell a stage by.
+		if passed == nil && Liken(earlier, at.Mark) == SameKind &&
+			!slices.ContainsFunc(outline[place:], func(later string) bool { return c.find(later) == at }) {
+			passed = at
+		}
+		if passed != nil && passed.index >= at.index {
+			at = passed.next
+		}
+	}
+	return at
 }
 
 // HoldsMessages is for a removed stage that passes on messages, and not results. Those

@@ -43,7 +43,7 @@ func (e *Env) readsAbsent(absent byte) error {
 	switch r := &e.reads; {
 	case absent&savedValue != 0 && r.message && e.readsLastMessage():
 		name = "message"
-	case absent&savedState != 0 && r.state && slices.ContainsFunc(e.envs[:e.index], (*Env).keepsVariables):
+	case absent&savedState != 0 && r.state && e.readsEarlierState():
 		name = "state"
 	case absent&savedParent != 0 && len(r.parent) > 0:
 		name = "parent"
@@ -59,7 +59,7 @@ func (e *Env) readsAbsent(absent byte) error {
 // readsLastMessage reports whether the stages from e on read `message` before a buffer or a watch sets it anew.
 func (e *Env) readsLastMessage() bool {
 	for ; e != nil; e = e.next {
-		if readsOf(slices.Concat(e.Traits.Programs, e.NewCaller(e.Traits.Services).placeholders)).message {
+		if readsOf(e.programs()).message {
 			return true
 		}
 		if _, buffers := e.Stage.(Lister); buffers || e.Traits.Holds && e.Traits.TakesResults {
@@ -69,9 +69,21 @@ func (e *Env) readsLastMessage() bool {
 	return false
 }
 
-func (e *Env) keepsVariables() bool {
-	_, keeps := e.Stage.(Keeper)
-	return keeps
+// readsEarlierState reports whether the stages from e on read a variable that an earlier stage keeps.
+func (e *Env) readsEarlierState() bool {
+	var later []*expression.Program
+	for _, stage := range e.envs[e.index:] {
+		later = append(later, stage.programs()...)
+	}
+	return slices.ContainsFunc(e.envs[:e.index], func(earlier *Env) bool {
+		keeper, keeps := earlier.Stage.(Keeper)
+		return keeps && slices.ContainsFunc(later, func(p *expression.Program) bool { return slices.ContainsFunc(keeper.Names(), p.ReadsState) })
+	})
+}
+
+// programs are the stage's expressions, and the placeholders of the services that it calls.
+func (e *Env) programs() []*expression.Program {
+	return slices.Concat(e.Traits.Programs, e.NewCaller(e.Traits.Services).placeholders)
 }
 
 // shorten leaves out the parts of v above long bytes that no path leads to.

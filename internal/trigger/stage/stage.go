@@ -142,6 +142,8 @@ type Joiner interface {
 
 // Keeper is a Stage that keeps users' variables.
 type Keeper interface {
+	// Names lists the variables.
+	Names() []string
 	// Variables yields each key with an object of its variables, in no order. The values
 	// are valid until the stage next handles a message.
 	Variables(yield func(key, variables value.Value) bool)

@@ -213,6 +213,9 @@ func (s *Stage) Counts() stage.Counts {
 	return c
 }
 
+// Names implements stage.Keeper.
+func (s *Stage) Names() []string { return s.config.names }
+
 // Variables implements stage.Keeper.
 func (s *Stage) Variables(yield func(key, variables value.Value) bool) {
 	for e := range s.table.All() {
