@@ -130,24 +130,13 @@ func (c *Config) checkOwnWrites(k *setting.Checker, t *trigger.Config) {
 			continue
 		}
 		for _, w := range writer.Writes() {
-			if slices.Contains(c.rootsOf(view.Origins(w.Program, mapsOf(t)), (*point.Config).Polled), w.Name) {
+			if slices.Contains(c.rootsOf(view.Origins(w.Program, t.Replacements()), (*point.Config).Polled), w.Name) {
 				k.Errorf(w.Program.Pos(), "the value for point %[1]s is worked out from that point, which shows a write only once its server "+
 					"reports it, so messages in a burst would all start from the same value; keep the value in a state stage, as in "+
 					"stages: [{state: {set: {n: (state.n ?? points.%[1]s.value) + value}}}], and write state.n", w.Name)
 			}
 		}
 	}
-}
-
-// mapsOf gives the programs of a trigger's map stages, in order.
-func mapsOf(t *trigger.Config) []*expression.Program {
-	stages := []*setting.Node{t.Node()}
-	if list := t.Node().Get("stages"); list != nil {
-		stages = list.Items
-	}
-	return slices.DeleteFunc(t.Programs(), func(p *expression.Program) bool {
-		return !slices.ContainsFunc(stages, func(s *setting.Node) bool { return s.Get("map") != nil && s.Get("map").Pos == p.Pos() })
-	})
 }
 
 // checkJoin warns once of a trigger on topics that reads a point which another such trigger sets.

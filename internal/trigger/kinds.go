@@ -174,6 +174,16 @@ func (c *Config) Programs() []*expression.Program {
 	return slices.DeleteFunc(programs, func(p *expression.Program) bool { return p == nil })
 }
 
+// Replacements lists, in order, the expressions whose results become a message's new value.
+func (c *Config) Replacements() (programs []*expression.Program) {
+	for i := range c.stages {
+		if t := &c.stages[i].Traits; t.Replaces {
+			programs = append(programs, t.Programs...)
+		}
+	}
+	return slices.DeleteFunc(programs, func(p *expression.Program) bool { return p == nil })
+}
+
 // ResultKey is the trigger's own key whose expression gives its result, or is empty if there is none.
 func (c *Config) ResultKey() string {
 	if last := len(c.stages) - 1; last >= 0 && c.stages[last].Traits.Replaces && !c.Has("stages") {

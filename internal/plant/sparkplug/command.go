@@ -24,7 +24,7 @@ const reportWait = 2 * time.Second
 // command is an NCMD that writes to points.
 type command struct {
 	payload payload.Payload
-	// deadline is when it is too old to write.
+	// arrived is when it came, and deadline when it is too old to write.
 	arrived, deadline time.Time
 }
 
